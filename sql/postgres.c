@@ -1,5 +1,5 @@
+#include "base/lazy/libpq.h"
 #include "sql/backend.h"
-#include <libpq-fe.h>
 #include <string.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PGresult, PQclear)

@@ -9,7 +9,8 @@ file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global: ${exported}; local: *
 
 add_library(library SHARED)
 target_link_libraries(library PRIVATE netplace_core)
-target_link_options(library PRIVATE LINKER:--version-script=${version_script})
+# It names even what base/lazy loads, so that a package depends on that and no call can lack it.
+target_link_options(library PRIVATE LINKER:--version-script=${version_script},--no-as-needed)
 target_include_directories(library INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set_target_properties(library PROPERTIES OUTPUT_NAME netplace EXPORT_NAME netplace
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${version_script})

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "base/lazy/lazy.h"
+#include <libpq-fe.h>
+
+#define PQclear NP_LAZY(np_libpq, PQclear)
+#define PQcmdStatus NP_LAZY(np_libpq, PQcmdStatus)
+#define PQconnectdbParams NP_LAZY(np_libpq, PQconnectdbParams)
+#define PQconninfoFree NP_LAZY(np_libpq, PQconninfoFree)
+#define PQconninfoParse NP_LAZY(np_libpq, PQconninfoParse)
+#define PQconsumeInput NP_LAZY(np_libpq, PQconsumeInput)
+#define PQerrorMessage NP_LAZY(np_libpq, PQerrorMessage)
+#define PQexec NP_LAZY(np_libpq, PQexec)
+#define PQexecPrepared NP_LAZY(np_libpq, PQexecPrepared)
+#define PQfinish NP_LAZY(np_libpq, PQfinish)
+#define PQftype NP_LAZY(np_libpq, PQftype)
+#define PQgetResult NP_LAZY(np_libpq, PQgetResult)
+#define PQgetisnull NP_LAZY(np_libpq, PQgetisnull)
+#define PQgetlength NP_LAZY(np_libpq, PQgetlength)
+#define PQgetvalue NP_LAZY(np_libpq, PQgetvalue)
+#define PQnfields NP_LAZY(np_libpq, PQnfields)
+#define PQntuples NP_LAZY(np_libpq, PQntuples)
+#define PQprepare NP_LAZY(np_libpq, PQprepare)
+#define PQputCopyData NP_LAZY(np_libpq, PQputCopyData)
+#define PQputCopyEnd NP_LAZY(np_libpq, PQputCopyEnd)
+#define PQresultErrorField NP_LAZY(np_libpq, PQresultErrorField)
+#define PQresultStatus NP_LAZY(np_libpq, PQresultStatus)
+#define PQsetNoticeProcessor NP_LAZY(np_libpq, PQsetNoticeProcessor)
+#define PQstatus NP_LAZY(np_libpq, PQstatus)
+#define PQtransactionStatus NP_LAZY(np_libpq, PQtransactionStatus)

@@ -251,6 +251,19 @@ bool np_options_given(const np_options *options, const char *name)
     return found != NULL && found->texts != NULL;
 }
 
+bool np_options_typed(const np_options *options, const char *name)
+{
+    return np_options_given(options, name) && !find(options, name)->yields;
+}
+
+bool np_options_any_given(const np_options *options, const np_option_group *group)
+{
+    for (const np_option *option = group->options; option->name != NULL; option++)
+        if (np_options_given(options, option->name))
+            return true;
+    return false;
+}
+
 static const setting *declared(const np_options *options, const char *name)
 {
     const setting *found = find(options, name);

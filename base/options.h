@@ -67,6 +67,11 @@ cJSON *np_options_to_json(const np_options *options);
 /* False also for a name that is not declared. */
 bool np_options_given(const np_options *options, const char *name);
 
+/* Given since np_options_yield: for this call, and not as a standing setting. */
+bool np_options_typed(const np_options *options, const char *name);
+
+bool np_options_any_given(const np_options *options, const np_option_group *group);
+
 /* The value or its default; with neither, false, NULL, an empty list, 0 or NaN. Asking for a name
  * that is not declared is a bug, and aborts. Text is borrowed until the option is set again. */
 bool np_options_flag(const np_options *options, const char *name);

@@ -72,7 +72,7 @@ static np_status place_and_confirm(np_context *context, const np_options *option
 static np_status refuse_idle_probe_options(const np_options *options, np_error *err)
 {
     for (const np_option *option = np_probe_options.options; option->name != NULL; option++)
-        if (g_strcmp0(option->name, "hosts") != 0 && np_options_given(options, option->name))
+        if (g_strcmp0(option->name, "hosts") != 0 && np_options_typed(options, option->name))
             return np_error_set(err, NP_EINVAL, "--%s needs --probe", option->name);
     return NP_OK;
 }

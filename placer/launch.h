@@ -12,6 +12,9 @@
 /* --gpu-topology, --master-addr, --master-port and --nccl-interfaces. */
 extern const np_option_group np_roster_options;
 
+/* Those, after a --format of NP_LAUNCH_FORMATS. Ends with NULL. */
+extern const np_option_group *const np_launch_file_groups[];
+
 typedef struct {
     const np_host *host;
     const np_seating *seating; /* NULL where the wiring inside is unknown */

@@ -17,7 +17,6 @@ np_handler np_get_snapshots, np_post_snapshot, np_get_snapshot;
 /* placements.c */
 np_handler np_get_placements, np_get_reservations, np_post_placement, np_get_placement,
     np_get_launch_file, np_post_renewal, np_post_repair, np_delete_placement;
-extern const np_option_group *const np_launch_file_groups[];
 
 np_handler np_post_extender_filter, np_post_extender_prioritize; /* extender.c */
 np_handler np_post_diagnosis, np_post_report, np_post_traffic;   /* diagnosis.c */

@@ -9,18 +9,6 @@
 
 #define QUICK_BODY_BYTES 65536
 
-const np_option_group *const np_launch_file_groups[] = {
-    &(const np_option_group){
-        "Output",
-        (const np_option[]){
-            {"format", NP_OPTION_CHOICE, NP_LAUNCH_FORMATS, "hostfile", "which launcher's file"},
-            {0},
-        },
-    },
-    &np_roster_options,
-    NULL,
-};
-
 static np_status list(np_request *request, bool only_held, np_error *err)
 {
     np_context *context = request->context;
@@ -92,10 +80,7 @@ static np_status read_subject(np_request *request, cJSON *body, np_error *err)
 static np_status load_network(np_request *request, const np_options *options, np_network **out,
                               np_error *err)
 {
-    bool chooses = false;
-    for (const np_option *option = np_choice_options.options; option->name != NULL; option++)
-        chooses |= np_options_given(options, option->name);
-    if (!chooses)
+    if (!np_options_any_given(options, &np_choice_options))
         return np_request_network(request, out, err);
     g_autoptr(np_snapshot) snapshot = NULL;
     np_matrix_choice choice;

@@ -6,6 +6,7 @@
 #include "ops/probe.h"
 #include "ops/repair.h"
 #include "ops/reserve.h"
+#include "placer/launch.h"
 #include "server/handlers.h"
 
 #define MAX_UPLOAD_BYTES ((size_t)256 << 20)

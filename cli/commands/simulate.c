@@ -41,9 +41,8 @@ static np_status compare_designs(const np_call *call, np_error *err)
 /* Whoever names a cluster, and describes none, means that one. */
 static bool wants_stored(const np_options *options)
 {
-    for (const np_option *option = np_design_options.options; option->name != NULL; option++)
-        if (np_options_given(options, option->name))
-            return np_options_choice(options, "fabric") == NP_DESIGN_STORED;
+    if (np_options_any_given(options, &np_design_options))
+        return np_options_choice(options, "fabric") == NP_DESIGN_STORED;
     return np_options_given(options, "cluster") || np_options_given(options, "snapshot");
 }
 

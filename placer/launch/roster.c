@@ -21,6 +21,18 @@ const np_option_group np_roster_options = {
     },
 };
 
+const np_option_group *const np_launch_file_groups[] = {
+    &(const np_option_group){
+        "Output",
+        (const np_option[]){
+            {"format", NP_OPTION_CHOICE, NP_LAUNCH_FORMATS, "hostfile", "which launcher's file"},
+            {0},
+        },
+    },
+    &np_roster_options,
+    NULL,
+};
+
 static bool same_short_name(const char *a, const char *b)
 {
     size_t length = strcspn(a, ".");

@@ -1,0 +1,41 @@
+#include "ops/library/library.h"
+
+#include <string.h>
+
+const np_option_group np_library_file_options = {
+    "Files",
+    (const np_option[]){
+        {"encoding", NP_OPTION_TEXT, "NAME", "UTF-8", "the encoding of input files"},
+        {0},
+    },
+};
+
+const char *np_version(void)
+{
+    return NP_VERSION;
+}
+
+void np_text_free(char *text)
+{
+    g_free(text);
+}
+
+np_status np_library_options(const np_option_group *const *groups, const char *text,
+                             np_options **out, np_error *err)
+{
+    *out = np_options_new(groups);
+    if (text == NULL)
+        return NP_OK;
+    g_autoptr(cJSON) json = NULL;
+    if (np_json_parse(text, strlen(text), &json, err) != NP_OK)
+        return np_error_prefix(err, "options");
+    return np_options_fill(*out, json, NP_FROM_USER, err);
+}
+
+np_status np_library_hand_over(cJSON *json, char **result)
+{
+    if (result != NULL)
+        *result = np_json_print(json, true);
+    cJSON_Delete(json);
+    return NP_OK;
+}

@@ -1,0 +1,43 @@
+/* What the files behind <netplace/netplace.h> share. They call the same operations as the command
+ * line. */
+#pragma once
+
+#include "ops/place.h"
+#include <locale.h>
+#include <netplace/netplace.h>
+
+/* Holds until the scope ends: the host program may have a locale that writes decimal commas. */
+#define NP_IN_C_LOCALE                                                                             \
+    __attribute__((cleanup(np_locale_restore), unused)) locale_t locale_before =                   \
+        uselocale(newlocale(LC_ALL_MASK, "C", NULL))
+
+static inline void np_locale_restore(const locale_t *before)
+{
+    freelocale(uselocale(*before));
+}
+
+/* `groups` is static. Free `out` after a failure too. */
+NP_CHECKED np_status np_library_options(const np_option_group *const *groups, const char *text,
+                                        np_options **out, np_error *err);
+
+/* --encoding, for calls that read files. */
+extern const np_option_group np_library_file_options;
+
+/* Declares `context` for one call on a session. */
+#define NP_BEGIN_CALL(session)                                                                     \
+    NP_IN_C_LOCALE;                                                                                \
+    __attribute__((cleanup(np_session_end_call))) np_context *context =                            \
+        np_session_begin_call(session)
+
+np_context *np_session_begin_call(np_session *session);
+void np_session_end_call(np_context **context);
+
+/* Prints and frees `json`. `result` may be NULL. */
+np_status np_library_hand_over(cJSON *json, char **result);
+
+/* Takes over the job, and the options that it borrows. */
+np_ranking *np_ranking_of_job(np_placed_job *placed, np_options *options);
+
+/* Takes over `json`, a placement or a record on this network, whether or not it succeeds. */
+NP_CHECKED np_status np_ranking_of_json(cJSON *json, np_network *network, np_ranking **out,
+                                        np_error *err);

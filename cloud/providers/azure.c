@@ -1,7 +1,8 @@
 /* Azure scale sets: the connection, operations, listing, tagging and releasing.
  *
  * Members share their set's tags, so NP_TAG_KEPT holds for all but those that the spares tags name.
- * Naming the spares, and not the kept, keeps whatever the user adds to the set later. */
+ * Naming the spares, and not the kept, keeps whatever the user adds to the set later. Azure gives
+ * instance IDs out again, so a spare's mark is made from its VM's unique ID. */
 #include "cloud/providers/azure.h"
 
 #include "base/units.h"
@@ -9,9 +10,10 @@
 #include <math.h>
 #include <string.h>
 
-/* A tag holds 256 characters: as hexadecimal digits, a bit for each of 1,024 instance IDs. */
-enum { SPARES_A_TAG = 1024, OPERATION_TIMEOUT_S = 3600 };
-#define SPARES_TAG "netplace-spares-%u"
+/* A tag holds 256 characters. A merge cannot delete one, so another says how many are in use. */
+enum { MARK_LENGTH = 10, MARKS_A_TAG = 23, MOST_TAGS = 50, OPERATION_TIMEOUT_S = 3600 };
+#define MARKS_TAG "netplace-spare-vms-%u"
+#define MARKS_COUNT_TAG "netplace-spare-tags"
 #define FIRST_POLL_S 0.1
 #define MAX_POLL_S 10.0
 
@@ -147,29 +149,39 @@ static np_instance_state read_state(const cJSON *member)
     return np_tree_is(member, "properties/provisioningState", "Creating") ? NP_STARTING : state;
 }
 
-static unsigned member_number(const np_instance *instance)
+static char *mark_of(const char *number, const cJSON *member)
 {
-    return (unsigned)g_ascii_strtoull(np_json_text(instance->detail, "number"), NULL, 10);
+    g_autofree char *both = g_strjoin("/", number, np_tree_text(member, "properties/vmId"), NULL);
+    char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, both, -1);
+    digest[MARK_LENGTH] = '\0';
+    return digest;
 }
 
-static bool is_spare(const cJSON *tags, unsigned number)
+static bool is_spare(const cJSON *tags, const char *mark)
 {
-    g_autofree char *key = g_strdup_printf(SPARES_TAG, number / SPARES_A_TAG);
-    const char *bits = np_json_text(tags, key) ?: "";
-    size_t digit = number % SPARES_A_TAG / 4;
-    return digit < strlen(bits) && g_ascii_isxdigit(bits[digit]) &&
-           (g_ascii_xdigit_value(bits[digit]) >> number % 4 & 1) != 0;
+    guint64 count = g_ascii_strtoull(np_json_text(tags, MARKS_COUNT_TAG) ?: "", NULL, 10);
+    for (unsigned i = 0; i < MIN(count, MOST_TAGS); i++) {
+        g_autofree char *key = g_strdup_printf(MARKS_TAG, i);
+        if (strstr(np_json_text(tags, key) ?: "", mark) != NULL)
+            return true;
+    }
+    return false;
 }
 
-static void add_spare(cJSON *tags, unsigned number)
+/* In place of any earlier marks. */
+static void mark_spares(cJSON *tags, const GPtrArray *spares)
 {
-    g_autofree char *key = g_strdup_printf(SPARES_TAG, number / SPARES_A_TAG);
-    g_autoptr(GString) bits = g_string_new(np_json_text(tags, key));
-    size_t digit = number % SPARES_A_TAG / 4;
-    while (bits->len <= digit)
-        g_string_append_c(bits, '0');
-    bits->str[digit] = "0123456789abcdef"[g_ascii_xdigit_value(bits->str[digit]) | 1 << number % 4];
-    np_tree_put_text(tags, key, bits->str);
+    unsigned count = 0;
+    for (guint first = 0; first < spares->len; first += MARKS_A_TAG) {
+        g_autoptr(GString) marks = g_string_new(NULL);
+        for (guint i = first; i < MIN(first + MARKS_A_TAG, spares->len); i++)
+            g_string_append_printf(marks, "%s%s", i > first ? " " : "",
+                                   np_json_text(((np_instance *)spares->pdata[i])->detail, "mark"));
+        g_autofree char *key = g_strdup_printf(MARKS_TAG, count++);
+        np_json_add_text(tags, key, marks->str);
+    }
+    g_autofree char *text = g_strdup_printf("%u", count);
+    np_json_add_text(tags, MARKS_COUNT_TAG, text);
 }
 
 /* A member, or with no `number` the set itself. */
@@ -190,7 +202,9 @@ static void add_member(GPtrArray *out, const cJSON *set, const cJSON *member,
     if (number == NULL)
         return;
     np_instance *instance = add_of_set(out, set, number);
-    if (is_spare(np_json_get(set, "tags"), member_number(instance)))
+    g_autofree char *mark = mark_of(number, member);
+    np_json_add_text(instance->detail, "mark", mark);
+    if (is_spare(np_json_get(set, "tags"), mark))
         instance->keep = NP_CANDIDATE;
     instance->state = read_state(member);
     np_instance_set_host(instance, np_pairs_get(addresses, number));
@@ -306,18 +320,16 @@ static np_status azure_keep(np_cloud *cloud, const GPtrArray *instances, np_keep
     np_rest *rest = (np_rest *)cloud;
     g_autoptr(cJSON) tags = np_keep_tag(keep);
     g_autoptr(GPtrArray) members = np_instances_new();
-    /* Also for NP_KEPT, to forget the spares that are gone: Azure may give out their IDs again. */
     if (keep != NP_CANDIDATE)
         NP_TRY(list_every_member(rest, set_of(instances), members, err));
     g_autoptr(GHashTable) chosen = np_instances_by_id(instances);
+    g_autoptr(GPtrArray) spares = g_ptr_array_new();
     for (guint i = 0; i < members->len; i++) {
-        const np_instance *member = members->pdata[i];
-        /* Written even if empty, to replace an earlier choice. */
-        g_autofree char *key = g_strdup_printf(SPARES_TAG, member_number(member) / SPARES_A_TAG);
-        np_tree_default(tags, key, cJSON_CreateString("0"));
+        np_instance *member = members->pdata[i];
         if (!g_hash_table_contains(chosen, member->id) && member->keep != NP_KEPT)
-            add_spare(tags, member_number(member));
+            g_ptr_array_add(spares, member);
     }
+    mark_spares(tags, spares);
     return merge_tags(rest, set_of(instances), tags, err);
 }
 

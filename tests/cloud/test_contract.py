@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 
-from tests.cloud.harness import Aws, Azure, CloudTest, Command, Gcp, hosts_in
+from tests.cloud.harness import Aws, Azure, CloudTest, Command, Gcp, hosts_in, loopback_hosts
 from tests.cloud.mocks.account import DEADLINE, KEPT, LEASE
 
 
@@ -258,13 +258,39 @@ class TestGcp(OneByOne, TaggedContract, CloudTest):
 class TestAzure(TaggedContract, CloudTest):
     provider = Azure
 
-    def test_keeps_a_later_member_with_the_id_of_a_released_spare(self):
-        self.user.run(*self.user.acquire(), "--hold", "1s")
-        spare, = (machine for machine in self.cloud.ours() if machine.state == "ended")
-        spare.state = "running"
+    def keep_but_fail_to_release(self, spares):
+        def lock_the_set(request, applied):
+            for machine in self.cloud.alive():
+                machine.more["protected"] = True
+            return True
+        self.cloud.watch = lock_the_set
+        done = self.user.run(*self.user.acquire(2, spares), "--hold", "1s", status=1)
+        self.cloud.watch = lambda request, applied: True
+        for machine in self.cloud.alive():
+            machine.more["protected"] = False
         self.user.outwait(1)
+        return [m for m in self.cloud.alive() if m.host not in hosts_in(done.stdout)]
+
+    def reuse_the_id_of(self, spare):
+        del self.cloud.machines[spare.id]
+        return self.cloud.add(spare.id, spare.tags)
+
+    def test_keeps_a_later_member_with_the_id_of_a_spare_that_gc_released(self):
+        self.cloud.hosts = loopback_hosts(30)
+        spares = self.keep_but_fail_to_release(25)
+        self.assertEqual(len(self.user.json("gc")["released"]), 25)
+        self.reuse_the_id_of(spares[0])
         self.assertEqual(self.user.json("gc")["released"], [])
+        self.user.run("acquire", "--resume")
         self.assertEqual(len(self.cloud.alive()), 3)
+
+    def test_keeps_a_later_member_with_the_id_of_a_spare_that_the_user_deleted(self):
+        deleted, left = self.keep_but_fail_to_release(2)
+        self.cloud.end(deleted)
+        self.reuse_the_id_of(deleted)
+        self.user.lose_store()
+        released = self.user.json("gc", *self.cloud.place)["released"]
+        self.assertEqual([one["id"] for one in released], [left.id])
 
 
 class TestExec(OneByOne, Contract, CloudTest):

@@ -1,5 +1,7 @@
 """Azure's scale sets in Uniform mode, its tags API and its token services."""
 
+import hashlib
+import uuid
 from urllib.parse import urlencode
 
 from tests.cloud.mocks.account import KEPT, Account, Reply
@@ -34,8 +36,13 @@ class Azure(Account):
     def is_kept(self, machine):
         name, number = machine.id.split("_")
         tags = self.sets[name]["tags"]
-        spares = int(tags.get(f"netplace-spares-{int(number) // 1024}", "0")[::-1], 16)
-        return tags[KEPT] == "true" and not spares >> int(number) % 1024 & 1
+        mark = hashlib.sha256(f"{number}/{machine.more['vm']}".encode()).hexdigest()[:10]
+        return tags[KEPT] == "true" and not any(
+            mark in tags[f"netplace-spare-vms-{i}"].split()
+            for i in range(int(tags.get("netplace-spare-tags", 0))))
+
+    def add(self, *arguments, **more):
+        return super().add(*arguments, vm=str(uuid.uuid4()), **more)
 
     def throttle(self, request):
         return refusal(429, "TooManyRequests", Retry_After=0)
@@ -164,6 +171,8 @@ class Azure(Account):
         ids = [f"{name}_{number}" for number in request.json["instanceIds"]]
         if not ids or not set(ids) <= set(members):
             return refusal(400, "InvalidParameter", "not an active instance ID")
+        if any(members[id].more.get("protected") for id in ids):
+            return refusal(409, "ScopeLocked")
         for id in ids:
             self.end(members[id])
         return self.started(202)
@@ -183,7 +192,8 @@ class Azure(Account):
                              {"code": f"PowerState/{power}"}], "platformFaultDomain": 0,
                 "placementGroupId": machine.more.get("topology", [None])[0]}
         return {"name": machine.id, "instanceId": machine.id.split("_")[1],
-                "properties": {"provisioningState": state, "instanceView": view}}
+                "properties": {"provisioningState": state, "instanceView": view,
+                               "vmId": machine.more["vm"]}}
 
     def list_members(self, name, request):
         assert request.query["$expand"] == "instanceView"

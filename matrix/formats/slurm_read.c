@@ -50,7 +50,12 @@ static np_status expand(slurm *self, const char *list, GPtrArray *names, np_erro
 static np_status add_nodes(slurm *self, const char *parent, const char *list, np_error *err)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    if (list != NULL && (*list == '\0' || strcmp(list, "~") == 0 || strcmp(list, "null") == 0))
+        return np_error_set(err, NP_EINVAL,
+                            "the nodes of %.80s are left empty; list them, or take it out", parent);
     NP_TRY(expand(self, list, names, err));
+    if (names->len == 0)
+        np_snapshot_note(self->import->snapshot, "%.80s lists no nodes.", parent);
     for (guint i = 0; i < names->len; i++) {
         guint known = self->import->snapshot->hosts->len;
         uint32_t host = 0;

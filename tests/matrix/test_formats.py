@@ -133,6 +133,11 @@ class Wiring(FormatTest):
         self.assertEqual((self.cells()["a", "b"], self.cells()["a", "c"]), (400, 200))
         self.refused("SwitchName=s Nodes=a\nSwitchName=t Nodes=b[2-1]\n", "line 2")
         self.refused("SwitchName=s Switches=t\n", "not defined")
+        tree = ("- topology: t\n  tree:\n    switches:\n"
+                "    - {switch: s, nodes: a}\n    - switch: u\n")
+        for nothing in ("", '""', "~", "null"):
+            self.refused(f"{tree}      nodes: {nothing}\n", "nodes of u are left empty")
+        self.assertIn("u lists no nodes", self.load(self.write("cut.yaml", tree)).stderr)
 
     def test_merge_joins_sources_under_their_aliases(self):
         self.load("nodes.json")

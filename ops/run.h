@@ -11,7 +11,8 @@ extern const np_option_group np_run_options;
 typedef struct {
     const char *launcher; /* static */
     GPtrArray *commands;  /* each a GStrv */
-    char *hostfile;       /* a temporary file, removed with the plan; may be NULL */
+    char *hostfile;       /* a temporary file; may be NULL */
+    bool keeps_hostfile;  /* unless this is set, it is removed with the plan */
     const np_roster *roster;
     bool per_host;
 } np_run_plan;

@@ -208,7 +208,7 @@ void np_run_plan_free(np_run_plan *plan)
 {
     if (plan == NULL)
         return;
-    if (plan->hostfile != NULL)
+    if (plan->hostfile != NULL && !plan->keeps_hostfile)
         unlink(plan->hostfile);
     g_free(plan->hostfile);
     g_ptr_array_unref(plan->commands);
@@ -220,6 +220,7 @@ cJSON *np_run_plan_to_json(const np_run_plan *plan)
     cJSON *json = cJSON_CreateObject();
     np_json_add_text(json, "launcher", plan->launcher);
     np_json_add_text(json, "per", plan->per_host ? "host" : "rank");
+    np_json_add_text(json, "hostfile", plan->hostfile);
     np_json_add_text(json, "master_addr", plan->roster->master_address);
     cJSON_AddNumberToObject(json, "gpus_per_node", plan->roster->gpus_per_host);
     cJSON *hosts = cJSON_AddArrayToObject(json, "hosts");

@@ -33,6 +33,10 @@ static np_status launch(const np_call *call, const np_roster *roster, np_error *
     g_autoptr(np_run_plan) plan = NULL;
     NP_TRY(np_run_plan_new(roster, call->options, call->operands, &plan, err));
     if (np_options_flag(call->options, "dry-run")) {
+        plan->keeps_hostfile = true;
+        if (plan->hostfile != NULL)
+            np_progress_note(call->progress, "The command reads %s, which is left for it.",
+                             plan->hostfile);
         print_plan(call, plan);
         return NP_OK;
     }

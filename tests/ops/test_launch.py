@@ -67,6 +67,14 @@ class TestFiles(ProgramTest):
         self.assertEqual(json.loads(plan.stdout)["per"], "host")
         self.assertIn("PET_NPROC_PER_NODE=8", plan.stdout)
 
+    def test_a_dry_run_leaves_the_hostfile_that_it_names(self):
+        self.env["TMPDIR"] = str(self.folder)
+        printed = self.netplace("run", "--order=y,x", "--gpus-per-node=2", "--launcher=srun",
+                                "--dry-run", "--", "true").stdout
+        hostfile, = self.folder.glob("netplace-hosts-*")
+        self.assertIn(f"SLURM_HOSTFILE={hostfile}", printed)
+        self.assertEqual(hostfile.read_text().split(), ["y", "y", "x", "x"])
+
 
 class TestLaunchers(ProgramTest):
     def setUp(self):

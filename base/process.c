@@ -87,9 +87,16 @@ np_status np_process_run_with(const char *const *argv, char **environment, const
 
 np_status np_command_split(const char *command, char ***out, np_error *err)
 {
-    g_autoptr(GError) failure = NULL;
-    if (!g_shell_parse_argv(command, NULL, out, &failure))
-        return np_error_set(err, NP_EINVAL, "\"%s\" is not a command: %s", command,
-                            failure->message);
+    /* Only its start is quoted, since the rest may hold a secret. */
+    command += strspn(command, " \t");
+    int shown = (int)strcspn(command, " \t=");
+    if (g_regex_match_simple("^[A-Za-z_]\\w*=", command, G_REGEX_RAW, 0))
+        return np_error_set(err, NP_EINVAL,
+                            "\"%.*s=...\" is not a command: no shell runs it, so put env before it",
+                            shown, command);
+    if (!g_shell_parse_argv(command, NULL, out, NULL))
+        return np_error_set(err, NP_EINVAL,
+                            "\"%.*s...\" is not a command: it is empty, or a quote is not closed",
+                            shown, command);
     return NP_OK;
 }

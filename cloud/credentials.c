@@ -3,6 +3,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cloud/command.h"
 #include "cloud/settings.h"
 #include <string.h>
 
@@ -26,9 +27,10 @@ np_status np_secret_command(const char *command, char **out, np_error *err)
     g_auto(np_process_result) result = {0};
     NP_TRY(np_command_split(command, &argv, err));
     NP_TRY(np_process_run((const char *const *)argv, NULL, COMMAND_TIMEOUT_S, &result, err));
+    g_autofree char *errors = np_command_redact(argv, result.errors);
     if (result.exit_code != 0)
         return np_error_set(err, NP_EFAILED, "%s gave no credentials (status %d): %.300s", argv[0],
-                            result.exit_code, g_strstrip(result.errors));
+                            result.exit_code, errors);
     *out = g_strstrip(g_steal_pointer(&result.output));
     return NP_OK;
 }

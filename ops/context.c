@@ -16,7 +16,7 @@ static const char *from_environment(const char *given, const char *variable)
     return given != NULL || (value != NULL && *value != '\0') ? value : NULL;
 }
 
-static char *state_folder(void)
+char *np_state_folder(void)
 {
     return g_build_filename(g_get_user_state_dir(), "netplace", NULL);
 }
@@ -28,7 +28,7 @@ np_status np_context_location(const char *db, char **out, np_error *err)
         *out = g_strdup(db);
         return NP_OK;
     }
-    g_autofree char *folder = state_folder();
+    g_autofree char *folder = np_state_folder();
     if (g_mkdir_with_parents(folder, 0700) != 0)
         return np_error_set(err, NP_ESTORE, "cannot make %s: %s; name a database with --db", folder,
                             g_strerror(errno));
@@ -232,7 +232,7 @@ static void rescue(const np_context *context, np_snapshot *snapshot, np_error *e
 {
     g_autoptr(np_options) as_json = np_options_new(np_export_groups);
     g_autoptr(GString) text = g_string_new(NULL);
-    g_autofree char *folder = state_folder();
+    g_autofree char *folder = np_state_folder();
     g_autofree char *path = g_strdup_printf("%s/unsaved-%s-%" PRId64 ".json", folder,
                                             context->cluster ?: "hosts", snapshot->created);
     np_error failure;
@@ -266,5 +266,6 @@ np_status np_context_lock(np_context *context, const char *purpose, double wait_
                           np_error *err)
 {
     NP_TRY(np_context_settle(context, err));
-    return np_store_lock(context->store, context->cluster, purpose, wait_s, out, err);
+    return np_store_lock(context->store, context->cluster, purpose, wait_s, context->progress, out,
+                         err);
 }

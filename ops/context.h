@@ -15,6 +15,9 @@ typedef struct {
     np_snapshot *cached;   /* NULL, or a snapshot of this store that need not be read again */
 } np_context;
 
+/* Where netplace keeps the user's own files. It may not exist yet. Free with g_free. */
+char *np_state_folder(void);
+
 /* `db`, or NETPLACE_DB, or else a file in the user's state folder. Free with g_free. */
 NP_CHECKED np_status np_context_location(const char *db, char **out, np_error *err);
 

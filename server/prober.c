@@ -203,7 +203,7 @@ static np_status poll_queue(const watch *watching, np_store **store, np_error *e
 {
     g_autoptr(cJSON) claim = NULL;
     if (*store == NULL)
-        NP_TRY(np_store_open(watching->prober->service->location, store, err));
+        NP_TRY(np_store_reopen(watching->prober->service->location, store, err));
     NP_TRY(np_store_claim_probe(*store, watching->cluster, np_date_now(), &claim, err));
     return claim != NULL ? carry_out(watching, *store, claim, err) : NP_OK;
 }

@@ -56,7 +56,7 @@ np_status np_service_lend(np_service *service, np_context *context, np_error *er
     }
     g_mutex_unlock(&service->mutex);
     np_status status =
-        context->store != NULL ? NP_OK : np_store_open(service->location, &context->store, err);
+        context->store != NULL ? NP_OK : np_store_reopen(service->location, &context->store, err);
     if (status != NP_OK)
         np_gate_leave(&service->connection_gate);
     return status;

@@ -20,7 +20,7 @@ typedef struct {
     const char *has_schema; /* a query that counts tables named np_migrations */
 
     /* Sets the store's name even on failure, and a connection that `close` accepts. */
-    np_status (*open)(np_store *store, np_error *err);
+    np_status (*open)(np_store *store, bool may_create, np_error *err);
     void (*close)(void *connection);
     np_status (*script)(np_store *store, const char *sql, np_error *err);
     np_status (*query)(np_store *store, const char *sql, const np_value *values, np_rows *rows,
@@ -31,7 +31,7 @@ typedef struct {
     np_status (*bulk_end)(np_store *store, bool keep, np_error *err);
 
     /* Tries once, and may keep a handle in `lock` between tries. If the lock is taken, gives
-     * NP_ECONFLICT with the holder's words as the message. */
+     * NP_ECONFLICT with the holder's words as the message. Other messages name what failed. */
     np_status (*try_lock)(np_store *store, const char *cluster, const char *holder, np_lock *lock,
                           np_error *err);
 } np_backend;
@@ -47,6 +47,7 @@ struct np_store {
 struct np_lock {
     void *handle;
     GDestroyNotify release;
+    np_progress *work; /* may be NULL */
 };
 
 extern const np_backend np_sqlite_backend, np_postgres_backend;

@@ -1,10 +1,11 @@
+#include "base/http.h"
 #include "base/units.h"
 #include "sql/backend.h"
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
 
-#define LOCK_POLL_US 50000
+#define LOCK_POLL_S 0.05
 
 static np_status choose_backend(const char *location, const np_backend **out, np_error *err)
 {
@@ -26,17 +27,27 @@ static np_status name_failure(const np_store *store, np_status status, np_error 
     return status;
 }
 
-np_status np_store_open(const char *location, np_store **out, np_error *err)
+static np_status open_store(const char *location, bool may_create, np_store **out, np_error *err)
 {
     const np_backend *backend = NULL;
     NP_TRY(choose_backend(location, &backend, err));
     g_autoptr(np_store) store = g_new0(np_store, 1);
     store->backend = backend;
     store->location = g_strdup(location);
-    NP_TRY(name_failure(store, backend->open(store, err), err));
+    NP_TRY(name_failure(store, backend->open(store, may_create, err), err));
     NP_TRY(np_db_migrate(store, err));
     *out = g_steal_pointer(&store);
     return NP_OK;
+}
+
+np_status np_store_open(const char *location, np_store **out, np_error *err)
+{
+    return open_store(location, true, out, err);
+}
+
+np_status np_store_reopen(const char *location, np_store **out, np_error *err)
+{
+    return open_store(location, false, out, err);
 }
 
 void np_store_close(np_store *store)
@@ -227,21 +238,22 @@ void np_bulk_free(np_bulk *bulk)
 }
 
 np_status np_store_lock(np_store *store, const char *cluster, const char *purpose, double wait_s,
-                        np_lock **out, np_error *err)
+                        np_progress *work, np_lock **out, np_error *err)
 {
     NP_TRY(np_cluster_name_check(cluster, err));
     g_autofree char *holder =
         g_strdup_printf("%s (process %d on %s)", purpose, (int)getpid(), g_get_host_name());
     g_autoptr(np_lock) lock = g_new0(np_lock, 1);
+    lock->work = work;
     double deadline = np_clock() + wait_s;
     np_status status;
     while ((status = store->backend->try_lock(store, cluster, holder, lock, err)) == NP_ECONFLICT) {
         if (np_clock() >= deadline)
             return np_error_set(err, NP_ECONFLICT, "cluster %s is in use by %s", cluster,
                                 err->message[0] != '\0' ? err->message : "another command");
-        g_usleep(LOCK_POLL_US);
+        NP_TRY(np_pause(LOCK_POLL_S, work, err));
     }
-    NP_TRY(name_failure(store, status, err));
+    NP_TRY(status);
     *out = g_steal_pointer(&lock);
     return NP_OK;
 }

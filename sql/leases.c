@@ -192,7 +192,7 @@ np_status np_store_leases(np_store *store, GPtrArray **out, np_error *err)
 np_status np_store_lock_lease(np_store *store, const char *id, double wait_s, np_lock **out,
                               np_error *err)
 {
-    np_status status = np_store_lock(store, id, "lease", wait_s, out, err);
+    np_status status = np_store_lock(store, id, "lease", wait_s, NULL, out, err);
     if (status == NP_ECONFLICT)
         return np_error_set(err, status, "another netplace is still working on the lease %s", id);
     return status;

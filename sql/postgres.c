@@ -1,5 +1,6 @@
+#include "sql/postgres.h"
+
 #include "base/lazy/libpq.h"
-#include "sql/backend.h"
 #include <string.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PGresult, PQclear)
@@ -62,14 +63,6 @@ static np_status connect_to(connection *self, const char *url, np_error *err)
     return expect(self, PQexec(self->link, session_settings), PGRES_COMMAND_OK, err);
 }
 
-static connection *connection_new(void)
-{
-    connection *self = g_new0(connection, 1);
-    self->statements = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    self->copy = g_string_new(NULL);
-    return self;
-}
-
 static void disconnect(void *handle)
 {
     connection *self = handle;
@@ -89,9 +82,11 @@ static const char *url_part(const PQconninfoOption *parts, const char *keyword)
 
 /* libpq quotes what it cannot parse, and reads part of a password that holds "@" or "/" as a host
  * or a port, which it then quotes too. So neither reaches it. */
-static np_status open_url(np_store *store, np_error *err)
+static np_status open_url(np_store *store, bool may_create G_GNUC_UNUSED, np_error *err)
 {
-    store->connection = connection_new();
+    connection *self = store->connection = g_new0(connection, 1);
+    self->statements = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    self->copy = g_string_new(NULL);
     const char *rest = strstr(store->location, "://") + 3;
     const char *last_at = strrchr(rest, '@');
     g_autoptr(PQconninfoOption) parts = PQconninfoParse(store->location, NULL);
@@ -106,7 +101,7 @@ static np_status open_url(np_store *store, np_error *err)
     store->name =
         g_strconcat("postgresql://", user, *user != '\0' ? "@" : "", url_part(parts, "host"),
                     *port != '\0' ? ":" : "", port, "/", url_part(parts, "dbname"), NULL);
-    return connect_to(store->connection, store->location, err);
+    return connect_to(self, store->location, err);
 }
 
 /* A server that went away left a farewell and an end of file to be read. Finding them before a
@@ -192,10 +187,12 @@ static np_status prepare(connection *self, const char *sql, const np_value *valu
     return NP_OK;
 }
 
-static np_status execute(connection *self, const char *sql, const np_value *values, np_rows *rows,
-                         np_error *err)
+static np_status query(np_store *store, const char *sql, const np_value *values, np_rows *rows,
+                       np_error *err)
 {
+    connection *self = store->connection;
     const char *name = NULL;
+    NP_TRY(revive(store, err));
     NP_TRY(prepare(self, sql, values, &name, err));
     uint64_t numbers[NP_MAX_VALUES];
     const char *bytes[NP_MAX_VALUES];
@@ -221,15 +218,7 @@ static np_status execute(connection *self, const char *sql, const np_value *valu
     return NP_OK;
 }
 
-static np_status query(np_store *store, const char *sql, const np_value *values, np_rows *rows,
-                       np_error *err)
-{
-    NP_TRY(revive(store, err));
-    return execute(store->connection, sql, values, rows, err);
-}
-
-/* Advisory locks are named by numbers, of which these 60 bits of a digest make one. */
-static uint64_t lock_number(const char *kind, const char *name)
+uint64_t np_postgres_lock_number(const char *kind, const char *name)
 {
     g_autofree char *text = g_strconcat("netplace ", kind, " ", name, NULL);
     g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
@@ -241,8 +230,9 @@ static np_status begin(np_store *store, const char *scope, np_error *err)
 {
     if (scope == NULL)
         return run_script(store, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", err);
-    g_autofree char *sql = g_strdup_printf(
-        "BEGIN; SELECT pg_advisory_xact_lock(%" G_GUINT64_FORMAT ")", lock_number("scope", scope));
+    g_autofree char *sql =
+        g_strdup_printf("BEGIN; SELECT pg_advisory_xact_lock(%" G_GUINT64_FORMAT ")",
+                        np_postgres_lock_number("scope", scope));
     return run_script(store, sql, err);
 }
 
@@ -299,37 +289,6 @@ static np_status bulk_end(np_store *store, bool keep, np_error *err)
     return status;
 }
 
-/* Closing alone would return before the server has let go. */
-static void unlock_session(void *handle)
-{
-    connection *self = handle;
-    PQclear(PQexec(self->link, "SELECT pg_advisory_unlock_all()"));
-    disconnect(self);
-}
-
-/* The lock has a session of its own, whose name tells others who holds it. */
-static np_status try_lock(np_store *store, const char *cluster, const char *holder, np_lock *lock,
-                          np_error *err)
-{
-    if (lock->handle == NULL) {
-        *lock = (np_lock){connection_new(), disconnect};
-        NP_TRY(connect_to(lock->handle, store->location, err));
-    }
-    g_autoptr(np_rows) rows = g_new0(np_rows, 1);
-    rows->cells = g_array_new(false, false, sizeof(np_value));
-    NP_TRY(execute(lock->handle,
-                   "SELECT set_config('application_name', $2, false), pg_try_advisory_lock($1),"
-                   " (SELECT min(application_name) FROM pg_locks JOIN pg_stat_activity USING (pid)"
-                   "  WHERE locktype = 'advisory' AND datname = current_database()"
-                   "  AND (classid::bigint << 32 | objid::bigint) = $1)",
-                   NP_VALUES(NP_INT(lock_number("cluster", cluster)), NP_TEXT(holder)), rows, err));
-    const char *other = np_rows_text(rows, 0, 2);
-    if (!np_rows_int(rows, 0, 1))
-        return np_error_set(err, NP_ECONFLICT, "%s", other != NULL ? other : "");
-    lock->release = unlock_session;
-    return NP_OK;
-}
-
 const np_backend np_postgres_backend = {
     .dialect = "postgres",
     .key_type = "BIGINT GENERATED BY DEFAULT AS IDENTITY PRIMARY KEY",
@@ -345,5 +304,5 @@ const np_backend np_postgres_backend = {
     .bulk_begin = bulk_begin,
     .bulk_add = bulk_add,
     .bulk_end = bulk_end,
-    .try_lock = try_lock,
+    .try_lock = np_postgres_try_lock,
 };

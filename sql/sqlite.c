@@ -10,9 +10,11 @@
 
 #define BUSY_TIMEOUT_MS 120000
 #define HOLDER_BYTES 256
+#define GONE "the file has been deleted or replaced"
 
 typedef struct {
-    sqlite3 *db;
+    char *path;
+    sqlite3 *db;            /* NULL while the file is gone */
     GHashTable *statements; /* by their text */
     sqlite3_stmt *bulk;
 } connection;
@@ -24,13 +26,14 @@ static np_status failure(const connection *self, np_error *err)
     int cause = sqlite3_system_errno(self->db);
     if (cause != 0 && ((code & 0xff) == SQLITE_IOERR || (code & 0xff) == SQLITE_CANTOPEN))
         return np_error_set(err, NP_ESTORE, "%s (%s)", sqlite3_errmsg(self->db), g_strerror(cause));
+    if (code == SQLITE_READONLY_DBMOVED)
+        return np_error_set(err, NP_ESTORE, GONE);
+    if ((code & 0xff) == SQLITE_CORRUPT)
+        return np_error_set(
+            err, NP_ESTORE,
+            "the file is damaged or cut short; restore it from a backup, or salvage "
+            "it with the sqlite3 shell's .recover");
     return np_error_set(err, repeated ? NP_ECONFLICT : NP_ESTORE, "%s", sqlite3_errmsg(self->db));
-}
-
-static np_status run_script(np_store *store, const char *sql, np_error *err)
-{
-    connection *self = store->connection;
-    return sqlite3_exec(self->db, sql, NULL, NULL, NULL) == SQLITE_OK ? NP_OK : failure(self, err);
 }
 
 static void finalize(void *statement)
@@ -38,7 +41,47 @@ static void finalize(void *statement)
     sqlite3_finalize(statement);
 }
 
-static np_status open_file(np_store *store, np_error *err)
+static void disconnect(connection *self)
+{
+    g_hash_table_remove_all(self->statements);
+    sqlite3_close(g_steal_pointer(&self->db));
+}
+
+static np_status connect_to(connection *self, bool may_create, np_error *err)
+{
+    static const char settings[] = "PRAGMA page_size = 8192; PRAGMA foreign_keys = ON;"
+                                   "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF";
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (may_create ? SQLITE_OPEN_CREATE : 0);
+    disconnect(self);
+    if (!may_create && !g_file_test(self->path, G_FILE_TEST_EXISTS))
+        return np_error_set(err, NP_ESTORE, GONE);
+    if (sqlite3_open_v2(self->path, &self->db, flags, NULL) == SQLITE_OK &&
+        sqlite3_busy_timeout(self->db, BUSY_TIMEOUT_MS) == SQLITE_OK &&
+        sqlite3_exec(self->db, settings, NULL, NULL, NULL) == SQLITE_OK)
+        return NP_OK;
+    np_status status = failure(self, err);
+    disconnect(self);
+    return status;
+}
+
+/* SQLite would go on reading a file that has been deleted, or replaced by a backup. */
+static np_status revive(np_store *store, np_error *err)
+{
+    connection *self = store->connection;
+    int moved = self->db == NULL;
+    if (!moved && !store->in_transaction)
+        sqlite3_file_control(self->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    return moved ? connect_to(self, false, err) : NP_OK;
+}
+
+static np_status run_script(np_store *store, const char *sql, np_error *err)
+{
+    connection *self = store->connection;
+    NP_TRY(revive(store, err));
+    return sqlite3_exec(self->db, sql, NULL, NULL, NULL) == SQLITE_OK ? NP_OK : failure(self, err);
+}
+
+static np_status open_file(np_store *store, bool may_create, np_error *err)
 {
     connection *self = store->connection = g_new0(connection, 1);
     self->statements = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, finalize);
@@ -46,24 +89,18 @@ static np_status open_file(np_store *store, np_error *err)
 
     /* Absolute, so that SQLite takes no name for a URI or for a database in memory. */
     g_autofree char *folder = g_get_current_dir();
-    g_autofree char *path = g_path_is_absolute(store->location)
-                                ? g_strdup(store->location)
-                                : g_build_filename(folder, store->location, NULL);
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    if (sqlite3_open_v2(path, &self->db, flags, NULL) != SQLITE_OK)
-        return failure(self, err);
-    sqlite3_busy_timeout(self->db, BUSY_TIMEOUT_MS);
-    return run_script(store,
-                      "PRAGMA page_size = 8192; PRAGMA foreign_keys = ON;"
-                      "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF",
-                      err);
+    self->path = g_path_is_absolute(store->location)
+                     ? g_strdup(store->location)
+                     : g_build_filename(folder, store->location, NULL);
+    return connect_to(self, may_create, err);
 }
 
 static void close_file(void *handle)
 {
     connection *self = handle;
+    disconnect(self);
     g_hash_table_unref(self->statements);
-    sqlite3_close(self->db);
+    g_free(self->path);
     g_free(self);
 }
 
@@ -147,6 +184,7 @@ static np_status query(np_store *store, const char *sql, const np_value *values,
                        np_error *err)
 {
     sqlite3_stmt *statement = NULL;
+    NP_TRY(revive(store, err));
     NP_TRY(prepare(store->connection, sql, &statement, err));
     return execute(store->connection, statement, values, rows, err);
 }
@@ -196,7 +234,8 @@ static np_status open_lock_file(const connection *self, const char *cluster, np_
                  : -1;
     if (fd < 0)
         return np_error_set(err, NP_ESTORE, "cannot open %s: %s", path, g_strerror(errno));
-    *lock = (np_lock){g_memdup2(&fd, sizeof fd), unlock_file};
+    lock->handle = g_memdup2(&fd, sizeof fd);
+    lock->release = unlock_file;
     return NP_OK;
 }
 
@@ -204,18 +243,21 @@ static np_status open_lock_file(const connection *self, const char *cluster, np_
 static np_status try_lock(np_store *store, const char *cluster, const char *holder, np_lock *lock,
                           np_error *err)
 {
+    if (revive(store, err) != NP_OK)
+        return np_error_prefix(err, "%s", store->name);
     if (lock->handle == NULL)
         NP_TRY(open_lock_file(store->connection, cluster, lock, err));
     int fd = *(int *)lock->handle;
     char words[HOLDER_BYTES] = "";
     if (fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0) {
         g_strlcpy(words, holder, sizeof words);
-        if (pwrite(fd, words, sizeof words, 0) >= 0)
-            return NP_OK;
-    } else if ((errno == EAGAIN || errno == EACCES) && pread(fd, words, sizeof words - 1, 0) >= 0) {
-        return np_error_set(err, NP_ECONFLICT, "%s", words);
+        ssize_t a_full_disk_leaves_it_nameless G_GNUC_UNUSED = pwrite(fd, words, sizeof words, 0);
+        return NP_OK;
     }
-    return np_error_set(err, NP_ESTORE, "cannot lock cluster %s: %s", cluster, g_strerror(errno));
+    if ((errno == EAGAIN || errno == EACCES) && pread(fd, words, sizeof words - 1, 0) >= 0)
+        return np_error_set(err, NP_ECONFLICT, "%s", words);
+    return np_error_set(err, NP_ESTORE, "%s: cannot lock cluster %s: %s", store->name, cluster,
+                        g_strerror(errno));
 }
 
 const np_backend np_sqlite_backend = {

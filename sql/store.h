@@ -2,6 +2,7 @@
  * one thread at a time. Ids count from 1 across the whole store, and are never used again. */
 #pragma once
 
+#include "base/progress.h"
 #include "matrix/snapshot.h"
 
 #define NP_MAX_CLUSTER_NAME 63
@@ -11,6 +12,9 @@ typedef struct np_store np_store;
 /* `location` is a SQLite file, which is made if it is missing, or a postgresql:// URL. An older
  * schema is migrated, and a newer one is refused. */
 NP_CHECKED np_status np_store_open(const char *location, np_store **out, np_error *err);
+
+/* For one that was opened before, and so is lost if it is missing. */
+NP_CHECKED np_status np_store_reopen(const char *location, np_store **out, np_error *err);
 void np_store_close(np_store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_store, np_store_close)
 
@@ -90,8 +94,9 @@ NP_CHECKED np_status np_store_load_unfinished(np_store *store, const char *clust
 typedef struct np_lock np_lock;
 
 /* NP_ECONFLICT, naming the holder, if it is still taken after `wait_s`. `purpose` is a word such
- * as "probe". The lock does not use `store` afterwards. */
+ * as "probe". The lock does not use `store` afterwards. `work` may be NULL; cancelling it ends
+ * the wait, and it is cancelled should the lock be lost. */
 NP_CHECKED np_status np_store_lock(np_store *store, const char *cluster, const char *purpose,
-                                   double wait_s, np_lock **out, np_error *err);
+                                   double wait_s, np_progress *work, np_lock **out, np_error *err);
 void np_lock_release(np_lock *lock);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_lock, np_lock_release)

@@ -2,10 +2,12 @@
 #include "base/hostlist.h"
 #include "base/process.h"
 #include "base/units.h"
+#include "cloud/command.h"
 #include "cloud/settings.h"
+#include <openssl/evp.h>
 #include <string.h>
 
-enum { CHANGE_TIMEOUT_S = 3600, LIST_TIMEOUT_S = 300, REPEATS = 3 };
+enum { CHANGE_TIMEOUT_S = 3600, LIST_TIMEOUT_S = 300, REPEATS = 3, DIGEST_ROUNDS = 20000 };
 
 /* With no idempotency token, only time shows that an interrupted `create` has had its effect. */
 #define SETTLE_S 10.0
@@ -16,15 +18,17 @@ typedef struct {
     char **command;
 } exec_cloud;
 
-static char *join_quoted(char *const *words)
+/* The arguments may choose the account, and may hold a secret. A short and slow digest tells them
+ * apart, and is of little help in guessing them. */
+static char *scope_of(const char *command)
 {
-    GString *text = g_string_new(NULL);
-    for (; *words != NULL; words++) {
-        bool plain = g_regex_match_simple("^[\\w./=:-]+$", *words, G_REGEX_DOLLAR_ENDONLY, 0);
-        g_autofree char *word = plain ? g_strdup(*words) : g_shell_quote(*words);
-        g_string_append_printf(text, "%s%s", text->len > 0 ? " " : "", word);
-    }
-    return g_string_free(text, false);
+    g_autofree char *shown = np_command_shown(command);
+    if (!np_command_may_hold_secret(command))
+        return g_steal_pointer(&shown);
+    unsigned char digest[3];
+    PKCS5_PBKDF2_HMAC(command, -1, (const unsigned char *)"netplace", 8, DIGEST_ROUNDS,
+                      EVP_sha256(), sizeof digest, digest);
+    return g_strdup_printf("%s (%02x%02x%02x)", shown, digest[0], digest[1], digest[2]);
 }
 
 static void replace_word(char **word, char *text)
@@ -51,8 +55,9 @@ static np_status exec_open(np_cloud *cloud, np_error *err)
     for (char **word = exec->command + 1; *word != NULL; word++)
         if (g_file_test(*word, G_FILE_TEST_IS_REGULAR))
             replace_word(word, g_canonicalize_filename(*word, NULL));
-    cloud->scope = join_quoted(exec->command);
-    return np_options_set(cloud->options, "provider-command", cloud->scope, err);
+    g_autofree char *absolute = np_command_join(exec->command);
+    cloud->scope = scope_of(absolute);
+    return np_options_set(cloud->options, "provider-command", absolute, err);
 }
 
 static void exec_close(np_cloud *cloud)
@@ -77,15 +82,17 @@ static np_status run(const exec_cloud *exec, const char *const *arguments, doubl
     g_auto(GStrv) argv = g_strv_builder_end(builder);
     g_auto(np_process_result) result = {0};
     NP_TRY(np_process_run((const char *const *)argv, NULL, timeout_s, &result, err));
+    g_autofree char *errors = np_command_redact(exec->command, result.errors);
     if (result.exit_code != 0)
         return np_error_set(err, NP_EFAILED, "the provider command's %s failed (status %d): %.400s",
-                            arguments[0], result.exit_code, g_strstrip(result.errors));
+                            arguments[0], result.exit_code, errors);
     if (output != NULL)
         *output = g_steal_pointer(&result.output);
     return NP_OK;
 }
 
-static np_status read_line(char *line, const char *lease, GPtrArray *out, np_error *err)
+static np_status read_line(const exec_cloud *exec, char *line, const char *lease, GPtrArray *out,
+                           np_error *err)
 {
     if (*g_strstrip(line) == '\0' || *line == '#')
         return NP_OK;
@@ -94,9 +101,11 @@ static np_status read_line(char *line, const char *lease, GPtrArray *out, np_err
     bool hints = true;
     for (guint i = 2; i < g_strv_length(words); i++)
         hints &= words[i][0] != '=' && strchr(words[i], '=') != NULL;
-    if (*line == '-' || !hints)
+    if (*line == '-' || !hints) {
+        g_autofree char *shown = np_command_redact(exec->command, line);
         return np_error_set(err, NP_EFAILED,
-                            "the provider command's list printed \"%.80s\", not ID HOST", line);
+                            "the provider command's list printed \"%.80s\", not ID HOST", shown);
+    }
     g_autoptr(cJSON) tags = np_candidate_tags(lease, 0);
     np_instance *instance = np_instances_add(out, words[0], tags);
     np_instance_set_host(instance, words[1]);
@@ -123,7 +132,7 @@ static np_status exec_list(np_cloud *cloud, const np_cloud_query *query, GPtrArr
     }
     g_auto(GStrv) lines = g_strsplit(output, "\n", -1);
     for (char **line = lines; *line != NULL; line++)
-        NP_TRY(read_line(*line, query->lease, out, err));
+        NP_TRY(read_line((exec_cloud *)cloud, *line, query->lease, out, err));
     return NP_OK;
 }
 

@@ -1,6 +1,8 @@
 #include "ops/cloud/lease.h"
 
 #include "base/units.h"
+#include "cloud/command.h"
+#include "ops/cloud/seal.h"
 #include <math.h>
 #include <string.h>
 
@@ -12,38 +14,66 @@ static char *option_name(const cJSON *member)
     return g_strdelimit(g_strdup(member->string), "_", '-');
 }
 
-/* A resumed run may start in another folder. */
-static void make_paths_absolute(cJSON *settings, const np_options *options)
+static bool is_command(const np_option *option)
 {
-    cJSON *member = NULL;
-    cJSON_ArrayForEach (member, settings) {
+    static const char *const names[] = {"COMMAND", "PROGRAM", "WORDS", NULL};
+    return option->value_name != NULL && g_strv_contains(names, option->value_name);
+}
+
+/* A sealed command is an object, which also says what may be shown of it. */
+static np_status seal_command(const np_lease *lease, cJSON *settings, cJSON *member, np_error *err)
+{
+    g_autofree char *purpose = g_strjoin(" ", lease->id, member->string, NULL);
+    g_autofree char *key = g_strdup(member->string);
+    g_autofree char *shown = np_command_shown(member->valuestring);
+    g_autofree char *sealed = NULL;
+    NP_TRY(np_seal(member->valuestring, purpose, &sealed, err));
+    cJSON *object = cJSON_CreateObject();
+    np_json_add_text(object, "shown", shown);
+    np_json_add_text(object, "sealed", sealed);
+    cJSON_ReplaceItemInObjectCaseSensitive(settings, key, object);
+    return NP_OK;
+}
+
+static np_status make_storable(const np_lease *lease, cJSON *settings, const np_options *options,
+                               np_error *err)
+{
+    for (cJSON *member = settings->child, *next; member != NULL; member = next) {
+        next = member->next;
         g_autofree char *name = option_name(member);
         const np_option *option = np_options_find(options, name);
-        if (cJSON_IsString(member) && option != NULL && strstr(option->value_name, "FILE") &&
-            g_file_test(member->valuestring, G_FILE_TEST_IS_REGULAR)) {
+        if (!cJSON_IsString(member))
+            continue;
+        if (is_command(option) && np_command_may_hold_secret(member->valuestring)) {
+            NP_TRY(seal_command(lease, settings, member, err));
+        } else if (strstr(option->value_name, "FILE") &&
+                   g_file_test(member->valuestring, G_FILE_TEST_IS_REGULAR)) {
+            /* A resumed run may start in another folder. */
             g_autofree char *path = g_canonicalize_filename(member->valuestring, NULL);
             cJSON_SetValuestring(member, path);
         }
     }
+    return NP_OK;
 }
 
-np_lease *np_lease_begin(const np_cloud *cloud)
+np_status np_lease_begin(const np_cloud *cloud, np_lease **out, np_error *err)
 {
-    /* These belong to one call, and the first may hold a password. */
-    static const char *const passing[] = {"db",  "snapshot", "quiet",  "format",
-                                          "yes", "dry_run",  "resume", "cluster"};
+    /* These belong to one call, and the first two may hold a password. */
+    static const char *const passing[] = {"db",  "server",  "snapshot", "quiet",  "format",
+                                          "yes", "dry_run", "resume",   "cluster"};
     g_autofree char *random = g_uuid_string_random();
     g_autofree char *id = g_strconcat("np-", strrchr(random, '-') + 1, NULL);
-    np_lease *lease = np_lease_new(id);
+    g_autoptr(np_lease) lease = np_lease_new(id);
     lease->provider = g_strdup(cloud->provider->name);
     lease->scope = g_strdup(cloud->scope);
     lease->created = np_date_now();
     g_autoptr(cJSON) settings = np_options_to_json(cloud->options);
     for (size_t i = 0; i < G_N_ELEMENTS(passing); i++)
         cJSON_DeleteItemFromObjectCaseSensitive(settings, passing[i]);
-    make_paths_absolute(settings, cloud->options);
+    NP_TRY(make_storable(lease, settings, cloud->options, err));
     lease->settings = np_json_print(settings, false);
-    return lease;
+    *out = g_steal_pointer(&lease);
+    return NP_OK;
 }
 
 np_status np_lease_id_check(const char *id, np_error *err)
@@ -54,25 +84,60 @@ np_status np_lease_id_check(const char *id, np_error *err)
     return NP_OK;
 }
 
+/* NULL if it cannot be read, or could have been written by anyone. */
+static cJSON *usable_value(const np_lease *lease, const cJSON *member, bool distrusted)
+{
+    if (!cJSON_IsObject(member))
+        return distrusted ? NULL : cJSON_Duplicate(member, true);
+    g_autofree char *purpose = g_strjoin(" ", lease->id, member->string, NULL);
+    g_autofree char *command = np_unseal(np_json_text(member, "sealed") ?: "", purpose);
+    return command != NULL ? cJSON_CreateString(command) : NULL;
+}
+
+static np_status ask_again(const np_lease *lease, const cJSON *member, const np_option *option,
+                           np_error *err)
+{
+    const char *value = np_json_text(member, "shown") ?: cJSON_GetStringValue(member) ?: "...";
+    g_autofree char *shown = is_command(option) ? np_command_shown(value) : g_strdup(value);
+    return np_error_set(
+        err, NP_EINVAL, "the lease %s was made with --%s %.300s; give that again, since %s",
+        lease->id, option->name, shown,
+        cJSON_IsObject(member) ? "only the user and machine that made it can read the arguments"
+                               : "a shared database cannot choose what runs here");
+}
+
 np_status np_lease_fill_options(const np_context *context, const np_lease *lease,
                                 np_options *options, np_error *err)
 {
     bool shared = g_regex_match_simple("^postgres(ql)?://", np_store_name(context->store), 0, 0);
     g_autoptr(cJSON) settings = NULL;
+    g_autoptr(cJSON) usable = cJSON_CreateObject();
     NP_TRY(np_json_parse(lease->settings, strlen(lease->settings), &settings, err));
-    for (cJSON *member = settings->child, *next; member != NULL; member = next) {
-        next = member->next;
+    for (const cJSON *member = settings->child; member != NULL; member = member->next) {
         g_autofree char *name = option_name(member);
         const np_option *option = np_options_find(options, name);
         if (option == NULL)
-            cJSON_Delete(cJSON_DetachItemViaPointer(settings, member));
-        else if (shared && option->local && !np_options_given(options, name))
-            return np_error_set(err, NP_EINVAL,
-                                "the lease %s was made with --%s %.300s; give that again, since a "
-                                "shared database cannot choose what runs here",
-                                lease->id, name, cJSON_GetStringValue(member) ?: "...");
+            continue;
+        cJSON *value = usable_value(lease, member, shared && option->local);
+        if (value != NULL)
+            cJSON_AddItemToObject(usable, name, value);
+        else if (!np_options_given(options, name))
+            return ask_again(lease, member, option, err);
     }
-    return np_options_fill(options, settings, NP_FROM_USER, err);
+    return np_options_fill(options, usable, NP_FROM_USER, err);
+}
+
+/* The first leases of `exec` had the whole command as their scope. */
+static np_status check_scope(const np_lease *lease, const np_cloud *cloud, np_error *err)
+{
+    const char *command = np_options_text(cloud->options, "provider-command");
+    if (strcmp(cloud->scope, lease->scope) == 0 || g_strcmp0(command, lease->scope) == 0)
+        return NP_OK;
+    g_autofree char *shown =
+        command != NULL ? np_command_shown(lease->scope) : g_strdup(lease->scope);
+    return np_error_set(err, NP_ECONFLICT, "the lease %s was made with %.300s, not %.300s%s",
+                        lease->id, shown, cloud->scope,
+                        command != NULL ? "; the arguments must be the same too" : "");
 }
 
 np_status np_lease_open_cloud(const np_context *context, const np_lease *lease,
@@ -89,9 +154,7 @@ np_status np_lease_open_cloud(const np_context *context, const np_lease *lease,
     NP_TRY(np_lease_fill_options(context, lease, options, err));
     g_autoptr(np_cloud) cloud = NULL;
     NP_TRY(np_cloud_open(options, context->progress, &cloud, err));
-    if (strcmp(cloud->scope, lease->scope) != 0)
-        return np_error_set(err, NP_ECONFLICT, "the lease %s was made with %.300s, not %.300s",
-                            lease->id, lease->scope, cloud->scope);
+    NP_TRY(check_scope(lease, cloud, err));
     *out = g_steal_pointer(&cloud);
     return NP_OK;
 }

@@ -1,7 +1,8 @@
 /* The way from a stored lease back to its options and its cloud.
  *
  * A lease names commands, files and endpoints. Those in the user's own SQLite file are used again.
- * Anyone could have written those in a shared database, so there they must be given again. */
+ * Anyone could have written those in a shared database, so there they must be given again.
+ * A command that may hold a secret is sealed, and is used again by whoever has the key. */
 #pragma once
 
 #include "cloud/cloud.h"
@@ -9,7 +10,7 @@
 #include "sql/leases.h"
 
 /* With a new ID and the cloud's options; not yet saved. */
-np_lease *np_lease_begin(const np_cloud *cloud);
+NP_CHECKED np_status np_lease_begin(const np_cloud *cloud, np_lease **out, np_error *err);
 
 NP_CHECKED np_status np_lease_id_check(const char *id, np_error *err);
 

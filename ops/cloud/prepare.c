@@ -128,7 +128,7 @@ static np_status prepare_new(np_acquisition *acquisition, np_error *err)
     NP_TRY(np_cloud_open(acquisition->options, acquisition->context->progress, &acquisition->cloud,
                          err));
     np_cloud *cloud = acquisition->cloud;
-    acquisition->lease = np_lease_begin(cloud);
+    NP_TRY(np_lease_begin(cloud, &acquisition->lease, err));
     /* Whoever cannot list what they launch could not release it either. */
     g_autoptr(GPtrArray) listed = NULL;
     if (np_cloud_has_tags(cloud))

@@ -46,7 +46,7 @@ class Customer(contextlib.ExitStack):
         self.env = {**environment(self.folder), **NO_CLOUD, **self.cloud.environment()}
         # There is nothing to learn from loading loopback; test_fabric.py probes in full.
         self.reach = "--rsh", LOCAL_SHELL, "--max-time", "1ms", "--effort", "fast"
-        self.transcript = ""
+        self.transcript = self.printed = ""
 
     def write(self, name, content):
         path = self.folder / name
@@ -65,6 +65,7 @@ class Customer(contextlib.ExitStack):
         """`status` None accepts any."""
         output, errors = process.communicate(timeout=300)
         self.transcript += f"{process.args[1:]}\n{output}{errors}"
+        self.printed += output + errors
         assert status in (None, process.returncode), f"{process.returncode}: {self.transcript}"
         assert not self.cloud.mistakes, self.cloud.mistakes
         return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
@@ -106,7 +107,7 @@ class Customer(contextlib.ExitStack):
         stored = b"".join(path.read_bytes() for path in self.folder.glob("netplace.db*")
                           if path.is_file())
         for secret in self.cloud.secrets:
-            assert secret not in self.transcript and secret.encode() not in stored, secret
+            assert secret not in self.printed and secret.encode() not in stored, secret
 
 
 class CloudTest(unittest.TestCase):

@@ -12,7 +12,7 @@ import time
 
 from tests.cloud.harness import LOCAL_SHELL, Aws, Azure, CloudTest, Command, Gcp, hosts_in
 from tests.cloud.mocks.account import KEPT, LEASE
-from tests.support.postgres import Postgres
+from tests.support.postgres import Postgres, query
 
 # Each `sleep` moves on to the next line of readings, "KEPT DEADLINE", where "-" is a failed read.
 STAND_INS = {
@@ -295,12 +295,53 @@ class TestExec(LaunchTest):
         self.user.finish(second)
         self.assertEqual((len(self.cloud.ours()), len(self.cloud.alive())), (3, 2))
 
+    def test_a_secret_in_a_command_is_neither_shown_nor_stored(self):
+        user, secret = self.user, "hunter2-secret"
+        self.cloud.secrets = (secret,)
+        wrapper = user.write("wrapper", f'#!/bin/sh\n[ -e broken ] && echo "usage: $*" >&2 &&'
+                                        f' exit 1\nshift\nexec {self.cloud.place[3]} "$@"\n')
+        os.chmod(wrapper, 0o700)
+        self.cloud.place = "--provider-command", f"./wrapper --key={secret}"
+        user.run(*user.acquire(), "--dry-run", "--format", "json")
+        user.fail_a_probe("--rsh", f"false {secret}")
+        user.run("acquire", "--resume", "--rsh", f"env KEY={secret} {LOCAL_SHELL}")
+        self.assertRegex(user.run("list").stdout, r"/wrapper \.\.\. \(\w{6}\)")
+        lease = user.lease()
+        for command, status, words in ((f"./wrapper {secret}2", 1, "must be the same"),
+                                       (f"KEY={secret} ./wrapper", 2, "put env before it"),
+                                       (f"./wrapper '{secret}", 2, "quote is not closed")):
+            failed = user.run("release", lease, "--provider-command", command, status=status)
+            self.assertIn(words, failed.stderr)
+        user.write("broken", "")
+        self.assertIn("usage: --key=...", user.run("gc", status=1).stderr)
+        (user.folder / "broken").unlink()
+        key = user.folder / ".local/state/netplace/lease-key"
+        self.assertEqual(key.stat().st_mode & 0o777, 0o600)
+        user.run("gc")
+        key.unlink()
+        self.assertIn("/wrapper ...; give that again", user.run("release", lease, status=2).stderr)
+        user.run("release", lease, *self.cloud.place)
+        self.assertEqual(self.cloud.alive(), [])
+        user.assert_no_secret()
+
+    def test_a_lease_with_its_command_in_the_clear_is_still_released(self):
+        self.launch()
+        command = self.cloud.place[3].replace("'", "")
+        query(self.user.env["NETPLACE_DB"], f"UPDATE np_leases SET scope = '{command}', settings ="
+                                            f" json_object('provider_command', '{command}')")
+        self.user.run("release", self.user.lease())
+        self.assertEqual(self.cloud.alive(), [])
+
     def test_a_shared_database_cannot_choose_what_runs(self):
         with Postgres() as postgres:
-            self.user.env["NETPLACE_DB"] = postgres.new_database()
+            db = self.user.env["NETPLACE_DB"] = postgres.new_database()
             kept = hosts_in(self.user.run(*self.user.acquire(), "--hold", "1s").stdout)
             self.user.fail_a_probe("--hold", "1s")
             self.user.outwait(1)
+            self.user.run("list")
+            self.user.env["XDG_STATE_HOME"] = str(self.user.folder / "another user")
+            self.assertIn("give that again", self.user.run("gc", status=2).stderr)
+            query(db, "UPDATE np_leases SET settings = '{\"provider_command\": \"false\"}'")
             self.assertIn("give that again", self.user.run("gc", status=2).stderr)
             self.user.run("gc", *self.cloud.place)
             self.assertEqual(self.user.hosts_alive(), sorted(kept))

@@ -3,18 +3,16 @@
 Its instances' addresses are invented, so --rsh is `false`: nothing ever connects to them."""
 
 import json
-import shutil
 import socket
 import subprocess
 import time
 import urllib.request
-from pathlib import Path
 
 from tests.cloud.harness import NO_CLOUD, Aws, CloudTest
+from tests.support import conda
 from tests.support.isolation import isolate_network
-from tests.support.program import need
 
-MOTO = Path.home() / ".cache" / "netplace-tests" / "moto"
+moto = None
 SET_UP = """
 import base64, boto3, json
 iam, ec2 = boto3.client("iam"), boto3.client("ec2")
@@ -39,22 +37,20 @@ print(json.dumps([one["State"]["Name"] for group in
 
 
 def setUpModule():
-    if not (MOTO / "bin" / "moto_server").exists():
-        need(shutil.which("micromamba"), "micromamba, to install moto")
-        subprocess.run(["micromamba", "create", "-y", "-q", "-p", MOTO, "-c", "conda-forge", "moto",
-                        "flask", "flask-cors", "python=3.12"], check=True)
+    global moto
+    moto = conda.install("moto", "moto_server", "moto", "flask", "flask-cors", "python=3.12")
     isolate_network()
 
 
 class TestMoto(CloudTest):
     def boto(self, script):
-        return json.loads(subprocess.check_output([MOTO / "bin" / "python", "-c", script],
+        return json.loads(subprocess.check_output([moto / "python", "-c", script],
                                                   env=self.user.env))
 
     def start_moto(self):
         with socket.create_server(("127.0.0.1", 0)) as finder:
             port = finder.getsockname()[1]
-        server = subprocess.Popen([MOTO / "bin/moto_server", "-H", "127.0.0.1", "-p", str(port)],
+        server = subprocess.Popen([moto / "moto_server", "-H", "127.0.0.1", "-p", str(port)],
                                   env={**self.user.env, **NO_CLOUD}, stdout=subprocess.DEVNULL,
                                   stderr=subprocess.DEVNULL)
         self.addCleanup(server.wait)

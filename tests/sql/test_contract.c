@@ -309,7 +309,7 @@ static void hold_lock_and_write(int ready)
     np_lock *lock = NULL;
     np_transaction transaction;
     if (np_store_open(test_store_location, &store, &test_error) == NP_OK &&
-        np_store_lock(store, "lab", "probe", 0, &lock, &test_error) == NP_OK &&
+        np_store_lock(store, "lab", "probe", 0, NULL, &lock, &test_error) == NP_OK &&
         np_db_begin(store, "snapshots", &transaction, &test_error) == NP_OK &&
         np_db_run(store, "INSERT INTO np_clusters (name) VALUES ('half')", NULL, &test_error) ==
             0 &&
@@ -330,15 +330,15 @@ TEST(a_killed_process_leaves_no_lock_and_no_rows)
     close(ready[0]);
     g_autoptr(np_lock) lock = NULL;
     g_autoptr(np_lock) other = NULL;
-    np_status refusal = np_store_lock(test_store, "lab", "check", 0.1, &lock, &test_error);
+    np_status refusal = np_store_lock(test_store, "lab", "check", 0.1, NULL, &lock, &test_error);
     kill(holder, SIGKILL);
     waitpid(holder, NULL, 0);
     assert_refused(refusal, NP_ECONFLICT, "cluster lab is in use by probe (process");
 
-    assert_ok(np_store_lock(test_store, "lab", "check", 60, &lock, &test_error));
-    assert_ok(np_store_lock(test_store, "other", "check", 0, &other, &test_error));
+    assert_ok(np_store_lock(test_store, "lab", "check", 60, NULL, &lock, &test_error));
+    assert_ok(np_store_lock(test_store, "other", "check", 0, NULL, &other, &test_error));
     g_clear_pointer(&other, np_lock_release);
-    assert_ok(np_store_lock(test_store, "other", "check", 0, &other, &test_error));
+    assert_ok(np_store_lock(test_store, "other", "check", 0, NULL, &other, &test_error));
     g_autoptr(np_snapshot) snapshot = test_racks(2, 1, 1, 1);
     save(snapshot);
     assert_int_equal(count("SELECT count(*) FROM np_clusters"), 1);

@@ -2,10 +2,12 @@ cmake_minimum_required(VERSION 3.22)
 project(netplace VERSION 0.1.0 LANGUAGES C)
 
 option(NETPLACE_TESTS "Build the tests" OFF)
+option(NETPLACE_MPI "Build the MPI engine, if Open MPI is found" ON)
+option(NETPLACE_NCCL "Build the NCCL engine, if CUDA and NCCL are found" ON)
 option(NETPLACE_WERROR "Treat warnings as errors" OFF)
 option(NETPLACE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
-if(NOT CMAKE_BUILD_TYPE)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 set(CMAKE_C_STANDARD 17)
@@ -13,6 +15,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
 include(GNUInstallDirs)
 
 set(NETPLACE_WARNINGS -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes

@@ -7,22 +7,24 @@ string(REPLACE "(" "" exported "${exported}")
 set(version_script ${PROJECT_BINARY_DIR}/generated/netplace.map)
 file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global: ${exported}; local: *; };\n")
 
-add_library(library SHARED)
-target_link_libraries(library PRIVATE netplace_core)
+add_library(netplace_library SHARED)
+add_library(netplace::netplace ALIAS netplace_library)
+target_link_libraries(netplace_library PRIVATE netplace_core)
 # It names even what base/lazy loads, so that a package depends on that and no call can lack it.
-target_link_options(library PRIVATE LINKER:--version-script=${version_script},--no-as-needed)
-target_include_directories(library INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-set_target_properties(library PROPERTIES OUTPUT_NAME netplace EXPORT_NAME netplace
+target_link_options(netplace_library PRIVATE LINKER:--version-script=${version_script},--no-as-needed)
+target_include_directories(netplace_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(netplace_library PROPERTIES OUTPUT_NAME netplace EXPORT_NAME netplace
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${version_script})
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/netplace)
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(netplace-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(TARGETS library EXPORT netplace-config)
+install(TARGETS netplace_library EXPORT netplace-config)
 install(EXPORT netplace-config NAMESPACE netplace:: DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/netplace-config-version.cmake DESTINATION ${package_folder})
 install(DIRECTORY include/netplace TYPE INCLUDE)
-install(DIRECTORY examples TYPE DOC)
+install(DIRECTORY examples TYPE DOC USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 
 # Paths start from the file's own folder, so that a tarball works wherever it is unpacked.
 file(RELATIVE_PATH to_headers ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
@@ -35,7 +37,8 @@ Libs: -L${pcfiledir}/.. -lnetplace
 ]])
 install(FILES ${PROJECT_BINARY_DIR}/netplace.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
+# For the linter; the tests build it against an installed copy.
 if(NETPLACE_TESTS)
     add_executable(place-example examples/place.c)
-    target_link_libraries(place-example PRIVATE library)
+    target_link_libraries(place-example PRIVATE netplace_library)
 endif()

@@ -6,6 +6,8 @@
 #define GBIT_PER_BYTE 8e-9
 #define SILENCE_SECONDS 1.5
 #define LAG_SECONDS 2e-3
+#define LONGEST_HOLD_SECONDS 0.05
+#define BURST_RATIO 3
 #define EVEN_SPREAD 0.025
 #define UNSTEADY_SPREAD 0.25
 
@@ -18,16 +20,27 @@ static void thin(np_meter *meter)
         meter->points[i] = meter->points[2 * i + 1];
 }
 
-void np_meter_add(np_meter *meter, double time, double total_bytes)
+/* What a late timer or a busy processor held back arrives in a burst. It belongs to the pause
+ * before, which may lie outside the window or count for less in it. */
+static bool catches_up(const np_meter *meter, double time, double total_bytes)
+{
+    const np_meter_point *last = &meter->points[meter->count - 1];
+    double pause = last->time - last[-1].time, took = time - last->time;
+    return pause < LONGEST_HOLD_SECONDS && took < pause &&
+           (total_bytes - last->bytes) * pause >
+               BURST_RATIO * (last->bytes - last[-1].bytes) * took;
+}
+
+void np_meter_add(np_meter *meter, double time, double total_bytes, bool held)
 {
     if (meter->count == NP_METER_POINTS)
         thin(meter);
     /* The newest point moves along until it is far enough from the one before. */
     uint32_t at = meter->count;
-    if (at >= 2 && meter->points[at - 1].time - meter->points[at - 2].time < meter->spacing)
+    if (at >= 2 && (meter->points[at - 1].time - meter->points[at - 2].time < meter->spacing ||
+                    (held && catches_up(meter, time, total_bytes))))
         at--;
-    meter->points[at].time = time;
-    meter->points[at].bytes = total_bytes;
+    meter->points[at] = (np_meter_point){time, total_bytes};
     meter->count = at + 1;
 }
 

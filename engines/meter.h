@@ -6,18 +6,21 @@
 #define NP_METER_POINTS 256
 #define NP_FAST_GBIT 0.8 /* above this, buffers and processors need longer to settle */
 
+typedef struct {
+    double time, bytes;
+} np_meter_point;
+
 /* How many bytes of one stream had arrived by when. Zeroed is empty. Old points are thinned, so
  * that it covers any length of time. */
 typedef struct {
-    struct {
-        double time, bytes;
-    } points[NP_METER_POINTS];
+    np_meter_point points[NP_METER_POINTS];
     uint32_t count;
     double spacing;
 } np_meter;
 
-/* The bytes since the point before count as having come evenly in between. */
-void np_meter_add(np_meter *meter, double time, double total_bytes);
+/* The bytes since the point before count as having come evenly in between. If the machine has
+ * just `held` the counting up, a burst counts towards the pause before it. */
+void np_meter_add(np_meter *meter, double time, double total_bytes, bool held);
 
 /* A flow's rate in Gbit/s between two times, given by the engine. */
 typedef double np_rate_between(void *flow, double from, double to);

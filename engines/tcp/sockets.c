@@ -9,6 +9,7 @@
 
 #define BACKLOG 4096
 #define PORTS_TO_TRY 16
+#define SAME_MOMENT_SECONDS 20e-6
 #define MAX_STAMP_AGE_SECONDS 5 /* past this, the wall clock was set */
 
 void np_socket_set(int fd, int level, int option, int value)
@@ -68,6 +69,19 @@ int np_rail_socket(const np_rail *rail, int family, int type, uint32_t port)
     return fd;
 }
 
+/* A thread that lost its processor between the two readings takes them again. */
+static double read_both_clocks(struct timespec *wall)
+{
+    double now = np_now();
+    for (int tries = 0; tries < 3; tries++) {
+        double before = now;
+        clock_gettime(CLOCK_REALTIME, wall);
+        if ((now = np_now()) - before < SAME_MOMENT_SECONDS)
+            break;
+    }
+    return now;
+}
+
 ssize_t np_receive_stamped(int fd, void *bytes, size_t count, int flags, np_endpoint *from,
                            double *arrival)
 {
@@ -87,8 +101,7 @@ ssize_t np_receive_stamped(int fd, void *bytes, size_t count, int flags, np_endp
     if (from != NULL)
         from->length = message.msg_namelen;
     struct timespec wall, stamp;
-    clock_gettime(CLOCK_REALTIME, &wall);
-    *arrival = np_now();
+    *arrival = read_both_clocks(&wall);
     if (message.msg_controllen > 0 && control.header.cmsg_type == SCM_TIMESTAMPNS) {
         memcpy(&stamp, CMSG_DATA(&control.header), sizeof stamp);
         double age = (double)(wall.tv_sec - stamp.tv_sec) + (wall.tv_nsec - stamp.tv_nsec) * 1e-9;

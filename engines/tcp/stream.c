@@ -1,5 +1,6 @@
 #include "engines/tcp/stream.h"
 
+#include "engines/tcp/payload.h"
 #include "engines/tcp/pinger.h"
 #include <errno.h>
 #include <linux/sockios.h>
@@ -10,49 +11,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
-#define CONNECT_SECONDS 2.5 /* leaves room for one lost SYN */
-#define PAYLOAD_BYTES (2 << 20)
-#define COLLAPSE_ADVICE 25   /* MADV_COLLAPSE, which older headers lack */
+#define CONNECT_SECONDS 2.5  /* leaves room for one lost SYN */
 #define WAKE_BYTES (1 << 20) /* a fast receiver wakes for this much */
 #define TICK_SECONDS 1.5e-3
 #define QUEUE_SECONDS 6e-3
+#define MAX_LATENESS_SECONDS 6e-3 /* a longer queue might overflow */
+#define LATENESS_MEMORY_SECONDS 0.1
 #define SPARE_SEGMENTS 4
+#define HELD_SECONDS 0.015 /* how long the bursts last that follow a late look */
 #define NEAR_SECONDS 2e-3
 #define SETTLE_SECONDS 4e-3
-#define SETTLE_DELAYS 8 /* a window needs about this many round trips to open */
+#define NO_QUEUE_SECONDS 0.05 /* a policer never lets one stand */
 #define MAX_SETTLE_SECONDS 0.3
-
-static int payload = -1;
-
-/* sendfile pays for each page. Kernels before 6.1 refuse, and keep small ones. */
-static void gather_into_huge_page(void)
-{
-    char *room = mmap(NULL, 2 * PAYLOAD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (room == MAP_FAILED)
-        return;
-    char *aligned = room + -(uintptr_t)room % PAYLOAD_BYTES;
-    if (mmap(aligned, PAYLOAD_BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, payload, 0) != MAP_FAILED)
-        madvise(aligned, PAYLOAD_BYTES, COLLAPSE_ADVICE);
-    munmap(room, 2 * PAYLOAD_BYTES);
-}
-
-bool np_stream_make_payload(void)
-{
-    /* Random, so that nothing on the way can compress it. */
-    uint32_t *words = np_allocate(PAYLOAD_BYTES, 1);
-    uint32_t state = 1;
-    for (size_t i = 0; i < PAYLOAD_BYTES / sizeof *words; i++)
-        words[i] = state = state * 1664525 + 1013904223;
-    payload = memfd_create("netplace-payload", MFD_CLOEXEC);
-    bool made = payload >= 0 && np_write_all(payload, words, PAYLOAD_BYTES);
-    free(words);
-    gather_into_huge_page();
-    return made;
-}
 
 static struct tcp_info info_of(const np_stream *stream)
 {
@@ -134,8 +106,7 @@ static bool dial(const np_stream *stream)
 static bool send_payload(const np_stream *stream, uint64_t bytes)
 {
     while (bytes > 0 && !stream->crew->stopping) {
-        ssize_t sent = sendfile(stream->fd, payload, &(off_t){0},
-                                bytes < PAYLOAD_BYTES ? bytes : PAYLOAD_BYTES);
+        ssize_t sent = np_payload_send(stream->fd, bytes);
         if (sent < 0 && errno != EINTR && errno != EAGAIN)
             return false;
         bytes -= sent > 0 ? (uint64_t)sent : 0;
@@ -161,40 +132,79 @@ static void tell_time(const np_stream *stream)
     send(stream->fd, &now, sizeof now, MSG_DONTWAIT);
 }
 
+/* What a sender with a bounded queue knows of its path. Rates are bytes a second. */
+typedef struct {
+    double segment, rate;
+    double waiting;    /* bytes not yet acknowledged */
+    double delay_back; /* how long acknowledgements wait in other flows' queues */
+    double lateness;   /* of this thread's recent ticks that found the queue empty */
+} path;
+
+/* A shaper lets a burst through first, and that is surely over once a queue stands. */
+static bool has_settled(const np_stream *stream, const path *way, double age)
+{
+    double in_flight = way->rate * (stream->rtt_seconds + way->delay_back);
+    bool stands = way->waiting > in_flight + 2 * way->segment;
+    double needed =
+        stands ? SETTLE_SECONDS + 2 * way->delay_back : NO_QUEUE_SECONDS + 8 * way->delay_back;
+    return age > fmin(needed, MAX_SETTLE_SECONDS);
+}
+
 /* Keeps in flight what was acknowledged in the last QUEUE_SECONDS, plus a few segments. That holds
  * a short standing queue at the bottleneck, and the spare segments make flows share it equally.
- * Acknowledgements that wait in other flows' queues are allowed for. Returns once the flow is fast
- * enough to be left to the kernel, or the round ends. */
+ * Returns how many bytes to send now. */
+static double refill(np_stream *stream, path *way, double acknowledged, double elapsed)
+{
+    way->lateness *= exp(-elapsed / LATENESS_MEMORY_SECONDS);
+    if (way->waiting == 0)
+        way->lateness = fmin(fmax(way->lateness, elapsed - TICK_SECONDS), MAX_LATENESS_SECONDS);
+    double horizon =
+        QUEUE_SECONDS + way->lateness + 2 * stream->rtt_seconds + 1.5 * way->delay_back;
+    if (way->waiting == 0 && elapsed > 2 * TICK_SECONDS) {
+        stream->starved_seconds += fmax(elapsed - horizon, 0);
+        elapsed = 2 * TICK_SECONDS;
+    }
+    way->rate = way->rate * exp(-elapsed / horizon) + acknowledged / horizon;
+    double more = floor((way->rate * horizon - way->waiting) / way->segment) + SPARE_SEGMENTS;
+    /* Whole windows sent at once would take turns at a shared link, and not mix. */
+    if (way->waiting > 0)
+        more = fmin(more, ceil(1.8 * way->rate * elapsed / way->segment));
+    return way->segment * fmax(more, 0);
+}
+
+/* One write may cross a shaper whole, and arrive as a lump that is long beside the window. */
+static bool send_in_pieces(const np_stream *stream, const path *way, double bytes)
+{
+    double piece = way->segment * fmax(ceil(2 * way->rate * TICK_SECONDS / way->segment), 2);
+    for (uint64_t left = (uint64_t)bytes, step = 0; left > 0; left -= step)
+        if (!send_payload(stream, step = (uint64_t)fmin((double)left, piece)))
+            return false;
+    return true;
+}
+
+/* Returns once the flow is fast enough to be left to the kernel, or the round ends. */
 static bool send_with_bounded_queue(np_stream *stream, double idle_way_back)
 {
-    double segment = info_of(stream).tcpi_snd_mss, rate = 0, queued = 0, delay_back = 0;
-    double start = np_now(), before = start, sent_at = start;
-    while (!stream->crew->stopping && rate * 8e-9 * stream->task->count < NP_FAST_GBIT) {
+    path way = {.segment = info_of(stream).tcpi_snd_mss};
+    double start = np_now(), before = start, sent_at = start, queued = 0;
+    while (!stream->crew->stopping && way.rate * 8e-9 * stream->task->count < NP_FAST_GBIT) {
         int waiting = 0;
         ioctl(stream->fd, SIOCOUTQ, &waiting);
-        double back = way_back(stream, MSG_DONTWAIT), now = np_now(), elapsed = now - before;
-        idle_way_back = fmin(idle_way_back, back);
-        delay_back = isnan(back) ? delay_back : back - idle_way_back;
-        if (!isnan(back) && stream->state < NP_STREAM_FLOWING &&
-            now - start > fmin(SETTLE_SECONDS + SETTLE_DELAYS * delay_back, MAX_SETTLE_SECONDS))
-            advance(stream, NP_STREAM_FLOWING);
-        double horizon = QUEUE_SECONDS + 2 * stream->rtt_seconds + 1.5 * delay_back;
-        if (waiting == 0 && elapsed > 2 * TICK_SECONDS) {
-            stream->starved_seconds += fmax(elapsed - horizon, 0);
-            elapsed = 2 * TICK_SECONDS;
+        way.waiting = waiting;
+        double back = way_back(stream, MSG_DONTWAIT), now = np_now();
+        if (!isnan(back)) {
+            idle_way_back = fmin(idle_way_back, back);
+            way.delay_back = back - idle_way_back;
+            if (stream->state < NP_STREAM_FLOWING && has_settled(stream, &way, now - start))
+                advance(stream, NP_STREAM_FLOWING);
         }
-        rate = rate * exp(-elapsed / horizon) + (queued - waiting) / horizon;
-        double more = floor((rate * horizon - waiting) / segment) + SPARE_SEGMENTS;
-        /* Whole windows sent at once would take turns at a shared link, and not mix. */
-        if (waiting > 0)
-            more = fmin(more, ceil(1.8 * rate * elapsed / segment));
-        more = segment * fmax(more, 0);
+        double more = refill(stream, &way, queued - waiting, now - before);
         /* After two round trips of silence TCP would send a whole segment again. One byte restarts
          * that timer for less. */
         if (more == 0 && now - sent_at + TICK_SECONDS > 2e-6 * info_of(stream).tcpi_rtt)
             more = 1;
         sent_at = more > 0 ? now : sent_at;
-        if (!send_payload(stream, (uint64_t)more))
+        if (!send_in_pieces(stream, &way, more))
             return false;
         queued = waiting + more;
         before = now;
@@ -205,7 +215,7 @@ static bool send_with_bounded_queue(np_stream *stream, double idle_way_back)
 
 static bool run_sender(np_stream *stream)
 {
-    if (!open_socket(stream))
+    if (!open_socket(stream) || (stream->task->bytes > 0 && !np_payload_prepare()))
         return false;
     /* Reno opens its window for whatever it is given, and every user may choose it. It is set
      * first, because a socket that began under BBR stays paced. */
@@ -239,15 +249,19 @@ static void note_look(np_stream *stream, double arrival, uint64_t total, uint64_
         stream->first_at = arrival;
         np_monitor_wake(stream->crew->monitor);
     }
-    /* A pause that was seen is the network's. One between two looks may be this thread's own. */
+    double now = np_now();
+    if (now - stream->looked_at > 3 * TICK_SECONDS)
+        stream->held_until = now + HELD_SECONDS;
+    /* A pause that this thread watched is the network's. Any other may be this machine's. */
+    bool held = now < stream->held_until;
     double quiet_until = fmin(stream->looked_at, arrival - QUEUE_SECONDS);
-    if (fresh > 0 && quiet_until > stream->last_at)
-        np_meter_add(stream->meter, quiet_until, (double)(total - fresh));
+    if (fresh > 0 && !held && quiet_until > stream->last_at)
+        np_meter_add(stream->meter, quiet_until, (double)(total - fresh), false);
     if (fresh > 0) {
         stream->last_at = fmax(arrival, stream->last_at);
-        np_meter_add(stream->meter, stream->last_at, (double)total);
+        np_meter_add(stream->meter, stream->last_at, (double)total, held);
     }
-    stream->looked_at = np_now();
+    stream->looked_at = now;
     np_monitor_leave(stream->crew->monitor);
 }
 

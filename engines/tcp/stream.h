@@ -35,7 +35,7 @@ typedef struct {
     np_fault fault;
     double rtt_seconds;       /* while idle */
     double first_at, last_at; /* of arrivals */
-    double looked_at;
+    double looked_at, held_until;
     np_meter *meter;     /* a receiver's */
     double *round_trips; /* a pinger's */
     uint32_t replies;
@@ -50,6 +50,3 @@ void *np_stream_run(void *argument);
 
 /* Adds a sender's segments to the two sums, and returns its round trip under load. */
 double np_stream_count_segments(const np_stream *stream, double *sent, double *sent_again);
-
-/* Makes the bytes that every sender sends. */
-bool np_stream_make_payload(void);

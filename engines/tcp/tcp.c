@@ -29,7 +29,6 @@ static struct {
     np_crew crew;
     bundle *bundles; /* one for each task; NULL between rounds */
     uint32_t newest_round;
-    bool has_payload;
     atomic_int handshakes;
 } tcp;
 
@@ -212,13 +211,10 @@ static void await_state(np_role role, np_stream_state state, double deadline, np
 
 static void connect_all(void)
 {
-    for (uint32_t i = 0; i < tcp.crew.round->task_count; i++) {
-        if (tcp.crew.round->tasks[i].role == NP_ROLE_SEND && !tcp.has_payload)
-            tcp.has_payload = np_stream_make_payload();
+    for (uint32_t i = 0; i < tcp.crew.round->task_count; i++)
         EACH_STREAM (stream, i)
             if (dials(stream->task))
                 start_stream(stream);
-    }
     /* Each dial has its own deadline. */
     await_state(NP_ROLE_SEND, NP_STREAM_CONNECTED, INFINITY, NP_FAULT_TIMED_OUT);
     await_state(NP_ROLE_PING, NP_STREAM_CONNECTED, INFINITY, NP_FAULT_TIMED_OUT);

@@ -101,8 +101,8 @@ static void turn(void)
         if (!worker.flowing || !is_endless(one))
             continue;
         while (has_ended(one))
-            np_meter_add(one->meter, one->ended,
-                         (double)(one->done += worker.round->message_bytes));
+            np_meter_add(one->meter, one->ended, (double)(one->done += worker.round->message_bytes),
+                         true);
         while (!one->failed && one->under_way < NP_CHANNEL_DEPTH)
             post(one, one->task->role == NP_ROLE_SEND, worker.round->message_bytes);
     }

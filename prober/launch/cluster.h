@@ -44,6 +44,7 @@ typedef struct {
     bool pings_over_tcp, told_of_stall;
     double rtt_seconds; /* the longest idle round trip seen */
     double quiet_at;    /* when the last round's queues have drained */
+    bool overflowed;    /* some of them dropped packets */
 } np_cluster;
 
 /* Launchers. Each returns when every host of the fleet has said hello or is lost. */

@@ -72,6 +72,7 @@ static void take_flow_result(running *self, np_message_type step, const np_resul
         flow->seconds = result->seconds;
     } else if (step == NP_MSG_STOP && result->role == NP_ROLE_SEND) {
         flow->retransmits = result->retransmits;
+        self->cluster->overflowed |= result->retransmits > 0;
         /* A sender's last round trip tells how much is still queued. */
         double drain = isnan(result->seconds) ? 0 : fmin(result->seconds, MAX_DRAIN_SECONDS);
         self->cluster->quiet_at = fmax(self->cluster->quiet_at, np_clock() + drain);
@@ -153,6 +154,11 @@ np_status np_cluster_run(np_cluster *cluster, np_round *round, np_carrier carrie
                                  .min_seconds = round->min_seconds,
                                  .max_seconds = round->max_seconds,
                                  .message_bytes = cluster->message_bytes});
+    /* Endless flows may start behind what is left of the last round's, unless a full queue could
+     * drop a connection's first packet. */
+    if (round->flow_count > 0 && round->flows[0].bytes == 0 && !cluster->overflowed)
+        steps.quiet_from = NP_MSG_MEASURE;
+    cluster->overflowed = false;
     running self = {cluster, round, &steps, faults};
     size_t count = round->flow_count + round->ping_count;
     for (uint32_t id = 0; id < count; id++)

@@ -113,11 +113,11 @@ static void take_report(np_steps *steps, np_message_type step, uint32_t host, np
 np_status np_steps_run(np_steps *steps, np_result_taker *take, void *self, np_error *err)
 {
     np_fleet *fleet = steps->cluster->fleet;
-    double drain = steps->cluster->quiet_at - np_clock();
-    if (drain > 0)
-        g_usleep((gulong)(drain * 1e6));
     const uint32_t *hosts = (const uint32_t *)steps->hosts->data;
     for (np_message_type step = NP_MSG_OFFER; step <= NP_MSG_STOP; step++) {
+        double drain = steps->cluster->quiet_at - np_clock();
+        if (drain > 0 && step >= steps->quiet_from)
+            g_usleep((gulong)(drain * 1e6));
         g_autoptr(GArray) asked = g_array_new(false, false, sizeof(uint32_t));
         for (guint i = 0; i < steps->hosts->len; i++) {
             if (!takes_part(steps, step, hosts[i]))

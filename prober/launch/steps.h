@@ -7,9 +7,10 @@
 typedef struct {
     np_cluster *cluster;
     np_assignment terms;
-    GArray **tasks;      /* np_task, by host; NULL for a host with none */
-    GArray *hosts;       /* those with tasks */
-    GHashTable *tickets; /* by task id, for tasks whose ticket was NP_TICKET_WANTED */
+    GArray **tasks;             /* np_task, by host; NULL for a host with none */
+    GArray *hosts;              /* those with tasks */
+    GHashTable *tickets;        /* by task id, for tasks whose ticket was NP_TICKET_WANTED */
+    np_message_type quiet_from; /* the first step that waits for the last round's queues to drain */
 } np_steps;
 
 typedef void np_result_taker(void *self, np_message_type step, uint32_t host,

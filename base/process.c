@@ -100,3 +100,9 @@ np_status np_command_split(const char *command, char ***out, np_error *err)
                             shown, command);
     return NP_OK;
 }
+
+const char *np_environment(const char *name)
+{
+    const char *value = g_getenv(name);
+    return value != NULL && *value != '\0' ? value : NULL;
+}

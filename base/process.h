@@ -23,3 +23,6 @@ NP_CHECKED np_status np_process_run_with(const char *const *argv, char **environ
 
 /* Splits a user's command into words as a shell would. Free with g_strfreev. */
 NP_CHECKED np_status np_command_split(const char *command, char ***out, np_error *err);
+
+/* The variable, or NULL if it is unset or empty. */
+const char *np_environment(const char *name);

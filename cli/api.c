@@ -1,9 +1,9 @@
 #include "cli/api.h"
 
-#include "base/hostlist.h"
 #include "base/http.h"
+#include "base/process.h"
+#include "cli/listing.h"
 #include "server/service.h"
-#include <stdio.h>
 #include <string.h>
 
 #define TIMEOUT_S 300
@@ -17,22 +17,16 @@ struct np_api {
     const char *server, *token;
 };
 
-static const char *standing(const char *variable)
-{
-    const char *value = g_getenv(variable);
-    return value != NULL && *value != '\0' ? value : NULL;
-}
-
 static np_status open_remote(np_api *api, np_error *err)
 {
     g_autofree char *origin = np_url_origin(api->server);
-    api->token = standing("NETPLACE_API_TOKEN");
+    api->token = np_environment("NETPLACE_API_TOKEN");
     if (origin == NULL)
         return np_error_set(err, NP_EINVAL, "--server takes a URL such as https://netplace:8470");
     if (api->token != NULL && !np_url_is_confidential(api->server))
         return np_error_set(err, NP_EINVAL, "the token would go to %s unencrypted; use https://",
                             origin);
-    api->http = np_http_new(&(np_http_settings){.ca_file = standing("NETPLACE_CA_FILE"),
+    api->http = np_http_new(&(np_http_settings){.ca_file = np_environment("NETPLACE_CA_FILE"),
                                                 .timeout_s = TIMEOUT_S,
                                                 .progress = api->call->progress,
                                                 .max_reply_bytes = MAX_REPLY_BYTES});
@@ -53,7 +47,7 @@ np_status np_api_open(const np_call *call, np_api **out, np_error *err)
     g_autoptr(np_api) api = g_new0(np_api, 1);
     const char *cluster = np_options_text(call->options, "cluster");
     api->call = call;
-    api->cluster = g_strdup(cluster != NULL ? cluster : standing("NETPLACE_CLUSTER"));
+    api->cluster = g_strdup(cluster != NULL ? cluster : np_environment("NETPLACE_CLUSTER"));
     api->server = np_call_server(call);
     NP_TRY(api->server != NULL ? open_remote(api, err) : open_local(api, err));
     *out = g_steal_pointer(&api);
@@ -221,41 +215,6 @@ static np_status fetch_pages(np_api *api, np_api_request request, cJSON *items, 
     }
 }
 
-static char *cell_text(const cJSON *value)
-{
-    if (value == NULL || (value->child == NULL && (cJSON_IsArray(value) || cJSON_IsObject(value))))
-        return g_strdup("-");
-    if (cJSON_IsString(value))
-        return g_strescape(value->valuestring, "\"\\");
-    if (!cJSON_IsArray(value))
-        return np_json_print(value, false);
-    g_autoptr(GPtrArray) names = g_ptr_array_new();
-    for (const cJSON *item = value->child; item != NULL && cJSON_IsString(item); item = item->next)
-        g_ptr_array_add(names, item->valuestring);
-    return np_hostlist_compress((const char *const *)names->pdata, names->len);
-}
-
-static void print_table(const cJSON *items, const char *columns)
-{
-    g_auto(GStrv) names = g_strsplit(columns, " ", -1);
-    guint count = g_strv_length(names);
-    g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
-    for (guint i = 0; i < count; i++)
-        g_ptr_array_add(cells, g_ascii_strup(names[i], -1));
-    for (const cJSON *item = items->child; item != NULL; item = item->next)
-        for (guint i = 0; i < count; i++)
-            g_ptr_array_add(cells, cell_text(np_json_get(item, names[i])));
-    g_autofree int *widths = g_new0(int, count);
-    for (guint i = 0; count > 0 && i < cells->len; i++)
-        widths[i % count] = MAX(widths[i % count], (int)strlen(cells->pdata[i]));
-    for (guint i = 0; count > 0 && i < cells->len; i++) {
-        if ((i + 1) % count == 0)
-            puts(cells->pdata[i]);
-        else
-            printf("%-*s  ", widths[i % count], (char *)cells->pdata[i]);
-    }
-}
-
 np_status np_api_command(const np_call *call, np_api_request request, const char *columns,
                          np_error *err)
 {
@@ -271,14 +230,6 @@ np_status np_api_command(const np_call *call, np_api_request request, const char
     if (np_call_wants_json(call))
         np_print_json(lists ? items : one);
     else
-        print_table(items, columns);
-    return NP_OK;
-}
-
-np_status np_call_operand(const np_call *call, const char *what, const char **out, np_error *err)
-{
-    if (call->operands[0] == NULL || *call->operands[0] == '\0' || call->operands[1] != NULL)
-        return np_error_set(err, NP_EINVAL, "give one %s", what);
-    *out = call->operands[0];
+        np_listing_table(items, columns);
     return NP_OK;
 }

@@ -31,11 +31,7 @@ NP_CHECKED np_status np_api_text(np_api *api, const np_api_request *request, cha
 NP_CHECKED np_status np_api_json(np_api *api, const np_api_request *request, cJSON **out,
                                  np_error *err);
 
-/* A whole command: makes the request, for each page of a list, and prints JSON, or else a table of
- * `columns`, which are members' names with spaces between. */
+/* A whole command: makes the request, for each page of a list, and prints JSON, or else
+ * np_listing_table. */
 NP_CHECKED np_status np_api_command(const np_call *call, np_api_request request,
                                     const char *columns, np_error *err);
-
-/* The command's only operand. */
-NP_CHECKED np_status np_call_operand(const np_call *call, const char *what, const char **out,
-                                     np_error *err);

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "base/process.h"
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -18,6 +19,14 @@ bool np_call_wants_json(const np_call *call)
            strcmp(np_options_text(call->options, "format"), "json") == 0;
 }
 
+np_status np_call_operand(const np_call *call, const char *what, const char **out, np_error *err)
+{
+    if (call->operands[0] == NULL || *call->operands[0] == '\0' || call->operands[1] != NULL)
+        return np_error_set(err, NP_EINVAL, "give one %s", what);
+    *out = call->operands[0];
+    return NP_OK;
+}
+
 void np_print_json(const cJSON *json)
 {
     g_autofree char *text = np_json_print(json, true);
@@ -26,8 +35,7 @@ void np_print_json(const cJSON *json)
 
 bool np_wants_colour(int fd)
 {
-    const char *refusal = g_getenv("NO_COLOR");
-    return isatty(fd) && (refusal == NULL || *refusal == '\0') &&
+    return isatty(fd) && np_environment("NO_COLOR") == NULL &&
            g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
@@ -42,7 +50,10 @@ static const np_option_group common_options = {
          "a netplace serve to ask, in place of a database; by default NETPLACE_SERVER, with the "
          "token in NETPLACE_API_TOKEN",
          .local = true},
-        {"cluster", NP_OPTION_TEXT, "NAME", NULL, "the cluster to work on", .local = true},
+        {"cluster", NP_OPTION_TEXT, "NAME", NULL,
+         "the cluster to work on; by default NETPLACE_CLUSTER, or else the one with these hosts, "
+         "or the latest",
+         .local = true},
         {"snapshot", NP_OPTION_COUNT, "ID", NULL, "a snapshot other than the cluster's newest"},
         {"encoding", NP_OPTION_TEXT, "NAME", "UTF-8", "the encoding of input files"},
         {"quiet", NP_OPTION_FLAG, NULL, NULL, "show no progress"},

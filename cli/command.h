@@ -6,7 +6,7 @@
 #include "base/progress.h"
 
 typedef struct {
-    /* The command's groups, and --db, --cluster, --snapshot, --encoding and --quiet. */
+    /* The command's groups, and the common one. */
     np_options *options;
     const char *const *operands; /* ends with NULL */
     np_progress *progress;       /* draws on standard error; cancelled by Ctrl-C and SIGTERM */
@@ -30,6 +30,10 @@ extern const np_command *const np_commands[];
 extern const np_option_group np_text_or_json_options;
 
 bool np_call_wants_json(const np_call *call);
+
+/* The command's only operand. */
+NP_CHECKED np_status np_call_operand(const np_call *call, const char *what, const char **out,
+                                     np_error *err);
 
 /* Results go to standard output. The program checks at exit that they arrived. */
 void np_print_json(const cJSON *json);

@@ -1,5 +1,6 @@
 #include "cli/config.h"
 
+#include "base/process.h"
 #include "base/text.h"
 #include <string.h>
 
@@ -61,9 +62,18 @@ static np_status apply_text(const char *text, const np_command *command, np_opti
     return apply_section(file, command->name, options, err);
 }
 
+static np_status yield_to_variable(np_options *options, const char *name, const char *variable,
+                                   np_error *err)
+{
+    if (np_options_given(options, name) && np_environment(variable) != NULL)
+        NP_TRY(np_options_set(options, name, np_environment(variable), err));
+    np_options_yield(options);
+    return NP_OK;
+}
+
 np_status np_config_apply(const np_command *command, np_options *options, np_error *err)
 {
-    const char *named = g_getenv("NETPLACE_CONFIG");
+    const char *named = np_environment("NETPLACE_CONFIG");
     g_autofree char *path =
         named != NULL ? g_strdup(named)
                       : g_build_filename(g_get_user_config_dir(), "netplace", "config", NULL);
@@ -73,6 +83,6 @@ np_status np_config_apply(const np_command *command, np_options *options, np_err
     NP_TRY(np_text_read(path, NULL, MAX_CONFIG_BYTES, &text, err));
     if (apply_text(text, command, options, err) != NP_OK)
         return np_error_prefix(err, "%s", path);
-    const char *db = g_getenv("NETPLACE_DB");
-    return db != NULL && *db != '\0' ? np_options_set(options, "db", db, err) : NP_OK;
+    NP_TRY(yield_to_variable(options, "db", "NETPLACE_DB", err));
+    return yield_to_variable(options, "cluster", "NETPLACE_CLUSTER", err);
 }

@@ -1,11 +1,15 @@
 #include "cli/context.h"
 
+#include "base/process.h"
 const char *np_call_server(const np_call *call)
 {
-    const char *standing =
-        np_options_given(call->options, "db") ? NULL : g_getenv("NETPLACE_SERVER");
-    const char *given = np_options_text(call->options, "server");
-    const char *server = given != NULL ? given : standing;
+    const char *server = np_options_text(call->options, "server");
+    if (!np_options_typed(call->options, "server")) {
+        if (np_options_typed(call->options, "db"))
+            return NULL;
+        if (np_environment("NETPLACE_SERVER") != NULL || np_environment("NETPLACE_DB") != NULL)
+            return np_environment("NETPLACE_SERVER");
+    }
     return server != NULL && *server != '\0' ? server : NULL;
 }
 

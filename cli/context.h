@@ -3,7 +3,8 @@
 #include "cli/command.h"
 #include "ops/context.h"
 
-/* --server, or else NETPLACE_SERVER unless --db is given; NULL for neither. */
+/* The server to ask, or NULL for a database. Flags count first, then the environment, then the
+ * config file, and in each a server comes before a database. */
 const char *np_call_server(const np_call *call);
 
 /* Opens what --db, --cluster and --snapshot name. */

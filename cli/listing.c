@@ -36,6 +36,42 @@ void np_listing_print(const char *title, const cJSON *items, size_t most)
         printf("  and %zu more; --format json lists them\n", count - most);
 }
 
+static char *cell_text(const cJSON *value)
+{
+    if (value == NULL || (value->child == NULL && (cJSON_IsArray(value) || cJSON_IsObject(value))))
+        return g_strdup("-");
+    if (cJSON_IsString(value))
+        return g_strdelimit(g_strdup(value->valuestring), "\n", ' ');
+    if (!cJSON_IsArray(value))
+        return np_json_print(value, false);
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (const cJSON *item = value->child; item != NULL && cJSON_IsString(item); item = item->next)
+        g_ptr_array_add(names, item->valuestring);
+    return np_hostlist_compress((const char *const *)names->pdata, names->len);
+}
+
+void np_listing_table(const cJSON *items, const char *columns)
+{
+    g_auto(GStrv) names = g_strsplit(columns, " ", -1);
+    guint count = MAX(g_strv_length(names), 1);
+    g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
+    for (char **name = names; *name != NULL; name++)
+        g_ptr_array_add(cells, g_ascii_strup(*name, -1));
+    for (const cJSON *item = items->child; item != NULL; item = item->next)
+        for (char **name = names; *name != NULL; name++)
+            g_ptr_array_add(cells, cell_text(np_json_get(item, *name)));
+    g_autofree long *widths = g_new0(long, count);
+    for (guint i = 0; i < cells->len; i++)
+        widths[i % count] = MAX(widths[i % count], g_utf8_strlen(cells->pdata[i], -1));
+    for (guint i = 0; i < cells->len; i++) {
+        const char *cell = cells->pdata[i];
+        if ((i + 1) % count == 0)
+            np_print_plain("%s\n", cell);
+        else
+            np_print_plain("%s%*s  ", cell, (int)(widths[i % count] - g_utf8_strlen(cell, -1)), "");
+    }
+}
+
 void np_print_plain(const char *format, ...)
 {
     va_list arguments;

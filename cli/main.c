@@ -27,10 +27,10 @@ static int exit_code(np_status status)
     }
 }
 
-static bool asks_for_help(char *const *words)
+static bool has_flag(char *const *words, const char *flag, const char *letter)
 {
     for (; *words != NULL && strcmp(*words, "--") != 0; words++)
-        if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0)
+        if (strcmp(*words, flag) == 0 || strcmp(*words, letter) == 0)
             return true;
     return false;
 }
@@ -59,15 +59,20 @@ static np_status answer_unknown_command(char *const *words, bool help, np_error 
 {
     g_autofree char *family = g_strconcat(words[0], " ", NULL);
     g_autoptr(GPtrArray) names = g_ptr_array_new();
+    g_autofree char *member = g_strconcat(" ", words[0], NULL);
+    const char *closest = NULL;
     bool nested = false;
     for (const np_command *const *command = np_commands; *command != NULL; command++) {
         g_ptr_array_add(names, (void *)(*command)->name);
         nested |= g_str_has_prefix((*command)->name, family);
+        if (closest == NULL && g_str_has_suffix((*command)->name, member))
+            closest = (*command)->name;
     }
     if (nested && (words[1] == NULL || help))
         return print_page(np_help_overview(family), err);
     g_autofree char *typed = g_strjoin(" ", words[0], nested ? words[1] : NULL, NULL);
-    const char *closest = np_text_closest(typed, (const char *const *)names->pdata, names->len);
+    if (closest == NULL)
+        closest = np_text_closest(typed, (const char *const *)names->pdata, names->len);
     if (closest != NULL)
         return np_error_set(err, NP_EINVAL, "there is no command \"%s\"; did you mean \"%s\"?",
                             typed, closest);
@@ -126,15 +131,19 @@ static np_status run_command(const np_command *command, char **words, np_error *
 
 static np_status dispatch(char **words, np_error *err)
 {
-    bool help = asks_for_help(words);
+    bool help = has_flag(words, "--help", "-h");
     if (*words != NULL && strcmp(*words, "help") == 0) {
         help = true;
         words++;
     }
     if (*words == NULL || (help && **words == '-'))
         return print_page(np_help_overview(""), err);
-    if (strcmp(*words, "--version") == 0)
+    if (has_flag(words, "--version", "-V") || strcmp(*words, "version") == 0)
         return print_page(g_strdup("netplace " NP_VERSION "\n"), err);
+    if (**words == '-')
+        return np_error_set(
+            err, NP_EINVAL,
+            "the command comes first, as in: netplace show --db FILE; see netplace --help");
     const np_command *command = find_command(&words);
     if (command == NULL)
         return answer_unknown_command(words, help, err);

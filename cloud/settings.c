@@ -5,12 +5,6 @@
 
 enum { MAX_SETTINGS_BYTES = 4 << 20, MAX_USER_DATA_BYTES = 256 << 10, SECRET_HEAD = 8 };
 
-const char *np_environment(const char *name)
-{
-    const char *value = g_getenv(name);
-    return value != NULL && *value != '\0' ? value : NULL;
-}
-
 np_status np_cloud_settle(np_cloud *cloud, const char *option, const char *found, const char *where,
                           np_error *err)
 {

@@ -2,10 +2,8 @@
 #pragma once
 
 #include "base/http.h"
+#include "base/process.h"
 #include "cloud/cloud.h"
-
-/* The variable, or NULL if it is unset or empty. */
-const char *np_environment(const char *name);
 
 /* A required option that becomes part of URLs. Unless given, it is set to `found`; `where` says
  * how else a user could have set that. */

@@ -1,5 +1,6 @@
 #include "ops/context.h"
 
+#include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "ops/export.h"
@@ -10,12 +11,6 @@
 
 #define SAVE_PATIENCE_S 30
 
-static const char *from_environment(const char *given, const char *variable)
-{
-    const char *value = given != NULL ? given : g_getenv(variable);
-    return given != NULL || (value != NULL && *value != '\0') ? value : NULL;
-}
-
 char *np_state_folder(void)
 {
     return g_build_filename(g_get_user_state_dir(), "netplace", NULL);
@@ -23,7 +18,7 @@ char *np_state_folder(void)
 
 np_status np_context_location(const char *db, char **out, np_error *err)
 {
-    db = from_environment(db, "NETPLACE_DB");
+    db = db ?: np_environment("NETPLACE_DB");
     if (db != NULL) {
         *out = g_strdup(db);
         return NP_OK;
@@ -40,7 +35,7 @@ np_status np_context_open(const char *db, const char *cluster, int64_t snapshot_
                           np_progress *progress, np_context **out, np_error *err)
 {
     g_autoptr(np_context) context = g_new0(np_context, 1);
-    context->cluster = g_strdup(from_environment(cluster, "NETPLACE_CLUSTER"));
+    context->cluster = g_strdup(cluster ?: np_environment("NETPLACE_CLUSTER"));
     context->snapshot_id = snapshot_id;
     context->progress = progress;
     if (context->cluster != NULL && np_cluster_name_check(context->cluster, err) != NP_OK)

@@ -1,7 +1,9 @@
 #include "ops/doctor.h"
 
+#include "base/statistics.h"
 #include "base/units.h"
 #include "matrix/readings.h"
+#include "sql/placements.h"
 #include <math.h>
 #include <stdarg.h>
 
@@ -60,16 +62,29 @@ static void conclude(cJSON *checks, const char *name, complaints found, const ch
         add_check(checks, name, verdict, lines->str, mend);
 }
 
+/* A store that can only be read would fail a probe at its very end. Forgetting what is older than
+ * 1970 is a write that changes nothing. */
 static void check_database(cJSON *checks, const char *db)
 {
     np_error err;
     g_autoptr(np_context) context = NULL;
-    if (np_context_open(db, NULL, 0, NULL, &context, &err) == NP_OK)
+    if (np_context_open(db, NULL, 0, NULL, &context, &err) == NP_OK &&
+        np_store_forget_placements(context->store, 0, &err) == NP_OK)
         add_check(checks, "database", "ok", np_store_name(context->store), NULL);
     else
-        add_check(
-            checks, "database", "fault", err.message,
-            "Point --db or NETPLACE_DB at a file that you may write, or at a running PostgreSQL.");
+        add_check(checks, "database", "fault", err.message,
+                  "Point --db or NETPLACE_DB at a file and folder that you may write, or at a "
+                  "running PostgreSQL.");
+}
+
+static void check_server(cJSON *checks, const np_error *answer)
+{
+    if (answer->status == NP_OK)
+        add_check(checks, "server", "ok", "it answers, and lets you read", NULL);
+    else
+        add_check(checks, "server", "fault", answer->message,
+                  "Point --server or NETPLACE_SERVER at a running netplace serve, with a token "
+                  "from netplace token create in NETPLACE_API_TOKEN.");
 }
 
 static void check_cloud(cJSON *checks, const np_options *options)
@@ -125,41 +140,62 @@ static void check_interfaces(cJSON *checks, const np_snapshot *hosts, const GArr
                                first->nics[rail].device ?: "a NIC",
                                first->nics[rail].address ?: "no address");
     double fastest = 0;
-    double widest = 0;
     for (guint i = 0; i < living->len; i++) {
         const np_host *host = living_host(hosts, living, i);
         for (uint32_t rail = 0; rail < host->nic_count; rail++)
             fastest = fmax(fastest, host->nics[rail].line_gbit);
-        widest = fmax(widest, g_ascii_strtod(np_pairs_get(&host->facts, NP_FACT_MTU) ?: "0", NULL));
     }
-    complaints slower = {0};
-    complaints narrower = {0};
+    complaints found = {0};
     for (guint i = 0; i < living->len; i++) {
         const np_host *host = living_host(hosts, living, i);
         for (const np_nic *nic = host->nics; nic < host->nics + host->nic_count; nic++)
             if (nic->line_gbit < fastest)
-                complain(&slower, "%s: %s runs at %s, and others at %s", host->name,
+                complain(&found, "%s: %s runs at %s, and others at %s", host->name,
                          nic->device ?: "a NIC", np_quantity(nic->line_gbit, NP_RATE).text,
                          np_quantity(fastest, NP_RATE).text);
-        const char *mtu = np_pairs_get(&host->facts, NP_FACT_MTU);
-        if (mtu != NULL && g_ascii_strtod(mtu, NULL) < widest)
-            complain(&narrower, "%s has %s, and others %.0f", host->name, mtu, widest);
     }
     conclude(
-        checks, "interfaces", slower, "warning", sound->str,
+        checks, "interfaces", found, "warning", sound->str,
         "Choose the training network with --interface or --subnet, or have the link looked at.");
-    g_autofree char *same = g_strdup_printf("%.0f on every host", widest);
-    if (widest == 0)
+}
+
+static double mtu_of(const np_host *host)
+{
+    const char *mtu = np_pairs_get(&host->facts, NP_FACT_MTU);
+    return mtu != NULL ? g_ascii_strtod(mtu, NULL) : NAN;
+}
+
+/* The odd ones out are to blame, whether theirs is smaller or larger. */
+static void check_mtu(cJSON *checks, const np_snapshot *hosts, const GArray *living)
+{
+    g_autofree double *known = g_new(double, living->len);
+    size_t count = 0;
+    for (guint i = 0; i < living->len; i++) {
+        known[count] = mtu_of(living_host(hosts, living, i));
+        count += !isnan(known[count]);
+    }
+    if (count == 0) {
         add_check(checks, "MTU", "skipped", "the hosts do not tell it", NULL);
-    else
-        conclude(checks, "MTU", narrower, "fault", same,
-                 "Give every host the same: ip link set DEVICE mtu N.");
+        return;
+    }
+    np_median(known, count); /* sorts them */
+    double usual = known[count / 2];
+    complaints found = {0};
+    for (guint i = 0; i < living->len; i++) {
+        const np_host *host = living_host(hosts, living, i);
+        if (islessgreater(mtu_of(host), usual))
+            complain(&found, "%s has %.0f, and others %.0f", host->name, mtu_of(host), usual);
+    }
+    g_autofree char *same = g_strdup_printf("%.0f on every host", usual);
+    conclude(checks, "MTU", found, "fault", same,
+             "Give every host the same: ip link set DEVICE mtu N.");
 }
 
 /* A ring shows that each host can both connect and be connected to. */
-static np_status check_ports(cJSON *checks, const np_snapshot *hosts, np_engine *engine,
-                             const GArray *living, uint32_t port, np_error *err)
+static void check_ports(cJSON *checks, const np_snapshot *hosts, np_engine *engine,
+                        const GArray *living, uint32_t port)
 {
+    np_error err;
     complaints found = {0};
     for (uint32_t host = 0; host < hosts->hosts->len; host++)
         if (engine->ops->lost(engine, host) != NULL && answered(hosts, host))
@@ -167,7 +203,7 @@ static np_status check_ports(cJSON *checks, const np_snapshot *hosts, np_engine 
                      engine->ops->lost(engine, host));
     if (living->len < 2 && found.count == 0) {
         add_check(checks, "ports", "skipped", "that takes two hosts", NULL);
-        return NP_OK;
+        return;
     }
     size_t count = living->len < 2 ? 0 : (size_t)living->len * engine->rail_count;
     g_autofree np_probe_flow *flows = g_new0(np_probe_flow, count);
@@ -180,9 +216,9 @@ static np_status check_ports(cJSON *checks, const np_snapshot *hosts, np_engine 
                             .bytes = TRIAL_BYTES};
     }
     if (count > 0 &&
-        engine->ops->run(engine, &(np_round){flows, count, .max_seconds = TRIAL_SECONDS}, err) !=
+        engine->ops->run(engine, &(np_round){flows, count, .max_seconds = TRIAL_SECONDS}, &err) !=
             NP_OK)
-        complain(&found, "%s", err->message);
+        complain(&found, "%s", err.message);
     for (const np_probe_flow *flow = flows; flow < flows + count; flow++) {
         const char *cause = engine->ops->lost(engine, flow->route.to)
                                 ?: engine->ops->lost(engine, flow->route.from);
@@ -198,7 +234,6 @@ static np_status check_ports(cJSON *checks, const np_snapshot *hosts, np_engine 
                                             "a switch has a smaller MTU than the hosts.",
                                             port);
     conclude(checks, "ports", found, "fault", "each host sent full-size packets to the next", mend);
-    return NP_OK;
 }
 
 static void check_gpus(cJSON *checks, const np_snapshot *hosts, const GArray *living)
@@ -239,41 +274,50 @@ static np_status check_locked_memory(cJSON *checks, np_engine *engine, np_error 
     return NP_OK;
 }
 
+static np_status skip_hosts(cJSON *checks, const char *why)
+{
+    g_autofree char *detail =
+        g_strconcat(why, " ports, interfaces, MTU, locked memory and GPUs", NULL);
+    add_check(checks, "hosts", "skipped", detail, NULL);
+    return NP_OK;
+}
+
 static np_status check_hosts(cJSON *checks, const np_options *options, np_progress *progress,
                              np_error *err)
 {
     g_autoptr(np_snapshot) hosts = NULL;
     NP_TRY(np_probe_listed_hosts(options, &hosts, err));
-    if (hosts->hosts->len == 0) {
-        add_check(checks, "hosts", "skipped",
-                  "give --hosts to check ssh, ports, interfaces, MTU, locked memory and GPUs",
-                  NULL);
-        return NP_OK;
-    }
+    if (hosts->hosts->len == 0)
+        return skip_hosts(checks, "give --hosts to check ssh,");
     g_autoptr(np_engine) engine = NULL;
     np_status status = np_agents_start(hosts, options, progress, &engine, err);
     if (status == NP_EINVAL || status == NP_EINTERRUPTED)
         return status;
     if (status != NP_OK) {
         add_check(checks, "ssh", "fault", err->message, MEND_SSH);
-        return NP_OK;
+        return skip_hosts(checks, "reach one to check");
     }
     g_autoptr(GArray) living = g_array_new(false, false, sizeof(uint32_t));
     check_reach(checks, hosts, engine, living);
     if (living->len == 0)
-        return NP_OK;
+        return skip_hosts(checks, "reach one to check");
     check_interfaces(checks, hosts, living);
+    check_mtu(checks, hosts, living);
     check_gpus(checks, hosts, living);
     NP_TRY(check_locked_memory(checks, engine, err));
-    return check_ports(checks, hosts, engine, living, np_options_count(options, "port"), err);
+    check_ports(checks, hosts, engine, living, np_options_count(options, "port"));
+    return NP_OK;
 }
 
-np_status np_op_doctor(const char *db, const np_options *options, np_progress *progress,
-                       cJSON **out, np_error *err)
+np_status np_op_doctor(const char *db, const np_error *server, const np_options *options,
+                       np_progress *progress, cJSON **out, np_error *err)
 {
     g_autoptr(cJSON) json = cJSON_CreateObject();
     cJSON *checks = cJSON_AddArrayToObject(json, "checks");
-    check_database(checks, db);
+    if (server != NULL)
+        check_server(checks, server);
+    else
+        check_database(checks, db);
     NP_TRY(check_hosts(checks, options, progress, err));
     check_cloud(checks, options);
     if (np_progress_cancelled(progress))

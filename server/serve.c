@@ -135,18 +135,22 @@ static void keep_house(np_service *service, np_listener *listener, const np_opti
     }
 }
 
-static void announce(const np_listener *listener, const np_listener_settings *settings)
+static void announce(const np_listener *listener, const np_listener_settings *settings,
+                     void (*listening)(const char *url))
 {
     g_autofree char *host = g_inet_address_to_string(host_of(settings->address));
     g_autofree char *url = g_uri_join(G_URI_FLAGS_NONE, settings->key_pem ? "https" : "http", NULL,
                                       host, (int)np_listener_port(listener), "", NULL, NULL);
     np_progress_note(settings->log, "Listening on %s", url);
+    if (listening != NULL)
+        listening(url);
     if (settings->key_pem == NULL && !g_inet_address_get_is_loopback(host_of(settings->address)))
         np_progress_note(settings->log, "Tokens cross the network unencrypted, unless a proxy adds "
                                         "TLS; --tls-cert and --tls-key add it here.");
 }
 
-np_status np_serve(const char *db, const np_options *options, np_progress *progress, np_error *err)
+np_status np_serve(const char *db, const np_options *options, np_progress *progress,
+                   void (*listening)(const char *url), np_error *err)
 {
     g_autoptr(GSocketAddress) address = NULL;
     g_autofree char *certificate = NULL;
@@ -170,7 +174,7 @@ np_status np_serve(const char *db, const np_options *options, np_progress *progr
                                      progress};
     g_autoptr(np_listener) listener = NULL;
     NP_TRY(np_listener_start(service, &settings, &listener, err));
-    announce(listener, &settings);
+    announce(listener, &settings, listening);
     keep_house(service, listener, options, progress);
     return NP_OK;
 }

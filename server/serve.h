@@ -6,7 +6,7 @@
 
 extern const np_option_group np_serve_options;
 
-/* Serves until `progress`, which also takes the log, is cancelled, and then drains. `db` may be
- * NULL. */
+/* Serves until `progress`, which also takes the log, is cancelled, and then drains. `db` and
+ * `listening`, which is told once requests can come, may be NULL. */
 NP_CHECKED np_status np_serve(const char *db, const np_options *options, np_progress *progress,
-                              np_error *err);
+                              void (*listening)(const char *url), np_error *err);

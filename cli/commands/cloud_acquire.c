@@ -1,18 +1,9 @@
 #include "cli/context.h"
+#include "cli/launch_file.h"
 #include "cli/terminal.h"
 #include "ops/cloud/account.h"
-#include "placer/launch.h"
 #include <stdio.h>
 #include <unistd.h>
-
-static const np_option_group output_options = {
-    "Output",
-    (const np_option[]){
-        {"format", NP_OPTION_CHOICE, NP_LAUNCH_FORMATS "|json", "hostfile",
-         "the launch file to print"},
-        {0},
-    },
-};
 
 static np_status confirm(const np_call *call, np_error *err)
 {
@@ -102,7 +93,7 @@ const np_command np_command_cloud_acquire = {
     .summary = "rent more instances than a job needs, keep the best, and print its launch file",
     .example = "netplace cloud acquire --provider aws --template gpu-nodes --nodes 16 --spare 8 "
                "--price 55 > hostfile",
-    .groups = (const np_option_group *const[]){&output_options, NP_ACQUIRE_GROUPS,
+    .groups = (const np_option_group *const[]){&np_launch_file_options, NP_ACQUIRE_GROUPS,
                                                &np_roster_options, NULL},
     .winds_down = true,
     .run = run,

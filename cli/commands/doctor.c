@@ -1,5 +1,6 @@
 #include "ops/doctor.h"
-#include "cli/command.h"
+#include "cli/api.h"
+#include "cli/listing.h"
 #include <stdio.h>
 
 static void print_check(const cJSON *check)
@@ -8,16 +9,28 @@ static void print_check(const cJSON *check)
     g_auto(GStrv) lines = g_strsplit(np_json_text(check, "detail"), "\n", -1);
     printf("%-8s %-18s", np_json_text(check, "verdict"), np_json_text(check, "check"));
     for (char **line = lines; *line != NULL; line++)
-        printf("%*s%s\n", line == lines ? 0 : INDENT, "", *line);
+        np_print_plain("%*s%s\n", line == lines ? 0 : INDENT, "", *line);
     if (np_json_text(check, "mend") != NULL)
         printf("%*s-> %s\n", INDENT, "", np_json_text(check, "mend"));
+}
+
+static np_status ask_server(const np_call *call, np_error *err)
+{
+    g_autoptr(np_api) api = NULL;
+    g_autoptr(cJSON) clusters = NULL;
+    NP_TRY(np_api_open(call, &api, err));
+    return np_api_json(api, &(np_api_request){"GET", "/v1/clusters"}, &clusters, err);
 }
 
 static np_status run(const np_call *call, np_error *err)
 {
     g_autoptr(cJSON) result = NULL;
-    NP_TRY(np_op_doctor(np_options_text(call->options, "db"), call->options, call->progress,
-                        &result, err));
+    np_error answer = {0};
+    bool remote = np_call_server(call) != NULL;
+    if (remote)
+        answer.status = ask_server(call, &answer);
+    NP_TRY(np_op_doctor(np_options_text(call->options, "db"), remote ? &answer : NULL,
+                        call->options, call->progress, &result, err));
     if (np_call_wants_json(call))
         np_print_json(result);
     else

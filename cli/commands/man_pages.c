@@ -2,6 +2,15 @@
 #include "cli/help.h"
 #include <string.h>
 
+static const char *const variables[][2] = {
+    {"NETPLACE_DB, NETPLACE_SERVER, NETPLACE_CLUSTER", "stand in for --db, --server and --cluster"},
+    {"NETPLACE_API_TOKEN, NETPLACE_CA_FILE", "the token for that server, and who signed for it"},
+    {"NETPLACE_TOKEN", "the token of standing agents"},
+    {"NETPLACE_WEBHOOK", "where a check sends its alarms"},
+    {"NETPLACE_CONFIG", "the file of standing options; by default ~/.config/netplace/config"},
+    {"NO_COLOR", "turns colour off"},
+};
+
 /* Appends a line of text, on which no character can act as a request. */
 static void append_line(GString *page, const char *request, const char *text)
 {
@@ -23,13 +32,16 @@ static GString *start_page(const char *name, const char *summary, const char *us
     return page;
 }
 
-static np_status save_page(const char *folder, const char *name, const GString *page, np_error *err)
+static np_status save_page(const char *folder, const char *name, const GString *page, cJSON *paths,
+                           np_error *err)
 {
     g_autofree char *path = g_strdup_printf("%s/%s.1", folder, name);
+    np_json_append_text(paths, path);
     return np_text_write(path, page->str, page->len, err);
 }
 
-static np_status save_command_page(const char *folder, const np_command *command, np_error *err)
+static np_status save_command_page(const char *folder, const np_command *command, cJSON *paths,
+                                   np_error *err)
 {
     g_autofree char *name = g_strdelimit(g_strconcat("netplace ", command->name, NULL), " ", '-');
     g_autofree char *usage = np_help_usage(command);
@@ -45,29 +57,34 @@ static np_status save_command_page(const char *folder, const np_command *command
         append_line(page, ".", entry->meaning);
     }
     append_line(page, ".SH SEE ALSO", "netplace(1)");
-    return save_page(folder, name, page, err);
+    return save_page(folder, name, page, paths, err);
 }
 
 static np_status run(const np_call *call, np_error *err)
 {
-    const char *folder = call->operands[0];
-    if (folder == NULL || call->operands[1] != NULL)
-        return np_error_set(err, NP_EINVAL, "name one folder for the pages");
+    const char *folder = NULL;
+    NP_TRY(np_call_operand(call, "folder for the pages", &folder, err));
+    g_autoptr(cJSON) paths = cJSON_CreateArray();
     g_mkdir_with_parents(folder, 0777);
     g_autoptr(GString) page = start_page("netplace", NP_TAGLINE, "netplace COMMAND [OPTION...]");
     append_line(page, ".SH COMMANDS", "Each has a page of its own, such as netplace-place(1).");
     for (const np_command *const *command = np_commands; *command != NULL; command++) {
         append_line(page, ".TP\n.B", (*command)->name);
         append_line(page, ".", (*command)->summary);
-        NP_TRY(save_command_page(folder, *command, err));
+        NP_TRY(save_command_page(folder, *command, paths, err));
     }
     append_line(page, ".SH EXIT STATUS",
                 "0 done, 1 failed, 2 bad usage or input, 3 no placement fits, 4 a check found a "
                 "degradation.");
-    append_line(page, ".SH ENVIRONMENT",
-                "NETPLACE_DB names the store. NETPLACE_CONFIG names the configuration file, by "
-                "default ~/.config/netplace/config. NO_COLOR turns colour off.");
-    return save_page(folder, "netplace", page, err);
+    g_string_append(page, ".SH ENVIRONMENT\n");
+    for (size_t i = 0; i < G_N_ELEMENTS(variables); i++) {
+        append_line(page, ".TP\n.B", variables[i][0]);
+        append_line(page, ".", variables[i][1]);
+    }
+    NP_TRY(save_page(folder, "netplace", page, paths, err));
+    if (np_call_wants_json(call))
+        np_print_json(paths);
+    return NP_OK;
 }
 
 const np_command np_command_man_pages = {
@@ -75,6 +92,6 @@ const np_command np_command_man_pages = {
     .operands = "FOLDER",
     .summary = "write the man pages",
     .example = "netplace man-pages ~/.local/share/man/man1",
-    .groups = (const np_option_group *const[]){NULL},
+    .groups = (const np_option_group *const[]){&np_text_or_json_options, NULL},
     .run = run,
 };

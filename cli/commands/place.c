@@ -1,4 +1,3 @@
-
 #include "cli/circuits.h"
 #include "cli/context.h"
 #include "cli/launch_file.h"

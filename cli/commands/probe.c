@@ -1,5 +1,6 @@
 #include "ops/probe.h"
 #include "base/units.h"
+#include "cli/listing.h"
 #include "cli/remote.h"
 #include <stdio.h>
 
@@ -34,10 +35,10 @@ static void print_summary(const cJSON *json, double seconds)
     print_links(np_json_get(json, "links"));
     for (const cJSON *fault = np_json_get(json, "faults")->child; fault != NULL;
          fault = fault->next)
-        printf("%s is %s: %s\n", np_json_text(fault, "host"), np_json_text(fault, "health"),
-               np_json_text(fault, "reason"));
+        np_print_plain("%s is %s: %s\n", np_json_text(fault, "host"), np_json_text(fault, "health"),
+                       np_json_text(fault, "reason"));
     for (const cJSON *note = np_json_get(json, "notes")->child; note != NULL; note = note->next)
-        puts(note->valuestring);
+        np_print_plain("%s\n", note->valuestring);
 }
 
 static np_status probe(const np_call *call, cJSON **json, np_error *err)

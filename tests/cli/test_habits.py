@@ -1,11 +1,18 @@
 """Help, typos, the config file, man pages and completion."""
 
+import contextlib
+import json
+import os
+import pty
 import re
 import shlex
 import subprocess
 
+from tests.support.isolation import isolate_network
 from tests.support.program import NETPLACE, SOURCE, ProgramTest
+from tests.support.server import Server
 
+COMPLETIONS = SOURCE / "deploy" / "completions"
 TREE = {"hosts": {f"n{i}": {"parent": "top", "mbit": 1000} for i in range(6)}, "switches": {}}
 
 
@@ -26,18 +33,83 @@ class Habits(ProgramTest):
                 if word.startswith("--"):
                     self.assertRegex(page, rf"\n  {word}\b", command)
 
-    def test_typos_get_a_suggestion(self):
-        self.assertIn('did you mean "place"', self.netplace("plcae", status=2).stderr)
-        self.assertIn("did you mean --nodes", self.netplace("place", "--node", 2, status=2).stderr)
-        self.assertIn("needs a value", self.netplace("place", "--nodes", status=2).stderr)
+    def test_each_command_has_json_a_version_and_an_answer_to_a_typo(self):
+        for command in map(str.split, self.commands()):
+            self.assertRegex(self.netplace(*command, "-h").stdout, r"--format \S*json")
+            self.assertRegex(self.netplace(*command, "--version").stdout,
+                             r"^netplace \d+\.\d+\.\d+\n$")
+            refused = self.netplace(*command, "--clsuter", "lab", status=2)
+            self.assertEqual((refused.stdout, refused.stderr), (
+                "", "netplace: there is no option --clsuter; did you mean --cluster\n"))
+            slip = self.netplace(*command[:-1], command[-1] + command[-1][-1], status=2)
+            self.assertIn(f'did you mean "{" ".join(command)}"', slip.stderr)
 
-    def test_the_version(self):
-        self.assertRegex(self.netplace("--version").stdout, r"^netplace \d+\.\d+\.\d+\n")
+    def test_other_slips_are_explained(self):
+        for words, advice in {"plcae": '"place"', "gc": '"cloud gc"', "--db x show": "comes first",
+                              "place --nodes": "needs a value"}.items():
+            self.assertIn(advice, self.netplace(*words.split(), status=2).stderr)
+
+    def on_a_terminal(self, *arguments):
+        screen, device = pty.openpty()
+        shown = b""
+        with subprocess.Popen([NETPLACE, *arguments], env=self.env, stdout=device, stderr=device):
+            os.close(device)
+            with open(screen, "rb", buffering=0) as reader, contextlib.suppress(OSError):
+                while more := reader.read(4096):
+                    shown += more
+        return shown.decode()
+
+    def test_colour_is_for_a_terminal_that_has_not_refused_it(self):
+        self.netplace("import", self.write("tree.json", TREE))
+        self.assertIn("\033[48", self.on_a_terminal("show"))
+        self.assertNotIn("\033", self.netplace("show").stdout)
+        self.env["NO_COLOR"] = "1"
+        self.assertRegex(self.on_a_terminal("show"), r"^[^\033]*Lone-pair[^\033]*$")
+
+    def test_progress_is_for_a_terminal_unless_it_is_quiet(self):
+        slow = self.write("rsh", 'sleep 0.3; exec sh -c "$2"')
+        probe = ["probe", "--hosts", "127.0.0.[1-2]", "--rsh", f"sh {slow}", "--max-time", "1s"]
+        isolate_network()
+        self.assertRegex(self.on_a_terminal(*probe), r"\r\033\[K\[[#.]+\] ")
+        self.assertRegex(self.on_a_terminal(*probe, "--quiet"), r"^[^\033]*Probed 2[^\033]*$")
+        self.assertNotIn("\033", self.netplace(*probe).stderr)
+
+    def test_a_server_tells_its_address_as_json(self):
+        with subprocess.Popen([NETPLACE, "serve", "--listen", "127.0.0.1:0", "--format", "json"],
+                              env=self.env, stdout=subprocess.PIPE) as server:
+            first = server.stdout.readline()
+            server.terminate()
+            self.assertRegex(json.loads(first + server.stdout.read())["url"], r"^http://127.*:\d+$")
+
+    def test_flags_come_before_the_environment_and_that_before_the_config_file(self):
+        def cluster(*flags):
+            return self.netplace_json("show", *flags)["cluster"]
+
+        tree = self.write("tree.json", TREE)
+        self.netplace("import", tree, "--cluster", "served")
+        server = Server(self)
+        del self.env["NETPLACE_DB"]
+        for name in "older", "local":
+            self.netplace("import", tree, "--cluster", name, "--db", "own.db")
+        self.write(".config/netplace/config", f"[all]\nserver = {server.url}")
+        self.assertEqual((cluster(), cluster("--db", "own.db")), ("served", "local"))
+        self.env["NETPLACE_DB"] = "own.db"
+        self.assertEqual(cluster(), "local")
+        self.write(".config/netplace/config", "[all]\ndb = own.db")
+        self.env["NETPLACE_SERVER"] = server.url
+        self.assertEqual(cluster(), "served")
+        self.write(".config/netplace/config", "[all]\ncluster = local")
+        self.env["NETPLACE_CLUSTER"] = "older"
+        self.assertEqual(cluster("--db", "own.db"), "older")
+
+    def test_tables_keep_letters_and_drop_control_characters(self):
+        self.netplace("token", "create", "--name", "équipe\033[2J")
+        self.assertIn("  équipe?[2J\n", self.netplace("token", "list").stdout)
 
     def test_the_config_file_yields_to_sections_job_files_and_flags(self):
         self.netplace("import", self.write("tree.json", TREE))
         self.write(".config/netplace/config", "[all]\nnodes = 2\nhistory = 9\ndb = /no/such\n"
-                   "[place]\nnodes = 4\nexclude = n0; n1\n")
+                   "max-time = 1m\n[place]\nnodes = 4\nexclude = n0; n1\n")
         self.assertEqual(sorted(self.placed()), ["n2", "n3", "n4", "n5"])
         self.assertEqual(len(self.placed("--job", self.write("job.json", {"nodes": 3}))), 3)
         self.assertEqual(sorted(self.placed("--nodes", 5, "--exclude", "n5")),
@@ -53,7 +125,7 @@ class Habits(ProgramTest):
             self.assertNotIn("s3cret", message)
 
     def test_man_pages_render_without_warnings(self):
-        self.netplace("man-pages", "man")
+        self.assertIn("man/netplace.1", self.netplace_json("man-pages", "man"))
         for command in self.commands():
             page = self.folder / "man" / f"netplace-{command.replace(' ', '-')}.1"
             shown = subprocess.run(["groff", "-man", "-Tascii", "-P-cbou", "-wmac", page],
@@ -61,17 +133,25 @@ class Habits(ProgramTest):
             self.assertEqual(shown.stderr, "")
             self.assertIn("--cluster NAME", shown.stdout)
 
-    def test_bash_completes_commands_options_and_choices(self):
-        def completions(*words):
-            script = f'. {shlex.quote(str(SOURCE))}/deploy/completions/bash.sh; ' \
-                     'COMP_WORDS=("$@"); ' \
-                     'COMP_CWORD=$(($# - 1)); _netplace "$1"; echo "${COMPREPLY[@]}"'
-            return subprocess.run(["bash", "-c", script, "-", NETPLACE, *words], env=self.env,
-                                  capture_output=True, text=True, check=True).stdout.split()
-
-        self.assertEqual(completions("pla"), ["place"])
-        self.assertEqual(completions("place", "--eff"), ["--effort"])
-        self.assertEqual(completions("place", "--effort", ""), ["fast", "default", "thorough"])
+    def test_each_shell_completes_commands_options_and_choices(self):
+        # Outside its line editor zsh cannot add matches, so a function stands in for compadd.
+        shells = {
+            "bash": f'. {COMPLETIONS}/bash.sh; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); '
+                    '_netplace "$1"; echo "${COMPREPLY[@]}"',
+            "zsh": 'compadd() { echo ${(P)2}; }; words=("$@"); CURRENT=$#; '
+                   f'() {{ . {COMPLETIONS}/_netplace; }}',
+            "fish": f'source {COMPLETIONS}/netplace.fish; complete -C "$argv[2..]"',
+        }
+        self.env["PATH"] = f"{os.path.dirname(NETPLACE)}:{self.env['PATH']}"
+        self.write(".config/netplace/config", "[all]\nformat = json")
+        cases = {"pla": {"place"}, "cloud re": {"release"}, "place --eff": {"--effort"},
+                 "place --effort ": {"fast", "default", "thorough"}}
+        for shell, script in shells.items():
+            for line, offers in cases.items():
+                done = subprocess.run([shell, "-c", script, *["--"] * (shell == "fish"), "zero",
+                                       "netplace", *line.split(" ")],
+                                      env=self.env, cwd=self.folder, capture_output=True, text=True)
+                self.assertEqual(set(done.stdout.split()), offers, f"{shell}: {done.stderr}")
 
     def test_a_result_that_cannot_be_written_fails(self):
         self.netplace("import", self.write("tree.json", TREE))

@@ -1,4 +1,4 @@
-"""`verify` and `doctor` on an emulated network."""
+"""`verify` on an emulated network."""
 
 from tests.support.program import ProgramTest
 from tools.fabric import Fabric
@@ -53,30 +53,3 @@ class Verify(OnFabric):
                                "64KiB", prefix=self.fabric.control, status=1)
         self.assertIn(f"{self.zigzag[3]}: ", failed.stderr)
         self.assertEqual(failed.stdout, "")
-
-
-class Doctor(OnFabric):
-    def faults(self, status):
-        checks = self.ask("doctor", status=status)["checks"]
-        self.assertLessEqual({"database", "ssh"}, {check["check"] for check in checks})
-        for check in checks:
-            self.assertEqual("mend" in check, check["verdict"] in ("fault", "warning"), check)
-        return {check["check"]: check["detail"] for check in checks if check["verdict"] == "fault"}
-
-    def test_sound_hosts_have_no_fault(self):
-        self.assertEqual(self.faults(status=0), {})
-
-    def test_each_fault_names_its_host(self):
-        self.fabric.cut("node002")
-        self.fabric.run("node005", "ip link set eth0 mtu 1400")
-        self.env["NETPLACE_DB"] = "/proc/no/such.db"
-        faults = self.faults(status=1)
-        self.assertEqual(set(faults), {"database", "ssh", "MTU"})
-        self.assertIn("node002", faults["ssh"])
-        self.assertIn("node005", faults["MTU"])
-
-    def test_a_closed_port_is_told_from_a_dead_host(self):
-        self.fabric.run("node004", "ip rule add priority 1 ipproto tcp sport 7471 blackhole")
-        faults = self.faults(status=1)
-        self.assertEqual(set(faults), {"ports"})
-        self.assertIn("node004", faults["ports"])

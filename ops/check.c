@@ -2,7 +2,6 @@
 #include "matrix/choice.h"
 #include "matrix/history/baseline.h"
 #include "matrix/history/match.h"
-#include "matrix/history/retention.h"
 #include "ops/check_state.h"
 #include "ops/probe.h"
 #include "ops/probe_prior.h"
@@ -331,10 +330,7 @@ np_status np_op_check(np_context *context, const np_options *options, cJSON **re
                             "a check extends the newest snapshot; to compare with another, pin it "
                             "with netplace history --pin");
     g_auto(session) self = {context, np_options_copy(options), np_clock()};
-    np_retention rule;
-    if (np_options_given(options, "keep") &&
-        np_retention_parse(np_options_text(options, "keep"), &rule, err) != NP_OK)
-        return np_error_prefix(err, "--keep");
+    NP_TRY(np_keep_read(options, &(np_retention){0}, err));
     NP_TRY(np_alarm_options_check(options, err));
     NP_TRY(np_tolerance_read(options, &self.tolerance, err));
     NP_TRY(np_probe_listed_hosts(options, &self.live, err));

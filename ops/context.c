@@ -222,20 +222,27 @@ static bool holds_new_measurements(const np_snapshot *snapshot)
     return false;
 }
 
-/* Adds to `err` where the snapshot went, if it could be written there. */
+/* Adds to `err` where the snapshot went. The state folder may be on the disk that is full. */
 static void rescue(const np_context *context, np_snapshot *snapshot, np_error *err)
 {
     g_autoptr(np_options) as_json = np_options_new(np_export_groups);
     g_autoptr(GString) text = g_string_new(NULL);
-    g_autofree char *folder = np_state_folder();
-    g_autofree char *path = g_strdup_printf("%s/unsaved-%s-%" PRId64 ".json", folder,
-                                            context->cluster ?: "hosts", snapshot->created);
+    g_autofree char *state = np_state_folder();
+    const char *folders[] = {state, g_get_tmp_dir(), "/dev/shm"};
     np_error failure;
-    if (g_mkdir_with_parents(folder, 0700) == 0 &&
-        np_export(snapshot, as_json, text, NULL, &failure) == NP_OK &&
-        np_text_write(path, text->str, text->len, &failure) == NP_OK)
-        np_error_write(err, NP_ESTORE, "%s; the measurements are in %s, for netplace import",
-                       err->message, path);
+    bool exported = np_export(snapshot, as_json, text, NULL, &failure) == NP_OK;
+    for (size_t i = 0; exported && i < G_N_ELEMENTS(folders); i++) {
+        g_autofree char *path = g_strdup_printf("%s/unsaved-%s-%" PRId64 ".json", folders[i],
+                                                context->cluster ?: "hosts", snapshot->created);
+        if (g_mkdir_with_parents(folders[i], 0700) == 0 &&
+            g_file_set_contents_full(path, text->str, (gssize)text->len,
+                                     G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL)) {
+            np_error_write(err, NP_ESTORE, "%s; the measurements are in %s, for netplace import",
+                           err->message, path);
+            return;
+        }
+    }
+    np_error_write(err, NP_ESTORE, "%s; no file could take the measurements either", err->message);
 }
 
 /* An import can be run again, but measurements cost time on rented machines. */

@@ -3,7 +3,6 @@
 #include "base/units.h"
 #include "matrix/choice.h"
 #include "matrix/history/diff.h"
-#include "matrix/history/retention.h"
 
 const np_option_group np_keep_options = {
     "Retention",
@@ -50,6 +49,14 @@ int64_t np_snapshot_origin(const np_snapshot *snapshot)
     return snapshot->id;
 }
 
+np_status np_keep_read(const np_options *options, np_retention *out, np_error *err)
+{
+    const char *rule = np_options_text(options, "keep");
+    if (rule != NULL && np_retention_parse(rule, out, err) != NP_OK)
+        return np_error_prefix(err, "--keep");
+    return NP_OK;
+}
+
 np_status np_history_thin(np_context *context, const np_options *options, int64_t now,
                           size_t *deleted, np_error *err)
 {
@@ -57,8 +64,7 @@ np_status np_history_thin(np_context *context, const np_options *options, int64_
     np_retention rule;
     if (np_options_text(options, "keep") == NULL)
         return NP_OK;
-    if (np_retention_parse(np_options_text(options, "keep"), &rule, err) != NP_OK)
-        return np_error_prefix(err, "--keep");
+    NP_TRY(np_keep_read(options, &rule, err));
     g_autoptr(np_snapshot) newest = NULL;
     g_autoptr(GArray) entries = NULL;
     NP_TRY(np_store_load(context->store, context->cluster, 0, &newest, err));
@@ -89,6 +95,7 @@ static np_status pin(np_context *context, const np_options *options, np_error *e
 
 np_status np_op_history(np_context *context, const np_options *options, cJSON **out, np_error *err)
 {
+    NP_TRY(np_keep_read(options, &(np_retention){0}, err));
     NP_TRY(np_context_settle(context, err));
     NP_TRY(pin(context, options, err));
     size_t deleted = 0;

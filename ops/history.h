@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/options.h"
+#include "matrix/history/retention.h"
 #include "ops/context.h"
 
 /* The fact of a check's run that holds the id of the probe or import that it descends from. */
@@ -13,6 +14,9 @@ extern const np_option_group np_history_options;   /* --pin, --unpin, --limit */
 
 /* --tolerance as a share. */
 NP_CHECKED np_status np_tolerance_read(const np_options *options, double *out, np_error *err);
+
+/* Leaves `out` alone without --keep. */
+NP_CHECKED np_status np_keep_read(const np_options *options, np_retention *out, np_error *err);
 
 /* The snapshot that this one descends from through checks: itself, if it has none. */
 int64_t np_snapshot_origin(const np_snapshot *snapshot);

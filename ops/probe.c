@@ -68,10 +68,15 @@ static np_status keep_unfinished(np_probe *probe, np_error *err)
     return NP_OK;
 }
 
+/* A store that is away is no reason to give up what has been measured. */
 static np_status after_round(void *self, np_error *err)
 {
     np_probe *probe = self;
-    return np_clock() - probe->kept_at < KEEP_EVERY_S ? NP_OK : keep_unfinished(probe, err);
+    if (np_clock() - probe->kept_at >= KEEP_EVERY_S && keep_unfinished(probe, err) != NP_OK) {
+        np_progress_note(probe->context->progress, "%s; the probe goes on.", err->message);
+        probe->kept_at = np_clock();
+    }
+    return NP_OK;
 }
 
 static np_status resume(np_probe *probe, np_error *err)

@@ -78,12 +78,15 @@ np_status np_request_find_route(np_request *request, const char *method, const c
 static np_status identify(np_request *request, np_context *context, const char *token,
                           np_error *err)
 {
+    np_service *service = request->service;
+    const np_service_settings *settings = &service->settings;
+    bool has_tokens = service->had_tokens;
+    if (!has_tokens && settings->without_tokens > settings->anonymous)
+        NP_TRY(np_store_has_tokens(context->store, &has_tokens, err));
+    if (has_tokens)
+        service->had_tokens = true;
     if (token != NULL)
         return np_op_identify(context, token, &request->caller, err);
-    const np_service_settings *settings = &request->service->settings;
-    bool has_tokens = true;
-    if (settings->without_tokens > settings->anonymous)
-        NP_TRY(np_store_has_tokens(context->store, &has_tokens, err));
     request->caller =
         (np_caller){has_tokens ? settings->anonymous : settings->without_tokens, NP_DEFAULT_TENANT};
     return NP_OK;

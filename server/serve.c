@@ -4,7 +4,6 @@
 #include "base/units.h"
 #include "server/listener.h"
 #include "server/prober.h"
-#include "sql/access.h"
 #include "sql/placements.h"
 #include <string.h>
 
@@ -88,20 +87,6 @@ static np_status open_service(const char *db, const np_options *options, bool lo
     return np_service_new(&settings, out, err);
 }
 
-static np_status require_tokens(np_service *service, np_error *err)
-{
-    np_context context = {0};
-    bool has_tokens = false;
-    NP_TRY(np_service_lend(service, &context, err));
-    np_status status = np_store_has_tokens(context.store, &has_tokens, err);
-    np_service_take_back(service, &context);
-    if (status == NP_OK && !has_tokens)
-        return np_error_set(err, NP_EINVAL,
-                            "other machines could reach this address, and there are no tokens; "
-                            "make one with netplace token create, or listen on loopback");
-    return status;
-}
-
 static np_status read_pem(const np_options *options, const char *name, char **out, np_error *err)
 {
     if (!np_options_given(options, "tls-cert") && !np_options_given(options, "tls-key"))
@@ -161,8 +146,10 @@ np_status np_serve(const char *db, const np_options *options, np_progress *progr
     NP_TRY(read_pem(options, "tls-key", &key, err));
     bool loopback = g_inet_address_get_is_loopback(host_of(address));
     NP_TRY(open_service(db, options, loopback, &service, err));
-    if (!loopback)
-        NP_TRY(require_tokens(service, err));
+    if (!loopback && !service->had_tokens)
+        return np_error_set(err, NP_EINVAL,
+                            "other machines could reach this address, and there are no tokens; "
+                            "make one with netplace token create, or listen on loopback");
 
     g_autoptr(np_prober) prober = NULL;
     NP_TRY(np_prober_start(service, options, progress, &prober, err));

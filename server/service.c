@@ -1,21 +1,25 @@
 #include "server/service.h"
 
 #include "base/units.h"
+#include "sql/access.h"
 
 #define CONNECTION_WAIT_S 10
 
 np_status np_service_new(const np_service_settings *settings, np_service **out, np_error *err)
 {
-    np_store *store = NULL;
+    g_autoptr(np_store) store = NULL;
+    bool has_tokens = false;
     NP_TRY(np_store_open(settings->location, &store, err));
+    NP_TRY(np_store_has_tokens(store, &has_tokens, err));
     np_service *service = g_new0(np_service, 1);
+    service->had_tokens = has_tokens;
     service->settings = *settings;
     service->settings.location = service->location = g_strdup(settings->location);
     np_gate_init(&service->connection_gate, settings->connections);
     np_gate_init(&service->turn_gate, settings->turns);
     g_mutex_init(&service->mutex);
     g_mutex_init(&service->loading);
-    service->idle = g_slist_prepend(NULL, store);
+    service->idle = g_slist_prepend(NULL, g_steal_pointer(&store));
     service->inventory =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
     service->work = g_hash_table_new_full(NULL, NULL, NULL, g_free);

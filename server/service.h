@@ -23,6 +23,7 @@ struct np_service {
     GHashTable
         *inventory; /* by cluster, the np_listed_host that it may probe; set before serving */
     atomic_bool draining;
+    atomic_bool had_tokens; /* so that losing the store never opens the server */
 
     GMutex mutex;      /* for the members below */
     GSList *idle;      /* np_store */

@@ -233,9 +233,10 @@ static np_status collect_locked(const errand *work, np_cloud *cloud, np_lease *l
             add_deadline(report_waiting(work, lease, "its deadline has not passed"), deadline);
         return np_error_pass(&first, err);
     }
-    /* First, so that nobody resumes a lease that is half released. */
+    /* First, so that nobody resumes a lease that is half released. A store that cannot be written
+     * is no reason to go on paying. */
     lease->state = committed ? lease->state : NP_LEASE_RELEASED;
-    NP_TRY(save(work, lease, err));
+    np_error_keep_first(&first, save(work, lease, err), err);
     g_autoptr(GHashTable) kept = kept_ids(lease);
     np_sweep sweep = {.lease = lease->id, .spared = kept, .committed = committed};
     bool clean = true;
@@ -276,8 +277,11 @@ static np_status release_all(const errand *work, np_cloud *cloud, np_lease *leas
     int before = cJSON_GetArraySize(np_json_get(work->result, "released"));
     lease->state = NP_LEASE_RELEASED;
     lease->settled = false;
-    NP_TRY(save(work, lease, err));
+    np_error unsaved = {0};
+    np_error_keep_first(&unsaved, save(work, lease, err), err);
     NP_TRY(sweep_and_report(work, cloud, (np_sweep){.lease = lease->id, .kept_too = true}, err));
+    if (unsaved.status != NP_OK)
+        return np_error_set(err, unsaved.status, "released, but not recorded: %s", unsaved.message);
     if (cJSON_GetArraySize(np_json_get(work->result, "released")) > before)
         return NP_OK;
     if (lease->provider == NULL)

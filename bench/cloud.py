@@ -27,7 +27,3 @@ def rows(nodes: int, spare: int) -> Iterator[list[object]]:
 def main() -> None:
     header = ["Provider", "Calls", "Cloud steps, s", "One by one, s", "Waiting, s"]
     print_table(header, rows(192, 64))
-
-
-if __name__ == "__main__":
-    main()

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import statistics
 import subprocess
 import tempfile
@@ -35,6 +36,22 @@ def netplace(db: object, *arguments: object) -> str:
     return run(NETPLACE, *arguments, "--db", db)
 
 
+@contextmanager
+def serving(db: object, *flags: object) -> Iterator[tuple[str, int]]:
+    """A server on loopback: its URL and its process id."""
+    command = [NETPLACE, "serve", "--listen", "127.0.0.1:0", "--db", db, *flags]
+    with tempfile.NamedTemporaryFile() as log, \
+            subprocess.Popen(list(map(str, command)), stderr=log) as server:
+        try:
+            while not (urls := re.findall(r"Listening on (\S+)\n", Path(log.name).read_text())):
+                if server.poll() is not None:
+                    raise RuntimeError(Path(log.name).read_text())
+                time.sleep(0.01)
+            yield urls[0], server.pid
+        finally:
+            server.terminate()
+
+
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
     """The median wall time."""
     times = []
@@ -45,11 +62,16 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return statistics.median(times)
 
 
+def figure(value: float) -> str:
+    """To three significant digits."""
+    return f"{float(f'{value:.3g}'):,g}"
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Prints Markdown a row at a time, with floats to three significant digits."""
+    """Prints Markdown a row at a time."""
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
-        cells = [f"{float(f'{c:.3g}'):,g}" if isinstance(c, float) else str(c) for c in row]
+        cells = [figure(c) if isinstance(c, float) else str(c) for c in row]
         print(f"| {' | '.join(cells)} |", flush=True)
     print()
 
@@ -75,6 +97,17 @@ def rented_tree(host_count: int, seed: int) -> dict[str, Any]:
     return {"hosts": hosts, "switches": switches}
 
 
-def store_tree(db: object, folder: Path, tree: dict[str, Any]) -> None:
+def store_tree(db: object, folder: Path, tree: dict[str, Any], *flags: object) -> None:
     (folder / "tree.json").write_text(json.dumps(tree))
-    netplace(db, "import", folder / "tree.json")
+    netplace(db, "import", folder / "tree.json", *flags)
+
+
+def write_matrix(path: Path, host_count: int, seed: int) -> None:
+    """A square CSV of random Gbit/s."""
+    chance = random.Random(seed)
+    names = [f"gpu{number:05}" for number in range(host_count)]
+    rates = [f"{chance.uniform(80, 400):.6g}" for _ in range(99991)]
+    with path.open("w") as out:
+        print("host", *names, sep=",", file=out)
+        for name in names:
+            print(",".join([name, *chance.choices(rates, k=host_count)]), file=out)

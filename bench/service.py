@@ -4,12 +4,11 @@ each stretch, in one process that answers over 100,000 requests."""
 
 import json
 import re
-import subprocess
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.common import NETPLACE, netplace, print_table, rented_tree, run, scratch
+from bench.common import print_table, rented_tree, run, scratch, serving, store_tree
 from tests.support.postgres import Postgres
 
 REQUEST = {"nodes": 64, "effort": "fast"}
@@ -41,31 +40,25 @@ def load(url: str, script: Path, clients: int, seconds: int) -> tuple[int, float
 
 def measure(seed: int, seconds: int, least_requests: int) -> Iterator[list[object]]:
     with scratch() as folder, Postgres(durable=True) as postgres:
-        (folder / "tree.json").write_text(json.dumps(rented_tree(1024, seed)))
         (folder / "post.lua").write_text(SCRIPT % json.dumps(REQUEST))
-        netplace(postgres.url(), "import", folder / "tree.json", "--cluster", "bench")
-        with subprocess.Popen([NETPLACE, "serve", "--db", postgres.url(), "--listen",
-                               "127.0.0.1:0"], stderr=subprocess.PIPE, text=True) as server:
-            assert server.stderr is not None
-            url = server.stderr.readline().split()[-1] + "/v1/clusters/bench/placements"
+        store_tree(postgres.url(), folder, rented_tree(1024, seed), "--cluster", "bench")
+        with serving(postgres.url()) as (origin, process):
+            url = f"{origin}/v1/clusters/bench/placements"
             total = 0
 
             def stretch(clients: int, held: int) -> list[object]:
                 nonlocal total
                 count, *figures = load(url, folder / "post.lua", clients, seconds)
                 total += count
-                return [clients, held, *figures, f"{total:,}", resident_mib(server.pid)]
+                return [clients, held, *figures, f"{total:,}", resident_mib(process)]
 
-            try:
-                yield from (stretch(clients, 0) for clients in (1, 8, 16, 32))
-                direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-                for _ in range(8):
-                    direct.open(url, json.dumps({**REQUEST, "reserve": True}).encode()).close()
+            yield from (stretch(clients, 0) for clients in (1, 8, 16, 32))
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            for _ in range(8):
+                direct.open(url, json.dumps({**REQUEST, "reserve": True}).encode()).close()
+            yield stretch(16, 512)
+            while total < least_requests:
                 yield stretch(16, 512)
-                while total < least_requests:
-                    yield stretch(16, 512)
-            finally:
-                server.terminate()
 
 
 def report(seed: int, seconds: int, least_requests: int) -> None:
@@ -74,4 +67,4 @@ def report(seed: int, seconds: int, least_requests: int) -> None:
 
 
 def main() -> None:
-    report(seed=1, seconds=15, least_requests=100_000)
+    report(seed=1, seconds=8, least_requests=100_000)

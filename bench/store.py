@@ -2,30 +2,14 @@
 CSV of random bandwidths. The history is made up: hourly checks of 256 hosts that each have eight
 GPUs and 6 kB of facts, in which every port is measured again and a snapshot keeps 16 runs."""
 
-import json
-import random
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.common import BUILD, netplace, print_table, rented_tree, run, scratch, seconds
+from bench.common import (BUILD, netplace, print_table, rented_tree, run, scratch, seconds,
+                          store_tree, write_matrix)
 from tests.support.postgres import Postgres
 
 PLACE = ("place", "--nodes", 64, "--effort", "fast")
-
-
-def write_matrix(path: Path, hosts: int, seed: int) -> None:
-    chance = random.Random(seed)
-    names = [f"gpu{number:05}" for number in range(hosts)]
-    rates = [f"{chance.uniform(10, 400):.6g}" for _ in range(9973)]
-    with path.open("w") as out:
-        print("host", *names, sep=",", file=out)
-        for name in names:
-            print(",".join([name, *chance.choices(rates, k=hosts)]), file=out)
-
-
-def store_tree_as(db: str, folder: Path, cluster: str, hosts: int, seed: int) -> None:
-    (folder / "tree.json").write_text(json.dumps(rented_tree(hosts, seed)))
-    netplace(db, "import", folder / "tree.json", "--cluster", cluster)
 
 
 def measure(db: str, folder: Path, seed: int, hours: int) -> Iterator[float]:
@@ -35,9 +19,9 @@ def measure(db: str, folder: Path, seed: int, hours: int) -> Iterator[float]:
     yield timed("matrix", "import", folder / "matrix.csv", "--metric", "bandwidth", "--unit",
                 "Gbit/s", repeats=3)
     for hosts in (5120, 20480):
-        store_tree_as(db, folder, "tree", hosts, seed)
+        store_tree(db, folder, rented_tree(hosts, seed), "--cluster", "tree")
         yield timed("tree", *PLACE)
-    store_tree_as(db, folder, "history", 256, seed)
+    store_tree(db, folder, rented_tree(256, seed), "--cluster", "history")
     for more_hours in (24, hours - 24):
         run(BUILD / "tests" / "fill_history", db, more_hours)
         yield timed("history", *PLACE)

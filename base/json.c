@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -15,12 +16,13 @@ static size_t line_of(const char *text, const char *at)
 }
 
 /* Before parsing, since cJSON recurses and cuts a string short at an escaped NUL. */
-static np_status check_text(const char *text, size_t length, np_error *err)
+static np_status check_text(const char *text, size_t length, size_t max_values, np_error *err)
 {
     const char *end = NULL;
     if (!g_utf8_validate_len(text, length, &end))
         return np_error_set(err, NP_EINVAL, "line %zu: not UTF-8 text", line_of(text, end));
     int depth = 0;
+    size_t values = 1;
     bool quoted = false;
     for (const char *at = text; at < end; at++) {
         if (*at == '"') {
@@ -31,6 +33,9 @@ static np_status check_text(const char *text, size_t length, np_error *err)
             at++;
         } else if (!quoted) {
             depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
+            values += *at == ',' || *at == '[' || *at == '{';
+            if (values > max_values)
+                return np_error_set(err, NP_ETOOBIG, "more than %zu values", max_values);
             if (depth > NP_JSON_MAX_DEPTH)
                 return np_error_set(err, NP_ETOOBIG, "line %zu: nested more than %d deep",
                                     line_of(text, at), NP_JSON_MAX_DEPTH);
@@ -62,9 +67,18 @@ static np_status check_tree(const cJSON *json, np_error *err)
 
 np_status np_json_parse(const char *text, size_t length, cJSON **out, np_error *err)
 {
-    NP_TRY(check_text(text, length, err));
+    return np_json_parse_within(text, length, NP_JSON_MAX_VALUES, out, err);
+}
+
+np_status np_json_parse_within(const char *text, size_t length, size_t max_values, cJSON **out,
+                               np_error *err)
+{
+    NP_TRY(check_text(text, length, max_values, err));
     const char *end = text;
+    errno = 0;
     g_autoptr(cJSON) json = cJSON_ParseWithLengthOpts(text, length, &end, false);
+    if (json == NULL && errno == ENOMEM)
+        return np_error_set(err, NP_ETOOBIG, "too large for the memory that is left");
     while (json != NULL && end < text + length && g_ascii_isspace(*end))
         end++;
     if (json == NULL || end != text + length)

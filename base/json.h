@@ -8,10 +8,15 @@
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(cJSON, cJSON_Delete)
 
 #define NP_JSON_MAX_DEPTH 64
+#define NP_JSON_MAX_VALUES (64 << 20) /* each takes about 80 bytes of memory */
 
 /* Refuses trailing junk, repeated keys, invalid UTF-8, NULs, infinities and deep nesting, and
  * names the line. Safe across threads. */
 NP_CHECKED np_status np_json_parse(const char *text, size_t length, cJSON **out, np_error *err);
+
+/* The same, with a lower limit on the values. */
+NP_CHECKED np_status np_json_parse_within(const char *text, size_t length, size_t max_values,
+                                          cJSON **out, np_error *err);
 
 /* Quicker, for text that np_json_print wrote. NULL if it is not JSON. */
 cJSON *np_json_parse_own(const char *text);

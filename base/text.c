@@ -8,22 +8,25 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static np_status read_bytes(int fd, size_t max_bytes, GString *bytes, np_error *err)
+/* Free `bytes` with g_free, after a failure too. */
+static np_status read_bytes(int fd, size_t max_bytes, char **bytes, size_t *length, np_error *err)
 {
     struct stat file = {0};
     bool too_big = fstat(fd, &file) == 0 && (size_t)file.st_size > max_bytes;
-    size_t piece = MAX((size_t)file.st_size + 1, 1 << 16);
-    while (!too_big) {
-        size_t length = bytes->len;
-        g_string_set_size(bytes, length + piece);
-        ssize_t got = read(fd, bytes->str + length, piece);
+    for (size_t room = 0; !too_big; too_big = *length > max_bytes) {
+        if (*length == room) {
+            room = MIN(MAX(2 * room, MAX((size_t)file.st_size + 1, 1 << 16)), max_bytes + 1);
+            char *grown = g_try_realloc(*bytes, room);
+            if (grown == NULL)
+                return np_error_set(err, NP_ETOOBIG, "too large for the memory that is left");
+            *bytes = grown;
+        }
+        ssize_t got = read(fd, *bytes + *length, room - *length);
         if (got < 0 && errno != EINTR)
             return np_error_set(err, NP_EINVAL, "%s", g_strerror(errno));
-        g_string_set_size(bytes, length + (size_t)MAX(got, 0));
         if (got == 0)
             return NP_OK;
-        too_big = bytes->len > max_bytes;
-        piece = 1 << 16;
+        *length += (size_t)MAX(got, 0);
     }
     return np_error_set(err, NP_ETOOBIG, "larger than the limit of %s",
                         np_quantity((double)max_bytes, NP_BYTES).text);
@@ -32,12 +35,13 @@ static np_status read_bytes(int fd, size_t max_bytes, GString *bytes, np_error *
 static np_status read_text(int fd, const char *encoding, size_t max_bytes, char **out,
                            np_error *err)
 {
-    g_autoptr(GString) bytes = g_string_new(NULL);
-    NP_TRY(read_bytes(fd, max_bytes, bytes, err));
+    g_autofree char *bytes = NULL;
+    size_t count = 0;
+    NP_TRY(read_bytes(fd, max_bytes, &bytes, &count, err));
     g_autoptr(GError) failure = NULL;
     size_t length = 0;
     g_autofree char *text =
-        g_convert(bytes->str, (gssize)bytes->len, "UTF-8", encoding, NULL, &length, &failure);
+        g_convert(bytes, (gssize)count, "UTF-8", encoding, NULL, &length, &failure);
     if (g_error_matches(failure, G_CONVERT_ERROR, G_CONVERT_ERROR_NO_CONVERSION))
         return np_error_set(err, NP_EINVAL, "--encoding: \"%s\" is not a known encoding", encoding);
     if (text == NULL || strlen(text) != length)

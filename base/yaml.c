@@ -3,15 +3,20 @@
 #include <string.h>
 #include <yaml.h>
 
+#define MAX_BYTES (128 << 20)
+#define NO_MEMORY "too large for the memory that is left"
+
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(yaml_parser_t, yaml_parser_delete)
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(yaml_event_t, yaml_event_delete)
 
 static np_status next_event(yaml_parser_t *parser, yaml_event_t *event, np_error *err)
 {
-    if (!yaml_parser_parse(parser, event))
-        return np_error_set(err, NP_EINVAL, "line %zu: not valid YAML: %s",
-                            parser->problem_mark.line + 1, parser->problem);
-    return NP_OK;
+    if (yaml_parser_parse(parser, event))
+        return NP_OK;
+    if (parser->error == YAML_MEMORY_ERROR)
+        return np_error_set(err, NP_ETOOBIG, NO_MEMORY);
+    return np_error_set(err, NP_EINVAL, "line %zu: not valid YAML: %s",
+                        parser->problem_mark.line + 1, parser->problem);
 }
 
 static np_status read_node(yaml_parser_t *parser, int depth, cJSON **out, np_error *err);
@@ -32,7 +37,10 @@ static np_status read_members(yaml_parser_t *parser, int depth, cJSON *parent, n
                                 parser->mark.line + 1);
         cJSON *value = NULL;
         NP_TRY(read_node(parser, depth, &value, err));
-        cJSON_AddItemToObject(parent, first->valuestring, value);
+        if (!cJSON_AddItemToObject(parent, first->valuestring, value)) {
+            cJSON_Delete(value);
+            return np_error_set(err, NP_ETOOBIG, NO_MEMORY);
+        }
     }
 }
 
@@ -46,14 +54,18 @@ static np_status read_node(yaml_parser_t *parser, int depth, cJSON **out, np_err
         return read_node(parser, depth, out, err);
     if (event.type == YAML_ALIAS_EVENT)
         return np_error_set(err, NP_EINVAL, "line %zu: aliases are not read; write it out", line);
-    if (event.type == YAML_SCALAR_EVENT)
+    if (event.type == YAML_SCALAR_EVENT) {
         *out = cJSON_CreateString((const char *)event.data.scalar.value);
+        return *out != NULL ? NP_OK : np_error_set(err, NP_ETOOBIG, NO_MEMORY);
+    }
     if (event.type != YAML_SEQUENCE_START_EVENT && event.type != YAML_MAPPING_START_EVENT)
         return NP_OK;
     if (depth == NP_JSON_MAX_DEPTH)
         return np_error_set(err, NP_ETOOBIG, "line %zu: nested more than %d deep", line, depth);
     g_autoptr(cJSON) node =
         event.type == YAML_MAPPING_START_EVENT ? cJSON_CreateObject() : cJSON_CreateArray();
+    if (node == NULL)
+        return np_error_set(err, NP_ETOOBIG, NO_MEMORY);
     NP_TRY(read_members(parser, depth + 1, node, err));
     *out = g_steal_pointer(&node);
     return NP_OK;
@@ -61,6 +73,8 @@ static np_status read_node(yaml_parser_t *parser, int depth, cJSON **out, np_err
 
 np_status np_yaml_parse(const char *text, cJSON **out, np_error *err)
 {
+    if (strlen(text) > MAX_BYTES)
+        return np_error_set(err, NP_ETOOBIG, "YAML of more than %d MiB", MAX_BYTES >> 20);
     g_auto(yaml_parser_t) parser;
     yaml_parser_initialize(&parser);
     yaml_parser_set_input_string(&parser, (const unsigned char *)text, strlen(text));

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static int passed_exit_code;
 
@@ -150,8 +151,20 @@ static np_status dispatch(char **words, np_error *err)
     return help ? print_page(np_help_command(command), err) : run_command(command, words, err);
 }
 
+/* GLib would abort, in words that mean nothing to a user. */
+static void report_fatal(const char *domain, GLogLevelFlags level, const char *message, void *self)
+{
+    if (strstr(message, "failed to allocate") == NULL) {
+        g_log_default_handler(domain, level, message, self);
+        return;
+    }
+    fputs("netplace: out of memory\n", stderr);
+    _exit(1);
+}
+
 int main(int argc, char **argv)
 {
+    g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, report_fatal, NULL);
     np_error err = {0};
     np_status status = dispatch(argv + (argc > 0), &err);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == NP_OK)

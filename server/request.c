@@ -6,13 +6,15 @@
 
 #define DEFAULT_PAGE 100
 #define MAX_PAGE 1000
+#define MAX_BODY_VALUES (2 << 20)
 #define TURN_WAIT_S 15
 
 np_status np_request_json(const np_request *request, cJSON **out, np_error *err)
 {
     const char *text = request->body->len > 0 ? request->body->str : "{}";
+    size_t length = request->body->len > 0 ? request->body->len : strlen(text);
     g_autoptr(cJSON) json = NULL;
-    if (np_json_parse(text, request->body->len > 0 ? request->body->len : 2, &json, err) != NP_OK)
+    if (np_json_parse_within(text, length, MAX_BODY_VALUES, &json, err) != NP_OK)
         return np_error_set(err, NP_EINVAL, "the body: %s", err->message);
     if (!cJSON_IsObject(json))
         return np_error_set(err, NP_EINVAL, "the body must be a JSON object");

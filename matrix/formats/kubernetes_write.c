@@ -117,11 +117,12 @@ static np_status tiers_after_previous(const np_matrix *matrix, const np_options 
     if (path != NULL)
         NP_TRY(np_text_read(path, np_options_encoding(options), NP_MAX_INPUT_BYTES, &text, err));
     if (np_json_or_yaml_parse(text != NULL ? text : given, &list, err) != NP_OK) {
-        np_error_prefix(err, "the previous nodes");
+        np_error_prefix(err, "%s", path ?: "the previous nodes");
         return NP_EINVAL;
     }
     if (!cJSON_IsArray(np_json_get(list, "items")))
-        return np_error_set(err, NP_EINVAL, "the previous nodes are not a Kubernetes list");
+        return np_error_set(err, NP_EINVAL, "%s%sthe previous nodes are not a Kubernetes list",
+                            path ?: "", path != NULL ? ": " : "");
     g_autofree const cJSON **nodes =
         np_match_nodes(np_matrix_snapshot(matrix), np_json_get(list, "items"));
     return np_tiers_new(matrix, options, nodes, out, err);

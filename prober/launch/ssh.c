@@ -154,6 +154,12 @@ np_status np_launch_by_ssh(np_cluster *cluster, np_error *err)
             g_mapped_file_new(np_options_text(cluster->options, "agent"), false, &failure);
         if (file == NULL)
             return np_error_set(err, NP_EINVAL, "--agent: %s", failure->message);
+        size_t length = g_mapped_file_get_length(file);
+        const char *start = g_mapped_file_get_contents(file);
+        if (length < 4 || length > (1 << 28) ||
+            (memcmp(start, "\177ELF", 4) != 0 && memcmp(start, "#!", 2) != 0))
+            return np_error_set(err, NP_EINVAL, "--agent: %s is not a program",
+                                np_options_text(cluster->options, "agent"));
         cluster->fleet->program = g_mapped_file_get_bytes(file);
     }
     g_autoptr(GArray) queue = g_array_new(false, false, sizeof(attempt));

@@ -58,11 +58,12 @@ class Fabric:
     """Rates are Mbit/s on the wire. `slow` hosts get a quarter of `nic`."""
 
     def __init__(self, racks: Sequence[int], nic: float = 50, uplink: float = 50, pods: int = 0,
-                 pod_uplink: float = 50, slow: int = 0, seed: int = 1) -> None:
+                 pod_uplink: float = 50, slow: int = 0, seed: int = 1,
+                 names: Sequence[str] = ()) -> None:
         dice = random.Random(seed)
         seats = [f"rack{rack}" for rack, size in enumerate(racks) for _ in range(size)]
         dice.shuffle(seats)
-        self.hosts = [f"node{number:03}" for number in range(len(seats))]
+        self.hosts = list(names) or [f"node{number:03}" for number in range(len(seats))]
         self.slow = sorted(dice.sample(self.hosts, slow))
         self.links = {f"pod{pod}": Link(ROOT, pod_uplink) for pod in range(pods)}
         for rack in range(len(racks)):
@@ -71,8 +72,8 @@ class Fabric:
         for host, seat in zip(self.hosts, seats):
             self.links[host] = Link(seat, nic / 4 if host in self.slow else nic)
         self.links[CONTROL] = Link(ROOT, 0)
-        names = [*self.hosts, CONTROL, *self.switches]
-        self.address = {name: f"10.77.{i // 200}.{i % 200 + 1}" for i, name in enumerate(names)}
+        every = [*self.hosts, CONTROL, *self.switches]
+        self.address = {name: f"10.77.{i // 200}.{i % 200 + 1}" for i, name in enumerate(every)}
 
     def __enter__(self) -> "Fabric":
         self._folder = tempfile.TemporaryDirectory(prefix="netplace-fabric-")

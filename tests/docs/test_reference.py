@@ -1,0 +1,146 @@
+"""The commands of the README and of each reference page run. A page that needs nothing of its own
+runs on 64 emulated hosts whose wiring is stored, so a new one is covered with no test written."""
+
+import re
+import shutil
+import subprocess
+
+from tests.cloud.harness import CLOUDS, NO_CLOUD, Aws, CloudTest
+from tests.docs.pages import PAGES, commands_of, run_page
+from tests.support import topologies
+from tests.support.agents import script
+from tests.support.program import SOURCE, ProgramTest
+from tools.fabric import Fabric
+
+SEEDS = SOURCE / "tests" / "fuzz" / "seeds"
+HOSTS = [f"gpu{number:02}" for number in range(1, 65)]
+ELSEWHERE = {
+    "first-job.md", "platform.md", "from-cron.md",  # test_manual.py
+    "kubernetes.md",  # deploy/test_kubernetes.py applies the same to a real API server
+}
+MODEL = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
+         "intermediate_size": 14336, "vocab_size": 32000, "num_local_experts": 8,
+         "num_experts_per_tok": 2}
+
+
+def shown(name, start):
+    """The page's indented block that starts so."""
+    return re.search(rf"(?m)^    {re.escape(start)}.*\n(    .*\n)*", PAGES[name].read_text())[0]
+
+
+class OnEmulatedHosts(ProgramTest):
+    @classmethod
+    def setUpClass(cls):
+        cls.fabric = Fabric(racks=[16] * 4, nic=20, uplink=20, names=HOSTS).__enter__()
+        cls.addClassCleanup(cls.fabric.__exit__)
+
+    def setUp(self):
+        super().setUp()
+        self.env |= NO_CLOUD
+        self.configure()
+        for name in "hosts", "hosts.txt":
+            self.write(name, "\n".join(HOSTS[:4]))
+        self.write("hostfile", "\n".join(HOSTS[:16]))
+        for name in "torchrun", "python":
+            script(self, f"bin/{name}", "#!/bin/sh\necho node $NODE_RANK")
+        self.netplace("import", self.write("wiring.json", self.fabric.topology()), "--cluster=lab")
+
+    def configure(self, more=""):
+        self.write(".config/netplace/config", f"[all]\nrsh = {self.fabric.rsh}\n{more}\n"
+                   "[run]\nlauncher = ssh\n[verify]\nstep-limit = 0.2s\nrepeats = 1\n"
+                   "max-bytes = 1KiB\n")
+
+    def follow(self, name, **more):
+        return run_page(self, name, self.fabric.control, **more)
+
+    def test_the_other_pages(self):
+        own = {name[5:].replace("_", "-") + ".md" for name in dir(self) + dir(OnMockClouds)}
+        for name in sorted(PAGES.keys() - own - ELSEWHERE):
+            if commands_of(name):
+                with self.subTest(name):
+                    self.setUp()
+                    self.follow(name)
+
+    def test_README(self):
+        self.assertEqual(len(set(self.follow("README.md").splitlines())), 16)
+
+    def test_agents(self):
+        agent = "netplace-agent --token-file token"
+        self.follow("agents.md", stand_ins={agent: (
+            f"for host in $(cat hosts); do {self.fabric.rsh} $host exec {agent} >$host.log & "
+            "until [ -s $host.log ]; do kill -0 $!; sleep .1; done; done")})
+
+    def test_api(self):
+        hosts = [f"n{number}" for number in range(128)]
+        self.write("topology.json", topologies.racks(topologies.dealt(hosts, 8)))
+        subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj",
+                        "/CN=localhost", "-keyout", "key.pem", "-out", "chain.pem"],
+                       cwd=self.folder, check=True, capture_output=True)
+        self.env["NETPLACE_CA_FILE"] = "chain.pem"
+        admin = "netplace token create --role admin"
+        printed = self.follow("api.md", stand_ins={
+            admin: f"stop_jobs; export NETPLACE_API_TOKEN=$({admin})",
+            "key.pem": "key.pem & await_server", "//netplace:": "//localhost:", " 17 ": " 2 "})
+        self.assertRegex(printed, r'(?s)"held".*\n2 +released')
+
+    def test_diagnose(self):
+        self.write("phases.csv", shown("diagnose.md", "phase,"))
+        self.follow("diagnose.md")
+
+    def test_import(self):
+        (self.folder / "nccl-logs").mkdir()
+        shutil.copy(SEEDS / "import" / "nccl.log", self.folder / "nccl-logs")
+        self.write("pairs.csv", "src,dst,received\na,b,9e9\nb,c,8e9\n")
+        self.write("topology.conf", "SwitchName=top Nodes=a,b,c\n")
+        self.assertIn("9 Gbit/s", self.follow("import.md"))
+
+    def test_jobs(self):
+        self.configure("gpus-per-node = 8")
+        self.write("config.json", MODEL)
+        self.follow("jobs.md")
+        self.netplace("place", "--job", self.write("job.json", shown("jobs.md", '{"nodes"')))
+
+    def test_operations(self):
+        self.env |= {"AWS_ACCESS_KEY_ID": "made-up", "AWS_SECRET_ACCESS_KEY": "made-up",
+                     "AWS_REGION": "us-east-1"}
+        self.follow("operations.md")
+
+    def test_probing(self):
+        self.write("hostfile", "\n".join(HOSTS[:40]))
+        self.follow("probing.md")
+
+    def test_simulator(self):
+        self.configure("jobs = 100")
+        self.write("jobs.csv", "timestamp,duration,nodes\n0,600,8\n60,600,16\n")
+        self.follow("simulator.md")
+
+    def test_slurm(self):
+        self.env["SLURM_JOB_NODELIST"] = "gpu[01-08]"
+        self.assertIn("node 5", self.follow("slurm.md"))
+
+    def test_torus(self):
+        self.follow("torus.md", stand_ins={"-- COMMAND": "--dry-run -- true", " ID": " 1"})
+
+
+class OnMockClouds(CloudTest):
+    def follow(self, name, *providers, stand_ins=()):
+        users = [self.customer(provider, 24) for provider in providers]
+        self.folder = users[0].folder
+        self.env = users[0].env | {"AWS_REGION": "us-east-1"}
+        for user in users:
+            self.env |= user.cloud.environment()
+            user.cloud.add_bystander({"team": "llm"})
+        flags = zip(users[0].reach[::2], users[0].reach[1::2])
+        users[0].write(".config/netplace/config", "[cloud acquire]\nyes = true\n"
+                       + "".join(f"{flag[2:]} = {value}\n" for flag, value in flags))
+        users[0].write("login.json", shown("cloud-providers.md", '{"properties"'))
+        run_page(self, name, stand_ins={"gpu-nodes": "gpu", **dict(stand_ins)})
+        self.assertEqual([mistake for user in users for mistake in user.cloud.mistakes], [])
+        return [len(user.cloud.alive()) for user in users]
+
+    def test_cloud(self):
+        lease = "$(netplace cloud list | grep -om1 '^np-[0-9a-f]*')"
+        self.assertEqual(self.follow("cloud.md", Aws, stand_ins={"np-3f2a9c41d07b": lease}), [0])
+
+    def test_cloud_providers(self):
+        self.assertEqual(self.follow("cloud-providers.md", *CLOUDS), [16] * 3)

@@ -6,7 +6,7 @@ add_custom_command(OUTPUT ${man_pages}/netplace.1 DEPENDS netplace
 add_custom_target(man_pages ALL DEPENDS ${man_pages}/netplace.1)
 install(DIRECTORY ${man_pages} TYPE MAN)
 install(DIRECTORY docs deploy TYPE DOC)
-install(FILES README.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 
 set(shared ${CMAKE_INSTALL_DATADIR})
 install(FILES deploy/completions/bash.sh DESTINATION ${shared}/bash-completion/completions

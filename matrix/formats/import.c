@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "matrix/formats/capacities.h"
 #include "matrix/formats/formats.h"
+#include "matrix/formats/snapshot_json.h"
 #include "matrix/merge.h"
 #include "matrix/outliers.h"
 #include <math.h>
@@ -151,6 +152,12 @@ static bool looks_like_json(const char *text)
     return *text == '{' || (*text == '[' && text[1 + strspn(text + 1, " \t\r\n")] == '{');
 }
 
+static np_status parse_json(const char *text, cJSON **out, np_error *err)
+{
+    g_autofree char *packed = np_snapshot_json_pack(text);
+    return np_json_parse(packed ?: text, strlen(text), out, err);
+}
+
 static np_status read_source(np_importer *importer, np_source source, np_error *err)
 {
     if (source.text[strspn(source.text, " \t\r\n")] == '\0')
@@ -158,7 +165,7 @@ static np_status read_source(np_importer *importer, np_source source, np_error *
     g_autoptr(cJSON) json = NULL;
     np_error json_error = {NP_OK};
     bool is_json = looks_like_json(source.text);
-    if (is_json && np_json_parse(source.text, strlen(source.text), &json, &json_error) == NP_OK)
+    if (is_json && parse_json(source.text, &json, &json_error) == NP_OK)
         source.json = json;
     for (size_t row = 0; row < FORMAT_COUNT; row++)
         if (!(is_json && formats[row] == &np_format_table) && formats[row]->recognises(&source))

@@ -1,11 +1,12 @@
 #include "base/hostlist.h"
+#include "base/numerals.h"
 #include "base/units.h"
 #include "matrix/formats/formats.h"
 #include "matrix/formats/snapshot_json.h"
 #include <math.h>
 #include <string.h>
 
-enum { MAX_SERIES = 1 << 14, MAX_DEVICES = 1024 };
+enum { MAX_SERIES = 1 << 14, MAX_DEVICES = 1024, LONG_LIST_BYTES = 4096 };
 
 #define MOST_WHOLE 0x1p53
 
@@ -44,9 +45,8 @@ static double number(reader *self, const cJSON *object, const char *key)
     return as_number(self, np_json_get(object, key), key);
 }
 
-static float as_sample_value(reader *self, const cJSON *item, const char *key)
+static float as_sample_value(reader *self, double value, const char *key)
 {
-    double value = as_number(self, item, key);
     if (value < 0 || value > FLT_MAX)
         refuse(self, key, "holds a number that is out of range");
     return is_sound(self) ? (float)value : 0;
@@ -221,38 +221,91 @@ static void read_fabric(reader *self, const cJSON *json)
 }
 
 /* Steps along a list that has an entry for each sample, or is absent. */
-static const cJSON *take(reader *self, const cJSON **cursor, bool needed)
+static const cJSON *take(const cJSON **cursor)
 {
     const cJSON *item = *cursor;
-    if (item != NULL)
-        *cursor = item->next;
-    else if (needed)
-        refuse(self, "spans", "counts more samples than are listed");
+    *cursor = item != NULL ? item->next : NULL;
     return item;
+}
+
+char *np_snapshot_json_pack(const char *text)
+{
+    static const char *const keys[] = {"\"values\":\t[", "\"spreads\":\t["};
+    if (!g_str_has_prefix(text, "{\n\t\"netplace\":"))
+        return NULL;
+    char *packed = g_strdup(text);
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+        for (char *list = packed; (list = strstr(list, keys[i])) != NULL;) {
+            list += strlen(keys[i]);
+            size_t length = strspn(list, G_CSET_DIGITS ".,e+-nul");
+            if (length >= LONG_LIST_BYTES && list[length] == ']')
+                list[-1] = list[length] = '"';
+        }
+    }
+    return packed;
+}
+
+/* A list of a number for each sample: as nodes, or packed. */
+typedef struct {
+    const char *key;
+    const cJSON *item;
+    const char *text;
+} figures;
+
+static figures figures_of(reader *self, const cJSON *json, const char *key)
+{
+    const char *packed = np_json_text(json, key);
+    return (figures){key, packed == NULL ? first_of(self, json, key) : NULL, packed};
+}
+
+static bool has_more(const figures *list)
+{
+    return list->item != NULL || list->text != NULL;
+}
+
+static float take_figure(reader *self, figures *list)
+{
+    if (!has_more(list))
+        refuse(self, "spans", "counts more samples than are listed");
+    if (list->text == NULL)
+        return as_sample_value(self, as_number(self, take(&list->item), list->key), list->key);
+    char digits[G_ASCII_DTOSTR_BUF_SIZE];
+    size_t length = 0;
+    for (; *list->text != ',' && *list->text != '\0' && length < sizeof digits - 1; length++)
+        digits[length] = *list->text++;
+    digits[length] = '\0';
+    double value = NAN;
+    if (length == sizeof digits - 1 ||
+        (!np_numeral_read(digits, NP_MARK_POINT, &value) && strcmp(digits, "null") != 0))
+        refuse(self, list->key, "is not a number");
+    list->text = *list->text == ',' ? list->text + 1 : NULL;
+    return as_sample_value(self, value, list->key);
 }
 
 static void read_samples(reader *self, const cJSON *json, uint32_t hosts, np_series *series)
 {
-    const cJSON *values = first_of(self, json, "values");
-    const cJSON *spreads = first_of(self, json, "spreads");
+    figures values = figures_of(self, json, "values");
+    figures spreads = figures_of(self, json, "spreads");
     const cJSON *rounds = first_of(self, json, "rounds");
     const cJSON *flags = first_of(self, json, "flags");
-    bool has_spreads = spreads != NULL;
+    bool has_spreads = has_more(&spreads);
     EACH (span, self, json, "spans") {
         np_sample sample = {(uint32_t)as_whole(self, cJSON_GetArrayItem(span, 0), "spans", hosts),
                             (uint32_t)as_whole(self, cJSON_GetArrayItem(span, 1), "spans", hosts)};
         uint64_t count =
             as_whole(self, cJSON_GetArrayItem(span, 2), "spans", hosts - sample.to + 1);
         for (; count > 0 && is_sound(self); count--, sample.to++) {
-            sample.value = as_sample_value(self, take(self, &values, true), "values");
+            sample.value = take_figure(self, &values);
             if (has_spreads)
-                sample.spread = as_sample_value(self, take(self, &spreads, true), "spreads");
-            sample.round = (uint32_t)as_whole(self, take(self, &rounds, false), "rounds", 0x1p32);
-            sample.flags = (uint32_t)as_whole(self, take(self, &flags, false), "flags", 0x1p32);
+                sample.spread = take_figure(self, &spreads);
+            if (rounds != NULL)
+                sample.round = (uint32_t)as_whole(self, take(&rounds), "rounds", 0x1p32);
+            if (flags != NULL)
+                sample.flags = (uint32_t)as_whole(self, take(&flags), "flags", 0x1p32);
             np_series_add(series, sample);
         }
     }
-    if (values != NULL)
+    if (has_more(&values))
         refuse(self, "values", "lists more samples than \"spans\" counts");
 }
 

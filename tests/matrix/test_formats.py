@@ -160,6 +160,19 @@ class Wiring(FormatTest):
             self.assertEqual(self.export("json", "--cluster", "copy"), first)
         self.refused(sample("snapshot.json").replace("[0, 1, 1]", "[0, 99, 1]"), '"spans"')
 
+    def test_long_lists_of_own_json_read_as_short_ones_do(self):
+        rows = [[f"n{a}", *(f"{1 + a + b / 7:.6g}" for b in range(40))] for a in range(40)]
+        table = "\n".join(map(",".join, [["host", *(row[0] for row in rows)], *rows]))
+        self.load(self.write("large.csv", table), *GBIT)
+        own = self.export("json").replace(",1.28571,1.42857,", ",null,2.00000002e-07,")
+        for text in (own, json.dumps(json.loads(own))):
+            self.load(self.write("own.json", text), "--cluster", "copy")
+            self.assertEqual(self.export("json", "--cluster", "copy"), own)
+        for wrong, words in ((",nul,", "not a number"), (",,", "not a number"),
+                             (",-1,", "out of range"), (",1,1,", "more samples than \"spans\""),
+                             (",", "more samples than are listed")):
+            self.refused(own.replace(",null,", wrong), words)
+
 
 class Logs(FormatTest):
     def test_nccl_of_every_age(self):

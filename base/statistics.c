@@ -8,10 +8,15 @@ static int ascending(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-double np_quantile(double *values, size_t count, double fraction)
+void np_sort(double *values, size_t count)
 {
     if (count > 0)
         qsort(values, count, sizeof *values, ascending);
+}
+
+double np_quantile(double *values, size_t count, double fraction)
+{
+    np_sort(values, count);
     return np_quantile_of_sorted(values, count, fraction);
 }
 

@@ -14,14 +14,9 @@ static double share_of(np_metric metric, double value, double usual)
     return metric == NP_BANDWIDTH ? value / usual : usual / value;
 }
 
-static double better(np_metric metric, double a, double b)
-{
-    return metric == NP_BANDWIDTH ? fmax(a, b) : fmin(a, b);
-}
-
 static double worse(np_metric metric, double a, double b)
 {
-    return metric == NP_BANDWIDTH ? fmin(a, b) : fmax(a, b);
+    return isnan(a) || (metric == NP_BANDWIDTH ? b < a : b > a) ? b : a;
 }
 
 static double row_median(const np_matrix *matrix, np_metric metric, uint32_t from)
@@ -62,12 +57,15 @@ double np_usual_cell(const np_matrix *matrix, np_metric metric)
     return median_of_known(medians, np_matrix_snapshot(matrix)->hosts->len);
 }
 
+static double times_worse(const np_outlier *found)
+{
+    return MAX(found->value, found->usual) / MIN(found->value, found->usual);
+}
+
 static int worst_first(const void *first, const void *second)
 {
-    const np_outlier *a = first;
-    const np_outlier *b = second;
-    double difference = fabs(log(b->value / b->usual)) - fabs(log(a->value / a->usual));
-    return (difference > 0) - (difference < 0);
+    double a = times_worse(first), b = times_worse(second);
+    return (b > a) - (b < a);
 }
 
 typedef struct {
@@ -131,12 +129,9 @@ GArray *np_slow_hosts(const np_matrix *matrix, np_metric metric)
 
 /* A sender's few samples say little of what it usually gets, so then the fabric does. */
 static double usual_for_pair(const np_matrix *matrix, np_metric metric, const double *medians,
-                             uint32_t from, uint32_t to)
+                             size_t samples, uint32_t from, uint32_t to)
 {
-    const uint32_t *receivers = NULL;
-    double wired = np_matrix_sampled(matrix, metric, from, &receivers) < 3
-                       ? np_matrix_fabric_cell(matrix, metric, from, to).value
-                       : NAN;
+    double wired = samples < 3 ? np_matrix_fabric_cell(matrix, metric, from, to).value : NAN;
     return isnan(wired) ? worse(metric, medians[from], medians[to]) : wired;
 }
 
@@ -151,7 +146,7 @@ static bool is_slow_pair(const np_matrix *matrix, np_metric metric, np_outlier p
     if (back.origin <= NP_CELL_INFERRED)
         return true;
     return back.value == pair.value ? pair.from < pair.to
-                                    : better(metric, back.value, pair.value) == back.value;
+                                    : np_value_is_worse(metric, pair.value, back.value);
 }
 
 GArray *np_slow_pairs(const np_matrix *matrix, np_metric metric)
@@ -169,7 +164,7 @@ GArray *np_slow_pairs(const np_matrix *matrix, np_metric metric)
         for (size_t i = 0; i < length; i++) {
             uint32_t to = receivers[i];
             np_outlier found = {from, to, np_matrix_cell(matrix, metric, from, to).value,
-                                usual_for_pair(matrix, metric, medians, from, to)};
+                                usual_for_pair(matrix, metric, medians, length, from, to)};
             if (!is_slow[to] && is_slow_pair(matrix, metric, found))
                 g_array_append_val(slow, found);
         }

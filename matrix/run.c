@@ -4,6 +4,12 @@ const char *const np_metric_names[] = {"bandwidth",   "latency",     "latency-mi
                                        "latency-p99", "retransmits", NULL};
 const char *const np_run_kind_names[] = {"probe", "import", "check", "verify", NULL};
 
+np_phrase np_metric_phrase(np_metric metric, double value)
+{
+    return metric == NP_BANDWIDTH ? np_quantity(value, NP_RATE)
+                                  : np_quantity(value / 1e6, NP_DURATION);
+}
+
 static void run_host_clear(void *element)
 {
     np_run_host *host = element;

@@ -1,6 +1,7 @@
 /* One probe, check or import, and what it measured. A run only grows. */
 #pragma once
 
+#include "base/units.h"
 #include "matrix/host.h"
 
 typedef enum {
@@ -14,6 +15,9 @@ typedef enum {
 
 /* Indexed by np_metric; ends with NULL. */
 extern const char *const np_metric_names[];
+
+/* A bandwidth or a latency, in its most readable unit. */
+np_phrase np_metric_phrase(np_metric metric, double value);
 
 /* How a sample was taken. Zero means "not stated" for the size, streams and GPUs. */
 typedef struct {

@@ -1,7 +1,6 @@
 #include "report/findings.h"
 
 #include "report/svg.h"
-#include <stdarg.h>
 
 static const char *const layer_names[] = {"compute", "network", "placement", "application"};
 static const char *const verdict_names[] = {"problem", "notice", "fine", "no data"};
@@ -64,8 +63,8 @@ static finding *find_or_add(np_findings *findings, const np_finding_kind *kind)
     return added;
 }
 
-void np_findings_add(np_findings *findings, const np_finding_kind *kind, const char *const *hosts,
-                     const char *evidence, ...)
+GPtrArray *np_findings_count(np_findings *findings, const np_finding_kind *kind,
+                             const char *const *hosts)
 {
     finding *found = find_or_add(findings, kind);
     for (; hosts != NULL && *hosts != NULL; hosts++) {
@@ -75,12 +74,8 @@ void np_findings_add(np_findings *findings, const np_finding_kind *kind, const c
         g_hash_table_add(found->named, name);
         g_ptr_array_add(found->hosts, name);
     }
-    if (found->cases++ >= NP_MOST_FINDINGS_OF_A_KIND)
-        return;
-    va_list arguments;
-    va_start(arguments, evidence);
-    g_ptr_array_add(found->evidence, g_strdup_vprintf(evidence, arguments));
-    va_end(arguments);
+    found->cases++;
+    return found->evidence;
 }
 
 /* The layer's next finding, or NULL. `at` starts at 0. */
@@ -100,14 +95,6 @@ np_verdict np_findings_verdict(const np_findings *findings, np_layer layer)
     return gravest != NULL ? gravest->kind->verdict : NP_NO_DATA;
 }
 
-static cJSON *texts_to_json(const GPtrArray *texts)
-{
-    cJSON *array = cJSON_CreateArray();
-    for (guint i = 0; i < texts->len; i++)
-        np_json_append_text(array, texts->pdata[i]);
-    return array;
-}
-
 cJSON *np_findings_to_json(const np_findings *findings)
 {
     cJSON *json = cJSON_CreateObject();
@@ -123,8 +110,8 @@ cJSON *np_findings_to_json(const np_findings *findings)
             np_json_add_text(item, "kind", found->kind->name);
             np_json_add_text(item, "verdict", verdict_names[found->kind->verdict]);
             cJSON_AddNumberToObject(item, "cases", (double)found->cases);
-            cJSON_AddItemToObject(item, "evidence", texts_to_json(found->evidence));
-            cJSON_AddItemToObject(item, "hosts", texts_to_json(found->hosts));
+            np_json_add_texts(item, "evidence", found->evidence);
+            np_json_add_texts(item, "hosts", found->hosts);
             np_json_add_text(item, "next_step", found->kind->next_step);
         }
     }

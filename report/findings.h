@@ -30,9 +30,18 @@ np_findings *np_findings_new(void);
 void np_findings_free(np_findings *findings);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_findings, np_findings_free)
 
-/* `hosts` ends with NULL, and may be NULL. Past the limit for a kind, findings are only counted. */
-void np_findings_add(np_findings *findings, const np_finding_kind *kind, const char *const *hosts,
-                     const char *evidence, ...) G_GNUC_PRINTF(4, 5);
+/* `hosts` ends with NULL, and may be NULL. The rest is the evidence, as for printf. Past the limit
+ * for a kind, findings are only counted, and their evidence is not worked out. */
+#define np_findings_add(findings, kind, hosts, ...)                                                \
+    do {                                                                                           \
+        GPtrArray *np_evidence = np_findings_count(findings, kind, hosts);                         \
+        if (np_evidence->len < NP_MOST_FINDINGS_OF_A_KIND)                                         \
+            g_ptr_array_add(np_evidence, g_strdup_printf(__VA_ARGS__));                            \
+    } while (0)
+
+/* Returns the kind's evidence so far. */
+GPtrArray *np_findings_count(np_findings *findings, const np_finding_kind *kind,
+                             const char *const *hosts);
 
 #define NP_HOSTS(...) ((const char *const[]){__VA_ARGS__, NULL})
 

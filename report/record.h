@@ -22,7 +22,19 @@ GArray *np_record_readings(const np_snapshot *snapshot, const GPtrArray *runs, c
 /* Where the readings of the host and device at `first` end. */
 guint np_record_device_end(const GArray *readings, guint first);
 
-/* np_recorded_sample elements of lone pairs with the transport and GPUs of `like`, by sender,
- * receiver and time. */
+/* Where a host's readings start, or would. */
+guint np_record_host_start(const GArray *readings, uint32_t host);
+
+/* np_recorded_sample elements of lone pairs with the transport and GPUs of `like`. */
 GArray *np_record_samples(const np_snapshot *snapshot, const GPtrArray *runs, np_metric metric,
                           np_matrix_choice like);
+
+/* Orders them by sender, receiver and time, and returns them. */
+GArray *np_record_by_pair(GArray *samples);
+
+typedef struct {
+    double at, median, least, most;
+} np_run_figures;
+
+/* What the samples with a value give in each run: np_run_figures elements, oldest first. */
+GArray *np_record_by_run(const GArray *samples);

@@ -1,40 +1,29 @@
 #include "report/trend.h"
 
-#include "base/statistics.h"
 #include "report/plot.h"
 #include "report/record.h"
 #include <math.h>
-
-static int earlier_first(const void *first, const void *second)
-{
-    const np_recorded_sample *a = first;
-    const np_recorded_sample *b = second;
-    return (a->at > b->at) - (a->at < b->at);
-}
 
 static bool draw_metric(GString *out, const np_case *facts, np_metric metric)
 {
     np_matrix_choice chosen = np_matrix_chosen(facts->matrix, metric);
     g_autoptr(GArray) samples =
         np_record_samples(np_matrix_snapshot(facts->matrix), facts->runs, metric, chosen);
-    g_array_sort(samples, earlier_first);
-    const np_recorded_sample *all = (const np_recorded_sample *)samples->data;
-    g_autofree double *values = g_new0(double, samples->len);
-    g_autofree double *times = g_new0(double, facts->runs->len);
-    g_autofree double *medians = g_new0(double, facts->runs->len);
-    g_autofree double *worsts = g_new0(double, facts->runs->len);
-    size_t runs = 0;
-    for (guint first = 0, end = 0; first < samples->len; first = end, runs++) {
-        size_t count = 0;
-        for (; end < samples->len && all[end].at == all[first].at; end++)
-            if (!isnan(all[end].value) && all[end].streams == chosen.streams)
-                values[count++] = all[end].value;
-        times[runs] = (double)all[first].at;
-        medians[runs] = np_median(values, count);
-        worsts[runs] = np_quantile(values, count, metric == NP_BANDWIDTH ? 0 : 1);
-    }
+    for (guint i = 0; i < samples->len; i++)
+        if (g_array_index(samples, np_recorded_sample, i).streams != chosen.streams)
+            g_array_index(samples, np_recorded_sample, i).value = NAN;
+    g_autoptr(GArray) figures = np_record_by_run(samples);
+    size_t runs = figures->len;
     if (runs < 2)
         return false;
+    g_autofree double *times = g_new(double, 3 * runs);
+    double *medians = times + runs, *worsts = medians + runs;
+    for (size_t i = 0; i < runs; i++) {
+        np_run_figures run = g_array_index(figures, np_run_figures, i);
+        times[i] = run.at;
+        medians[i] = run.median;
+        worsts[i] = metric == NP_BANDWIDTH ? run.least : run.most;
+    }
     np_plot_line lines[] = {{"the median pair", times, medians, runs},
                             {"the worst pair", times, worsts, runs}};
     bool bandwidth = metric == NP_BANDWIDTH;

@@ -20,40 +20,15 @@ static const np_finding_kind detour = {
 static const np_finding_kind no_history = {NP_LAYER_NETWORK, NP_NO_DATA, "no-latency-history",
                                            "Run netplace check from cron."};
 
-/* A sample of one sender, against the least that its pair ever had. */
-typedef struct {
-    double at, rise;
-} point;
-
-static int earlier_first(const void *a, const void *b)
-{
-    return (((const point *)a)->at > ((const point *)b)->at) -
-           (((const point *)a)->at < ((const point *)b)->at);
-}
-
-/* Leaves one point a run, the median, and returns how many. */
-static guint merge_runs(GArray *points)
-{
-    g_array_sort(points, earlier_first);
-    point *all = (point *)points->data;
-    g_autofree double *rises = g_new0(double, points->len);
-    guint runs = 0;
-    for (guint first = 0, end = 0; first < points->len; first = end) {
-        for (; end < points->len && all[end].at == all[first].at; end++)
-            rises[end - first] = all[end].rise;
-        all[runs++] = (point){all[first].at, np_median(rises, end - first)};
-    }
-    return g_array_set_size(points, runs)->len;
-}
-
 /* The bytes a second that a host sent in the interval that ends nearest a time. */
 static double load_near(const GArray *sent, uint32_t host, double at)
 {
     double load = NAN;
-    for (guint first = 0, end = 0; first < sent->len; first = end) {
+    guint stop = np_record_host_start(sent, host + 1);
+    for (guint first = np_record_host_start(sent, host), end = 0; first < stop; first = end) {
         end = np_record_device_end(sent, first);
         const np_recorded_reading *counter = &g_array_index(sent, np_recorded_reading, first);
-        if (counter->host != host || end - first < 2)
+        if (end - first < 2)
             continue;
         const np_recorded_reading *last = counter + (end - first) - 1;
         for (counter++; counter < last && fabs(counter[1].at - at) < fabs(counter->at - at);)
@@ -69,13 +44,13 @@ static void describe_load(GString *text, const GArray *points, const GArray *sen
     double n = points->len;
     double x = 0, y = 0, xx = 0, yy = 0, xy = 0;
     for (guint i = 0; i < points->len; i++) {
-        const point *run = &g_array_index(points, point, i);
+        const np_run_figures *run = &g_array_index(points, np_run_figures, i);
         double load = load_near(sent, host, run->at);
         x += load;
-        y += run->rise;
+        y += run->median;
         xx += load * load;
-        yy += run->rise * run->rise;
-        xy += load * run->rise;
+        yy += run->median * run->median;
+        xy += load * run->median;
     }
     double correlation = (n * xy - x * y) / sqrt((n * xx - x * x) * (n * yy - y * y));
     if (correlation > FOLLOWS)
@@ -88,10 +63,10 @@ static void describe_hours(GString *text, const GArray *points)
     guint runs[BANDS] = {0};
     guint raised[BANDS] = {0};
     for (guint i = 0; i < points->len; i++) {
-        const point *run = &g_array_index(points, point, i);
+        const np_run_figures *run = &g_array_index(points, np_run_figures, i);
         uint64_t band = (uint64_t)fmax(run->at, 0) / 3600 % 24 / HOURS_A_BAND;
         runs[band]++;
-        raised[band] += run->rise >= RAISED;
+        raised[band] += run->median >= RAISED;
     }
     g_autoptr(GString) hours = g_string_new(NULL);
     bool calm_band = false;
@@ -105,14 +80,15 @@ static void describe_hours(GString *text, const GArray *points)
         g_string_append_printf(text, "; it follows the time of day (%s UTC)", hours->str);
 }
 
+/* `points` are each run's figures of the host's rises. */
 static void judge_congestion(const np_inquiry *inquiry, uint32_t host, const GArray *points,
                              const GArray *sent)
 {
     guint raised = 0;
     double highest = 0;
     for (guint i = 0; i < points->len; i++) {
-        raised += g_array_index(points, point, i).rise >= RAISED;
-        highest = fmax(highest, g_array_index(points, point, i).rise);
+        raised += g_array_index(points, np_run_figures, i).median >= RAISED;
+        highest = fmax(highest, g_array_index(points, np_run_figures, i).median);
     }
     if (raised < 2 || raised * 10 < points->len)
         return;
@@ -175,13 +151,14 @@ static void judge_detour(const np_inquiry *inquiry, const np_recorded_sample *sa
         pair.least >= RAISED * expected)
         np_findings_add(inquiry->findings, &detour, NP_HOSTS(from, to),
                         "%s to %s took %s or more in all of %u runs, where %s is usual for them.",
-                        from, to, np_quantity(pair.least / 1e6, NP_DURATION).text, pair.runs,
-                        np_quantity(expected / 1e6, NP_DURATION).text);
+                        from, to, np_metric_phrase(NP_LATENCY, pair.least).text, pair.runs,
+                        np_metric_phrase(NP_LATENCY, expected).text);
 }
 
-/* Judges the pairs of the sender at `first`, and gathers its points. Returns where they end. */
+/* Judges the pairs of the sender at `first`, and gathers its rises: its samples, each over the
+ * least that its pair ever had. Returns where they end. */
 static guint read_sender(const np_inquiry *inquiry, const GArray *samples, guint first,
-                         const double *usual, GArray *points)
+                         const double *usual, GArray *rises)
 {
     const np_recorded_sample *all = (const np_recorded_sample *)samples->data;
     guint at = first;
@@ -191,9 +168,10 @@ static guint read_sender(const np_inquiry *inquiry, const GArray *samples, guint
         if (involved)
             judge_detour(inquiry, &all[at], pair, usual);
         for (; at < pair.end; at++) {
-            point sample = {(double)all[at].at, all[at].value / pair.least};
-            if (involved && pair.runs > 1 && isfinite(sample.rise))
-                g_array_append_val(points, sample);
+            np_recorded_sample rise = all[at];
+            rise.value /= (float)pair.least;
+            if (involved && pair.runs > 1 && isfinite(rise.value))
+                g_array_append_val(rises, rise);
         }
     }
     return at;
@@ -202,18 +180,18 @@ static guint read_sender(const np_inquiry *inquiry, const GArray *samples, guint
 void np_diagnose_latency(const np_inquiry *inquiry)
 {
     const np_case *facts = inquiry->facts;
-    g_autoptr(GArray) samples = np_record_samples(inquiry->snapshot, facts->runs, NP_LATENCY,
-                                                  np_matrix_chosen(facts->matrix, NP_LATENCY));
+    g_autoptr(GArray) samples = np_record_by_pair(np_record_samples(
+        inquiry->snapshot, facts->runs, NP_LATENCY, np_matrix_chosen(facts->matrix, NP_LATENCY)));
     g_autoptr(GArray) sent =
         np_record_readings(inquiry->snapshot, facts->runs, NP_READING_SENT_BYTES);
     g_autofree double *usual = usual_latencies(inquiry, samples);
-    g_autoptr(GArray) points = g_array_new(false, false, sizeof(point));
+    g_autoptr(GArray) rises = g_array_new(false, false, sizeof(np_recorded_sample));
     guint most_runs = 0;
     for (guint first = 0, end = 0; first < samples->len; first = end) {
-        end = read_sender(inquiry, samples, first, usual, g_array_set_size(points, 0));
-        guint runs = merge_runs(points);
-        most_runs = MAX(most_runs, runs);
-        if (runs >= RUNS_FOR_CONGESTION)
+        end = read_sender(inquiry, samples, first, usual, g_array_set_size(rises, 0));
+        g_autoptr(GArray) points = np_record_by_run(rises);
+        most_runs = MAX(most_runs, points->len);
+        if (points->len >= RUNS_FOR_CONGESTION)
             judge_congestion(inquiry, g_array_index(samples, np_recorded_sample, first).from,
                              points, sent);
     }

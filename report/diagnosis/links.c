@@ -66,23 +66,41 @@ static double capacity_of(const np_link *link)
     return link->parent != NP_NONE ? fmin(link->gbit[NP_UP], link->gbit[NP_DOWN]) : NAN;
 }
 
-/* What the job's hosts below a switch could send through it, and their names. */
-static double demand_below(const np_inquiry *inquiry, uint32_t group, GPtrArray *names)
+/* The job's hosts below a switch. */
+typedef struct {
+    double demand;    /* what they could send through it */
+    GPtrArray *names; /* ends with NULL */
+} load;
+
+static void load_clear(void *element)
 {
-    const np_fabric *fabric = inquiry->snapshot->fabric;
-    double demand = 0;
-    for (uint32_t port = 0; port < np_fabric_uplink(fabric, 0); port++) {
-        uint32_t host = port / fabric->rail_count;
-        if (!inquiry->involved[host] || !np_fabric_below(fabric, port, group))
-            continue;
-        demand += fabric->ports[port].gbit[NP_UP];
-        g_ptr_array_add(names, (void *)np_inquiry_name(inquiry, host));
-    }
-    g_ptr_array_add(names, NULL);
-    return demand;
+    g_ptr_array_unref(((load *)element)->names);
 }
 
-static void blame_level(const np_inquiry *inquiry, const uint32_t *levels, uint32_t level)
+/* By switch. */
+static GArray *find_loads(const np_inquiry *inquiry)
+{
+    const np_fabric *fabric = inquiry->snapshot->fabric;
+    GArray *loads = g_array_new(false, true, sizeof(load));
+    g_array_set_clear_func(loads, load_clear);
+    load *all = (load *)g_array_set_size(loads, fabric->switch_count)->data;
+    for (uint32_t i = 0; i < loads->len; i++)
+        all[i].names = g_ptr_array_new();
+    for (uint32_t port = 0; port < np_fabric_uplink(fabric, 0); port++) {
+        uint32_t host = port / fabric->rail_count;
+        for (uint32_t at = fabric->ports[port].parent; inquiry->involved[host] && at != NP_NONE;
+             at = fabric->switches[at].uplink.parent) {
+            all[at].demand += fabric->ports[port].gbit[NP_UP];
+            g_ptr_array_add(all[at].names, (void *)np_inquiry_name(inquiry, host));
+        }
+    }
+    for (uint32_t i = 0; i < loads->len; i++)
+        g_ptr_array_add(all[i].names, NULL);
+    return loads;
+}
+
+static void blame_level(const np_inquiry *inquiry, const GArray *loads, const uint32_t *levels,
+                        uint32_t level)
 {
     const np_fabric *fabric = inquiry->snapshot->fabric;
     g_autofree double *capacities = g_new0(double, fabric->switch_count);
@@ -98,8 +116,8 @@ static void blame_level(const np_inquiry *inquiry, const uint32_t *levels, uint3
         if (levels[i] != level || group->uplink.origin == NP_LINK_AT_LEAST ||
             group->uplink.origin == NP_LINK_ASSUMED)
             continue;
-        g_autoptr(GPtrArray) names = g_ptr_array_new();
-        double ratio = demand_below(inquiry, i, names) / capacity_of(&group->uplink);
+        const GPtrArray *names = g_array_index(loads, load, i).names;
+        double ratio = g_array_index(loads, load, i).demand / capacity_of(&group->uplink);
         if (names->len > 1 && capacity_of(&group->uplink) < WEAK_UPLINK_SHARE * usual)
             np_findings_add(inquiry->findings, &bad_uplink, (const char *const *)names->pdata,
                             "The uplink of %s carries %s, where %s is usual at its level.",
@@ -143,6 +161,7 @@ void np_diagnose_links(const np_inquiry *inquiry)
     if (fabric == NULL)
         return;
     g_autofree uint32_t *levels = np_fabric_levels(fabric);
+    g_autoptr(GArray) loads = find_loads(inquiry);
     for (uint32_t level = 1; level < NP_MAX_DEPTH; level++)
-        blame_level(inquiry, levels, level);
+        blame_level(inquiry, loads, levels, level);
 }

@@ -119,9 +119,9 @@ static void judge_data(const np_inquiry *inquiry)
     const char *name = np_inquiry_name(inquiry, inquiry->facts->data_host);
     np_findings_add(inquiry->findings, far ? &far_data : &near_data, NP_HOSTS(name),
                     "From %s its hosts get %s, with a round trip of %s; the nearest get %s and %s.",
-                    name, np_quantity(gbit, NP_RATE).text, np_quantity(us / 1e6, NP_DURATION).text,
+                    name, np_quantity(gbit, NP_RATE).text, np_metric_phrase(NP_LATENCY, us).text,
                     np_quantity(best_gbit, NP_RATE).text,
-                    np_quantity(best_us / 1e6, NP_DURATION).text);
+                    np_metric_phrase(NP_LATENCY, best_us).text);
 }
 
 void np_diagnose_placement(const np_inquiry *inquiry)

@@ -85,8 +85,8 @@ static void judge_failures(const np_inquiry *inquiry, const GArray *samples)
 
 static void judge_loss(const np_inquiry *inquiry, np_matrix_choice chosen)
 {
-    g_autoptr(GArray) samples =
-        np_record_samples(inquiry->snapshot, inquiry->snapshot->runs, NP_RETRANSMITS, chosen);
+    g_autoptr(GArray) samples = np_record_by_pair(
+        np_record_samples(inquiry->snapshot, inquiry->snapshot->runs, NP_RETRANSMITS, chosen));
     const np_recorded_sample *all = (const np_recorded_sample *)samples->data;
     g_autofree double *shares = g_new0(double, samples->len);
     for (guint first = 0, end = 0; first < samples->len; first = end) {
@@ -107,8 +107,8 @@ static void judge_loss(const np_inquiry *inquiry, np_matrix_choice chosen)
 void np_diagnose_transport(const np_inquiry *inquiry)
 {
     np_matrix_choice chosen = np_matrix_chosen(inquiry->facts->matrix, NP_BANDWIDTH);
-    g_autoptr(GArray) samples =
-        np_record_samples(inquiry->snapshot, inquiry->snapshot->runs, NP_BANDWIDTH, chosen);
+    g_autoptr(GArray) samples = np_record_by_pair(
+        np_record_samples(inquiry->snapshot, inquiry->snapshot->runs, NP_BANDWIDTH, chosen));
     judge_streams(inquiry, samples);
     judge_failures(inquiry, samples);
     judge_loss(inquiry, chosen);

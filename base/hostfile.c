@@ -62,16 +62,14 @@ np_status np_hostfile_parse(const char *text, GArray **out, np_error *err)
     g_autoptr(GArray) hosts = g_array_new(false, false, sizeof(np_listed_host));
     g_array_set_clear_func(hosts, listed_host_clear);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    for (size_t number = 1; *text != '\0'; number++) {
-        g_autofree char *line = g_strndup(text, strcspn(text, "#\r\n"));
+    for (np_lines lines = {text}; *lines.rest != '\0';) {
+        g_autofree char *line = np_lines_next(&lines);
+        line[strcspn(line, "#")] = '\0';
         np_status status = read_line(line, seen, hosts, err);
         if (status != NP_OK) {
-            np_error_prefix(err, "line %zu", number);
+            np_error_prefix(err, "line %zu", lines.number);
             return status;
         }
-        text += strcspn(text, "\r\n");
-        text += *text == '\r';
-        text += *text == '\n';
     }
     if (hosts->len == 0)
         return np_error_set(err, NP_EINVAL, NP_NO_HOSTS_LISTED);

@@ -94,6 +94,17 @@ cJSON *np_json_parse_own(const char *text)
     return cJSON_ParseWithOpts(text, NULL, true);
 }
 
+/* Any number that is not an int. */
+static bool has_fractions(const cJSON *json)
+{
+    if (cJSON_IsNumber(json))
+        return json->valuedouble != json->valueint;
+    const cJSON *child = json->child;
+    while (child != NULL && !has_fractions(child))
+        child = child->next;
+    return child != NULL;
+}
+
 /* cJSON prints 15 digits whenever they come close, so numbers are handed to it as text. */
 static void spell_numbers(cJSON *json)
 {
@@ -111,9 +122,12 @@ static void spell_numbers(cJSON *json)
 
 char *np_json_print(const cJSON *json, bool indented)
 {
-    g_autoptr(cJSON) copy = cJSON_Duplicate(json, true);
-    spell_numbers(copy);
-    char *printed = indented ? cJSON_Print(copy) : cJSON_PrintUnformatted(copy);
+    g_autoptr(cJSON) copy = has_fractions(json) ? cJSON_Duplicate(json, true) : NULL;
+    if (copy != NULL) {
+        spell_numbers(copy);
+        json = copy;
+    }
+    char *printed = indented ? cJSON_Print(json) : cJSON_PrintUnformatted(json);
     char *text = g_strconcat(printed, indented ? "\n" : "", NULL);
     cJSON_free(printed);
     return text;

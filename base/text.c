@@ -88,14 +88,9 @@ np_status np_text_write(const char *path, const char *text, size_t length, np_er
     return NP_OK;
 }
 
-int np_text_compare_natural(const char *a, const char *b)
-{
-    return strverscmp(a, b);
-}
-
 int np_text_order_natural(const void *a, const void *b)
 {
-    return np_text_compare_natural(*(char *const *)a, *(char *const *)b);
+    return strverscmp(*(char *const *)a, *(char *const *)b);
 }
 
 enum { LONGEST_WORD = 63 };

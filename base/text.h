@@ -15,10 +15,7 @@ NP_CHECKED np_status np_text_read(const char *path, const char *encoding, size_t
 NP_CHECKED np_status np_text_write(const char *path, const char *text, size_t length,
                                    np_error *err);
 
-/* Orders "gpu9" before "gpu10". */
-int np_text_compare_natural(const char *a, const char *b);
-
-/* The same, for sorting an array of strings. */
+/* Orders "gpu9" before "gpu10", in an array of strings. */
 int np_text_order_natural(const void *a, const void *b);
 
 /* The candidate that `typed` is most likely a typo of, or NULL. Borrowed from `candidates`. */

@@ -32,9 +32,7 @@ static void print_legend(const np_heat_grid *grid, np_metric metric, bool colour
     printf("  %*s0 ", LABEL_WIDTH - 1, "");
     for (int step = 0; step < SHADES; step++)
         print_shade(metric == NP_BANDWIDTH ? step : SHADES - 1 - step, 2, colour);
-    printf(" %s   ? unknown   X unreachable\n",
-           metric == NP_BANDWIDTH ? np_quantity(grid->highest, NP_RATE).text
-                                  : np_quantity(grid->highest / 1e6, NP_DURATION).text);
+    printf(" %s   ? unknown   X unreachable\n", np_metric_phrase(metric, grid->highest).text);
 }
 
 void np_print_heat_map(const np_matrix *matrix, np_metric metric, bool colour)

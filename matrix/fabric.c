@@ -1,5 +1,6 @@
 #include "matrix/fabric.h"
 
+#include "matrix/torus.h"
 #include <math.h>
 
 const char *const np_fabric_kind_names[] = {"none", "tree", "torus", NULL};
@@ -30,18 +31,13 @@ np_fabric *np_fabric_new(np_fabric_kind kind, uint32_t host_count, uint32_t rail
     return fabric;
 }
 
-static size_t torus_volume(const np_torus *torus)
-{
-    return (size_t)torus->size[0] * torus->size[1] * torus->size[2];
-}
-
 static np_fabric *copy_without_links(const np_fabric *fabric, uint32_t host_count)
 {
     np_fabric *copy = np_fabric_new(fabric->kind, host_count, fabric->rail_count);
     copy->residual = fabric->residual;
     copy->torus = fabric->torus;
     copy->torus.host_at =
-        g_memdup2(fabric->torus.host_at, torus_volume(&fabric->torus) * sizeof(uint32_t));
+        g_memdup2(fabric->torus.host_at, np_torus_volume(fabric->torus.size) * sizeof(uint32_t));
     return copy;
 }
 
@@ -63,7 +59,7 @@ static void remap_torus(np_fabric *copy, const uint32_t *old_host, uint32_t old_
     for (uint32_t host = 0; host < copy->host_count; host++)
         if (old_host[host] != NP_NONE)
             new_host[old_host[host]] = host;
-    for (size_t at = 0; at < torus_volume(&copy->torus); at++)
+    for (size_t at = 0; at < np_torus_volume(copy->torus.size); at++)
         if (copy->torus.host_at[at] != NP_NONE)
             copy->torus.host_at[at] = new_host[copy->torus.host_at[at]];
 }
@@ -141,7 +137,7 @@ np_status np_fabric_check(const np_fabric *fabric, np_error *err)
         if (!link_is_sound(&fabric->ports[port], fabric->switch_count))
             return np_error_set(err, NP_EINVAL, "host number %u has a bad parent or capacity",
                                 port / fabric->rail_count + 1);
-    for (size_t at = 0; at < torus_volume(&fabric->torus); at++)
+    for (size_t at = 0; at < np_torus_volume(fabric->torus.size); at++)
         if (fabric->torus.host_at[at] != NP_NONE && fabric->torus.host_at[at] >= fabric->host_count)
             return np_error_set(err, NP_EINVAL, "the torus names a host that is not there");
     return NP_OK;

@@ -1,5 +1,6 @@
 #include "matrix/groups.h"
 
+#include "base/sets.h"
 #include <math.h>
 
 /* Pairs are joined closest first, in bins 2% wide. A level is where nothing joins for a while. */
@@ -18,13 +19,6 @@ typedef struct {
     GArray *bins[BINS]; /* pairs; NULL where empty */
     uint32_t *leader;
 } linkage;
-
-static uint32_t find_leader(uint32_t *leader, uint32_t host)
-{
-    while (leader[host] != host)
-        host = leader[host] = leader[leader[host]];
-    return host;
-}
 
 static void fill_bins(linkage *self, const np_matrix *matrix, np_metric metric)
 {
@@ -51,7 +45,7 @@ static size_t count_inside(linkage *self, int bin)
     size_t inside = 0;
     for (guint i = 0; self->bins[bin] != NULL && i < self->bins[bin]->len; i++) {
         pair at = g_array_index(self->bins[bin], pair, i);
-        inside += find_leader(self->leader, at.from) == find_leader(self->leader, at.to);
+        inside += np_sets_find(self->leader, at.from) == np_sets_find(self->leader, at.to);
     }
     return inside;
 }
@@ -63,7 +57,7 @@ static uint32_t *take_level(linkage *self, int bin)
     g_autofree uint32_t *sizes = g_new0(uint32_t, self->host_count);
     uint32_t groups = 0;
     for (uint32_t host = 0; host < self->host_count; host++) {
-        leaders[host] = find_leader(self->leader, host);
+        leaders[host] = np_sets_find(self->leader, host);
         groups += ++sizes[leaders[host]] == 2;
     }
     size_t inside[2] = {0};
@@ -78,9 +72,7 @@ static void find_levels(const np_matrix *matrix, np_metric metric, GPtrArray *le
 {
     g_autofree linkage *self = g_new0(linkage, 1);
     self->host_count = np_matrix_snapshot(matrix)->hosts->len;
-    g_autofree uint32_t *leader = self->leader = g_new(uint32_t, self->host_count);
-    for (uint32_t host = 0; host < self->host_count; host++)
-        leader[host] = host;
+    g_autofree uint32_t *leader = self->leader = np_sets_new(self->host_count);
     fill_bins(self, matrix, metric);
     for (int bin = 0, last_join = BINS, tries = 0; bin < BINS; bin++) {
         const GArray *pairs = self->bins[bin];
@@ -92,8 +84,8 @@ static void find_levels(const np_matrix *matrix, np_metric metric, GPtrArray *le
             g_ptr_array_add(levels, level);
         for (guint i = 0; i < pairs->len; i++) {
             pair at = g_array_index(pairs, pair, i);
-            uint32_t from = find_leader(leader, at.from);
-            uint32_t to = find_leader(leader, at.to);
+            uint32_t from = np_sets_find(leader, at.from);
+            uint32_t to = np_sets_find(leader, at.to);
             leader[MAX(from, to)] = MIN(from, to);
         }
         last_join = bin;
@@ -122,7 +114,7 @@ static void add_level(np_fabric *tree, const uint32_t *leaders)
     }
 }
 
-static void add_rates(np_fabric *tree, const np_matrix *matrix)
+void np_groups_add_rates(np_fabric *tree, const np_matrix *matrix)
 {
     for (uint32_t from = 0; from < tree->host_count; from++) {
         const uint32_t *receivers = NULL;
@@ -132,7 +124,8 @@ static void add_rates(np_fabric *tree, const np_matrix *matrix)
             uint32_t lanes[NP_MAX_PATH];
             for (uint32_t at = np_fabric_path(tree, from, receivers[i], lanes); at-- > 0;) {
                 double *gbit = np_fabric_link(tree, lanes[at] / 2)->gbit;
-                gbit[NP_UP] = gbit[NP_DOWN] = fmax(gbit[NP_UP], value);
+                if (value > gbit[NP_UP] || isnan(gbit[NP_UP]))
+                    gbit[NP_UP] = gbit[NP_DOWN] = value;
             }
         }
     }
@@ -150,6 +143,5 @@ np_fabric *np_matrix_groups(const np_matrix *matrix)
         tree->ports[host] = np_link_to(root, NAN, NP_LINK_AT_LEAST);
     for (guint i = levels->len; i-- > 0;)
         add_level(tree, levels->pdata[i]);
-    add_rates(tree, matrix);
     return tree;
 }

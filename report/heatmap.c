@@ -1,6 +1,5 @@
 #include "report/heatmap.h"
 
-#include "base/units.h"
 #include "report/heat_grid.h"
 #include "report/svg.h"
 #include <math.h>
@@ -22,12 +21,6 @@ typedef struct {
     np_metric metric;
     double cell; /* pixels */
 } canvas;
-
-static np_phrase spell(np_metric metric, double value)
-{
-    return metric == NP_BANDWIDTH ? np_quantity(value, NP_RATE)
-                                  : np_quantity(value / 1e6, NP_DURATION);
-}
 
 /* The scale starts at zero, so that a flat fabric looks flat. Light is always good. */
 static int ink_of(const canvas *map, const np_heat_block *block)
@@ -81,8 +74,8 @@ static void draw_tips(const canvas *map)
             g_autofree char *tip = g_strdup_printf(
                 "%s → %s: %s%s%s", np_snapshot_host(map->snapshot, block->from)->name,
                 np_snapshot_host(map->snapshot, block->to)->name,
-                known ? spell(map->metric, block->worst.value).text : "", known ? ", " : "",
-                np_cell_origin_names[block->worst.origin]);
+                known ? np_metric_phrase(map->metric, block->worst.value).text : "",
+                known ? ", " : "", np_cell_origin_names[block->worst.origin]);
             np_svg_box(map->out, column, row, 1, 1, "#0000", tip);
         }
     }
@@ -136,7 +129,8 @@ static void draw_legend(const canvas *map, double x)
         double value = map->grid->highest * (bandwidth ? shade : SHADES - 1 - shade) / (SHADES - 1);
         np_svg_box(map->out, x, y += 16, 16, 16, inks[shade], NULL);
         if (shade % 3 == 0)
-            np_svg_text(map->out, x + 22, y + 8, "start", spell(map->metric, value).text);
+            np_svg_text(map->out, x + 22, y + 8, "start",
+                        np_metric_phrase(map->metric, value).text);
     }
     np_svg_box(map->out, x, y += 26, 16, 16, inks[UNKNOWN_INK], NULL);
     np_svg_text(map->out, x + 22, y + 8, "start", "unknown");

@@ -74,6 +74,8 @@ np_fabric *np_scheduler_tree(const np_matrix *matrix)
     const np_snapshot *snapshot = np_matrix_snapshot(matrix);
     bool wired = snapshot->fabric != NULL && snapshot->fabric->switch_count > 0;
     g_autoptr(np_fabric) grouped = wired ? NULL : np_matrix_groups(matrix);
+    if (!wired)
+        np_groups_add_rates(grouped, matrix);
     const np_fabric *fabric = wired ? snapshot->fabric : grouped;
     uint32_t top = fabric->switch_count;
     g_autofree branch *branches = count_branches(fabric, snapshot);

@@ -32,12 +32,6 @@ static void add(GArray *changes, np_change change, const char *const *hosts, siz
     g_array_append_val(changes, change);
 }
 
-static np_phrase phrase_of(np_metric metric, double value)
-{
-    return metric == NP_BANDWIDTH ? np_quantity(value, NP_RATE)
-                                  : np_quantity(value / 1e6, NP_DURATION);
-}
-
 void np_changes_add_link(GArray *changes, const np_snapshot *snapshot, uint32_t link,
                          const double before[2], const double after[2])
 {
@@ -73,10 +67,10 @@ void np_changes_add_pair(GArray *changes, const char *from, const char *to, np_m
                          double before, double after)
 {
     bool worse = isnan(after) || (metric == NP_BANDWIDTH ? after < before : after > before);
-    char *text = g_strdup_printf("%s to %s %s %s, against %s before", from, to,
-                                 metric == NP_BANDWIDTH ? "gets" : "takes",
-                                 isnan(after) ? "nothing through" : phrase_of(metric, after).text,
-                                 isnan(before) ? "nothing" : phrase_of(metric, before).text);
+    char *text = g_strdup_printf(
+        "%s to %s %s %s, against %s before", from, to, metric == NP_BANDWIDTH ? "gets" : "takes",
+        isnan(after) ? "nothing through" : np_metric_phrase(metric, after).text,
+        isnan(before) ? "nothing" : np_metric_phrase(metric, before).text);
     add(changes, (np_change){NP_CHANGE_PAIR, worse, metric, before, after, .text = text},
         (const char *const[]){from, to}, 2);
 }

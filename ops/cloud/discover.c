@@ -39,7 +39,7 @@ static int compare_places(const void *a, const void *b)
                 g_string_append_printf(place, " %s", hints->items[i].value);
         g_string_append_printf(place, " %s", pair[side]->host ?: "");
     }
-    return np_text_compare_natural(first->str, second->str);
+    return strverscmp(first->str, second->str);
 }
 
 np_status np_op_cloud_discover(const np_options *options, np_progress *progress, cJSON **out,

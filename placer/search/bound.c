@@ -1,4 +1,5 @@
 /* Costs that no order can beat. */
+#include "base/sets.h"
 #include "base/statistics.h"
 #include "placer/search/search.h"
 
@@ -30,7 +31,7 @@ static void least_and_needed(const np_scope *scope, double *values, double out[2
             required = MAX(required, values[i]);
     }
     if (least < most)
-        np_quantile(values, scope->host_count, 0);
+        np_sort(values, scope->host_count);
     out[0] = least;
     out[1] = MAX(values[scope->problem->size - 1], required);
 }
@@ -47,33 +48,18 @@ static double least_delay_from(const np_scope *scope, uint32_t host)
     return least;
 }
 
-static uint32_t find_set(uint32_t *parent, uint32_t item)
-{
-    while (parent[item] != item)
-        item = parent[item] = parent[parent[item]];
-    return item;
-}
-
 /* Returns the size of the joined set, which its lowest item stands for. */
 static uint32_t join_sets(uint32_t *parent, uint32_t *sizes, uint32_t a, uint32_t b)
 {
-    a = find_set(parent, a);
-    b = find_set(parent, b);
+    a = np_sets_find(parent, a);
+    b = np_sets_find(parent, b);
     parent[MAX(a, b)] = MIN(a, b);
     return sizes[MIN(a, b)] += a != b ? sizes[MAX(a, b)] : 0;
 }
 
-static uint32_t *new_sets(uint32_t count)
-{
-    uint32_t *parent = g_new0(uint32_t, count);
-    for (uint32_t i = 0; i < count; i++)
-        parent[i] = i;
-    return parent;
-}
-
 np_tangles np_tangles_of(const np_problem *problem, const np_traffic_phase *phase)
 {
-    np_tangles tangles = {new_sets(problem->size), problem->size, 0, INFINITY};
+    np_tangles tangles = {np_sets_new(problem->size), problem->size, 0, INFINITY};
     g_autofree uint32_t *sizes = g_new0(uint32_t, problem->size);
     for (uint32_t position = 0; position < problem->size; position++)
         sizes[position] = 1;
@@ -87,7 +73,7 @@ np_tangles np_tangles_of(const np_problem *problem, const np_traffic_phase *phas
         tangles.lightest = MIN(tangles.lightest, (mesh->count - 1) * mesh->bytes);
     }
     for (uint32_t position = 0; position < problem->size; position++) {
-        uint32_t first = tangles.first[position] = find_set(tangles.first, position);
+        uint32_t first = tangles.first[position] = np_sets_find(tangles.first, position);
         tangles.smallest = MIN(tangles.smallest, sizes[first]);
         tangles.largest = MAX(tangles.largest, sizes[first]);
     }
@@ -116,8 +102,8 @@ static double *joining_paces(const np_scope *scope)
     double *paces = g_new0(double, problem->size + 1);
     if (fabric->rail_count > 1)
         return paces;
-    g_autofree uint32_t *parent = new_sets(fabric->switch_count);
-    g_autofree uint32_t *by_pace = new_sets(fabric->switch_count);
+    g_autofree uint32_t *parent = np_sets_new(fabric->switch_count);
+    g_autofree uint32_t *by_pace = np_sets_new(fabric->switch_count);
     g_autofree uint32_t *sizes = g_new0(uint32_t, fabric->switch_count);
     uint32_t reached = 0;
     for (uint32_t i = 0; i < scope->host_count; i++) {
@@ -193,8 +179,8 @@ static double sum_bound(const np_scope *scope)
     for (uint32_t position = 0; position < problem->size; position++)
         for (size_t e = problem->edge_start[position]; e < problem->edge_start[position + 1]; e++)
             sent[position] += problem->edges[e].kind == NP_EDGE_OUT ? problem->edges[e].bytes : 0;
-    np_quantile(weights, scope->host_count, 0);
-    np_quantile(sent, problem->size, 0);
+    np_sort(weights, scope->host_count);
+    np_sort(sent, problem->size);
     double bound = 0;
     for (uint32_t i = 0; i < problem->size; i++)
         bound += weights[i] * sent[problem->size - 1 - i];

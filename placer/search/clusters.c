@@ -32,7 +32,7 @@ static void line_up(lineup *l, const np_scope *scope, const float *weights)
             least = reach[i] < least ? reach[i] : least;
         }
     }
-    np_quantile(l->levels, count, 0);
+    np_sort(l->levels, count);
 }
 
 /* Whether the job fits with no join above the first level inside a line, and none above the second

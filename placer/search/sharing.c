@@ -50,7 +50,7 @@ static bool meet_at_most_once(uint32_t size, const np_tangles *rows, const np_ta
     g_autofree double *cells = g_new0(double, size);
     for (uint32_t position = 0; position < size; position++)
         cells[position] = (double)rows->first[position] * size + columns->first[position];
-    np_quantile(cells, size, 0);
+    np_sort(cells, size);
     for (uint32_t i = 1; i < size; i++)
         if (cells[i] == cells[i - 1])
             return false;

@@ -53,9 +53,9 @@ static void summarise_use(const GArray *jobs, const np_outcome *outcomes, uint32
 
 static void fill_percentiles(double *values, size_t count, double *curve, double *figures)
 {
+    np_sort(values, count);
     for (int point = 0; point < NP_CURVE_POINTS; point++)
-        curve[point] = point == 0 ? np_quantile(values, count, 0)
-                                  : np_quantile_of_sorted(values, count, point / 100.0);
+        curve[point] = np_quantile_of_sorted(values, count, point / 100.0);
     figures[0] = curve[50];
     figures[1] = curve[90];
     figures[2] = curve[99];

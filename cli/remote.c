@@ -89,33 +89,32 @@ static np_status print_record(const np_call *call, np_api *api, const cJSON *rec
     return np_save_circuits(call, record, err);
 }
 
-/* Posts the job's options, with `members`. */
-static np_status post_job(np_api *api, const char *path, const char *name, np_options *options,
-                          cJSON *members, cJSON **out, np_error *err)
+static np_status request_placement(const np_call *call, np_api *api, const char *path,
+                                   const char *name, cJSON *members, cJSON **out, np_error *err)
 {
+    g_autoptr(np_options) options = np_options_copy(call->options);
     NP_TRY(add_job(options, members, err));
     return np_api_json(api, &(np_api_request){"POST", path, name, options, members}, out, err);
 }
 
-static np_status print_placement(const np_call *call, const char *path, const char *name,
-                                 cJSON *members, np_error *err)
-{
-    g_autoptr(np_options) options = np_options_copy(call->options);
-    g_autoptr(np_api) api = NULL;
-    g_autoptr(cJSON) record = NULL;
-    NP_TRY(np_api_open(call, &api, err));
-    NP_TRY(post_job(api, path, name, options, members, &record, err));
-    return print_record(call, api, record, err);
-}
-
-np_status np_remote_place(const np_call *call, np_error *err)
+static np_status place(const np_call *call, np_api *api, cJSON **out, np_error *err)
 {
     if (np_options_given(call->options, "probe"))
         return np_error_set(err, NP_EINVAL,
                             "--probe cannot be used with --server or --reserve; probe first");
     g_autoptr(cJSON) members = cJSON_CreateObject();
     NP_TRY(add_hosts(call->options, members, err));
-    return print_placement(call, "/v1/clusters/{cluster}/placements", NULL, members, err);
+    return request_placement(call, api, "/v1/clusters/{cluster}/placements", NULL, members, out,
+                             err);
+}
+
+np_status np_remote_place(const np_call *call, np_error *err)
+{
+    g_autoptr(np_api) api = NULL;
+    g_autoptr(cJSON) record = NULL;
+    NP_TRY(np_api_open(call, &api, err));
+    NP_TRY(place(call, api, &record, err));
+    return print_record(call, api, record, err);
 }
 
 np_status np_remote_repair(const np_call *call, np_error *err)
@@ -126,10 +125,16 @@ np_status np_remote_repair(const np_call *call, np_error *err)
                             "a job that is on record is named by --placement ID alone, without "
                             "--order; netplace reservation list has the ids");
     g_autoptr(cJSON) members = cJSON_CreateObject();
-    return print_placement(call, "/v1/clusters/{cluster}/placements/{id}/repair", id, members, err);
+    g_autoptr(np_api) api = NULL;
+    g_autoptr(cJSON) record = NULL;
+    NP_TRY(np_api_open(call, &api, err));
+    NP_TRY(request_placement(call, api, "/v1/clusters/{cluster}/placements/{id}/repair", id,
+                             members, &record, err));
+    return print_record(call, api, record, err);
 }
 
-np_status np_remote_diagnose(const np_call *call, np_error *err)
+/* For the routes that take a job, and perhaps its --order. */
+static np_status ask_about_job(const np_call *call, const char *path, char **out, np_error *err)
 {
     g_auto(np_current) current = {0};
     g_autoptr(cJSON) members = cJSON_CreateObject();
@@ -142,10 +147,27 @@ np_status np_remote_diagnose(const np_call *call, np_error *err)
         current.options = np_options_copy(call->options);
     }
     g_autoptr(np_api) api = NULL;
-    g_autoptr(cJSON) diagnosis = NULL;
+    NP_TRY(add_job(current.options, members, err));
     NP_TRY(np_api_open(call, &api, err));
-    NP_TRY(post_job(api, "/v1/clusters/{cluster}/diagnosis", NULL, current.options, members,
-                    &diagnosis, err));
+    return np_api_text(api, &(np_api_request){"POST", path, NULL, current.options, members}, out,
+                       err);
+}
+
+np_status np_remote_report(const np_call *call, GString *page, np_error *err)
+{
+    g_autofree char *text = NULL;
+    NP_TRY(ask_about_job(call, "/ui/clusters/{cluster}/report", &text, err));
+    g_string_append(page, text);
+    return NP_OK;
+}
+
+np_status np_remote_diagnose(const np_call *call, np_error *err)
+{
+    g_autofree char *answer = NULL;
+    g_autoptr(cJSON) diagnosis = NULL;
+    NP_TRY(ask_about_job(call, "/v1/clusters/{cluster}/diagnosis", &answer, err));
+    if (np_json_parse(answer, strlen(answer), &diagnosis, err) != NP_OK)
+        return np_error_set(err, NP_EFAILED, "the server's answer: %s", err->message);
     g_autoptr(cJSON) text = cJSON_DetachItemFromObjectCaseSensitive(diagnosis, "explanation");
     if (np_call_wants_json(call))
         np_print_json(diagnosis);
@@ -185,15 +207,9 @@ np_status np_remote_export(const np_call *call, np_error *err)
     return np_text_write(NULL, text, strlen(text), err);
 }
 
-np_status np_remote_snapshot(const np_call *call, np_snapshot **out, char **cluster, np_error *err)
+static np_status fetch_snapshot(np_api *api, int64_t id, np_snapshot **out, np_error *err)
 {
     static const np_option_group *const groups[] = {&np_import_options, NULL};
-    g_autoptr(np_api) api = NULL;
-    g_autoptr(cJSON) entry = NULL;
-    NP_TRY(np_api_open(call, &api, err));
-    NP_TRY(np_api_json(api, &(np_api_request){"GET", "/v1/clusters/{cluster}"}, &entry, err));
-    int64_t id = np_options_count(call->options, "snapshot")
-                     ?: (int64_t)np_json_number(entry, "snapshot", 0);
     g_autofree char *name = g_strdup_printf("%" PRId64, id);
     g_autofree char *text = NULL;
     g_autoptr(np_options) defaults = np_options_new(groups);
@@ -205,8 +221,46 @@ np_status np_remote_snapshot(const np_call *call, np_snapshot **out, char **clus
     NP_TRY(np_importer_read(importer, "the server's snapshot", text, false, err));
     NP_TRY(np_importer_finish(importer, out, err));
     (*out)->id = id;
+    return NP_OK;
+}
+
+np_status np_remote_snapshot(const np_call *call, np_snapshot **out, char **cluster, np_error *err)
+{
+    g_autoptr(np_api) api = NULL;
+    g_autoptr(cJSON) entry = NULL;
+    NP_TRY(np_api_open(call, &api, err));
+    NP_TRY(np_api_json(api, &(np_api_request){"GET", "/v1/clusters/{cluster}"}, &entry, err));
+    int64_t id = np_options_count(call->options, "snapshot")
+                     ?: (int64_t)np_json_number(entry, "snapshot", 0);
+    NP_TRY(fetch_snapshot(api, id, out, err));
     *cluster = g_strdup(np_json_text(entry, "name"));
     return NP_OK;
+}
+
+np_status np_remote_place_on(const np_call *call, cJSON **record, np_snapshot **snapshot,
+                             np_error *err)
+{
+    g_autoptr(np_api) api = NULL;
+    NP_TRY(np_api_open(call, &api, err));
+    NP_TRY(place(call, api, record, err));
+    return fetch_snapshot(api, (int64_t)np_json_number(*record, "snapshot", 0), snapshot, err);
+}
+
+np_status np_remote_history(const np_call *call, cJSON **out, np_error *err)
+{
+    if (np_options_typed(call->options, "pin") || np_options_typed(call->options, "unpin") ||
+        np_options_typed(call->options, "keep"))
+        return np_error_set(
+            err, NP_EINVAL,
+            "a server only lists history; to change it, name its database with --db");
+    g_autoptr(np_api) api = NULL;
+    g_autoptr(cJSON) members = cJSON_CreateObject();
+    if (np_options_count(call->options, "limit") > 0)
+        cJSON_AddNumberToObject(members, "limit", np_options_count(call->options, "limit"));
+    NP_TRY(np_api_open(call, &api, err));
+    return np_api_json(
+        api, &(np_api_request){"GET", "/v1/clusters/{cluster}/history", .members = members}, out,
+        err);
 }
 
 np_status np_remote_import(const np_call *call, cJSON **out, np_error *err)

@@ -16,8 +16,14 @@ NP_CHECKED np_status np_remote_export(const np_call *call, np_error *err);
 NP_CHECKED np_status np_remote_snapshot(const np_call *call, np_snapshot **out, char **cluster,
                                         np_error *err);
 
+/* A placement's record, and the snapshot that it was made on. */
+NP_CHECKED np_status np_remote_place_on(const np_call *call, cJSON **record, np_snapshot **snapshot,
+                                        np_error *err);
+
 /* These give what the operation would. Ctrl-C cancels the server's probe. */
 NP_CHECKED np_status np_remote_probe(const np_call *call, cJSON **out, np_error *err);
 NP_CHECKED np_status np_remote_diff(const np_call *call, int64_t before, int64_t after, cJSON **out,
                                     np_error *err);
 NP_CHECKED np_status np_remote_import(const np_call *call, cJSON **out, np_error *err);
+NP_CHECKED np_status np_remote_history(const np_call *call, cJSON **out, np_error *err);
+NP_CHECKED np_status np_remote_report(const np_call *call, GString *page, np_error *err);

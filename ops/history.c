@@ -93,23 +93,17 @@ static np_status pin(np_context *context, const np_options *options, np_error *e
                                  err);
 }
 
-np_status np_op_history(np_context *context, const np_options *options, cJSON **out, np_error *err)
+np_status np_history_list(np_context *context, uint32_t limit, cJSON **out, np_error *err)
 {
-    NP_TRY(np_keep_read(options, &(np_retention){0}, err));
-    NP_TRY(np_context_settle(context, err));
-    NP_TRY(pin(context, options, err));
-    size_t deleted = 0;
-    NP_TRY(np_history_thin(context, options, np_date_now(), &deleted, err));
     np_cluster_entry cluster;
     g_autoptr(GArray) entries = NULL;
     NP_TRY(np_store_cluster(context->store, context->cluster, &cluster, err));
-    NP_TRY(np_store_snapshots(context->store, context->cluster, 0,
-                              np_options_count(options, "limit"), &entries, err));
+    NP_TRY(np_store_snapshots(context->store, context->cluster, 0, limit, &entries, err));
     cJSON *json = *out = cJSON_CreateObject();
     np_json_add_text(json, "cluster", context->cluster);
     if (cluster.baseline != 0)
         cJSON_AddNumberToObject(json, "pinned", (double)cluster.baseline);
-    cJSON_AddNumberToObject(json, "deleted", (double)deleted);
+    cJSON_AddNumberToObject(json, "deleted", 0);
     cJSON *list = cJSON_AddArrayToObject(json, "snapshots");
     for (guint i = 0; i < entries->len; i++) {
         const np_snapshot_entry *entry = &g_array_index(entries, np_snapshot_entry, i);
@@ -119,6 +113,18 @@ np_status np_op_history(np_context *context, const np_options *options, cJSON **
         np_json_add_text(item, "kind", np_run_kind_names[entry->kind]);
         cJSON_AddNumberToObject(item, "hosts", entry->host_count);
     }
+    return NP_OK;
+}
+
+np_status np_op_history(np_context *context, const np_options *options, cJSON **out, np_error *err)
+{
+    size_t deleted = 0;
+    NP_TRY(np_keep_read(options, &(np_retention){0}, err));
+    NP_TRY(np_context_settle(context, err));
+    NP_TRY(pin(context, options, err));
+    NP_TRY(np_history_thin(context, options, np_date_now(), &deleted, err));
+    NP_TRY(np_history_list(context, np_options_count(options, "limit"), out, err));
+    cJSON_SetNumberHelper(cJSON_GetObjectItem(*out, "deleted"), (double)deleted);
     return NP_OK;
 }
 

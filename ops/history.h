@@ -26,7 +26,11 @@ int64_t np_snapshot_origin(const np_snapshot *snapshot);
 NP_CHECKED np_status np_history_thin(np_context *context, const np_options *options, int64_t now,
                                      size_t *deleted, np_error *err);
 
-/* Pins and thins as asked, and lists the newest snapshots. Reads np_history_options and
+/* The newest snapshots of the settled cluster; all of them for a `limit` of 0. */
+NP_CHECKED np_status np_history_list(np_context *context, uint32_t limit, cJSON **out,
+                                     np_error *err);
+
+/* Pins and thins as asked, and gives that list. Reads np_history_options and
  * np_keep_options. */
 NP_CHECKED np_status np_op_history(np_context *context, const np_options *options, cJSON **out,
                                    np_error *err);

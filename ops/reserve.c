@@ -441,8 +441,11 @@ np_status np_record_hosts(const cJSON *record, const np_snapshot *snapshot, GArr
                           np_error *err)
 {
     g_autoptr(GArray) hosts = g_array_new(false, false, sizeof(uint32_t));
-    for (const cJSON *name = np_json_get(record, "hosts")->child; name; name = name->next) {
-        uint32_t host = np_snapshot_find_host(snapshot, name->valuestring);
+    const cJSON *first = cJSON_GetArrayItem(np_json_get(record, "hosts"), 0);
+    if (first == NULL)
+        return np_error_set(err, NP_EFAILED, "the placement's record lists no hosts");
+    for (const cJSON *name = first; name != NULL; name = name->next) {
+        uint32_t host = np_snapshot_find_host(snapshot, name->valuestring ?: "");
         if (host == NP_NONE)
             return np_error_set(err, NP_ECONFLICT, "host %s is not in snapshot %" PRId64,
                                 name->valuestring, snapshot->id);

@@ -22,7 +22,7 @@ np_handler np_post_extender_filter, np_post_extender_prioritize; /* extender.c *
 np_handler np_post_diagnosis, np_post_report, np_post_traffic;   /* diagnosis.c */
 np_handler np_get_page_file;                                     /* page.c */
 
-np_handler np_get_diff; /* diff.c */
+np_handler np_get_history, np_get_diff; /* history.c */
 
 /* probes.c */
 np_handler np_post_probe, np_get_probes, np_get_probe, np_delete_probe;

@@ -47,6 +47,7 @@ const np_endpoint np_routes[] = {
     {"GET", CLUSTER "/probes/{id}", NP_ROLE_READER, np_get_probe},
     {"DELETE", CLUSTER "/probes/{id}", NP_ROLE_ADMIN, np_delete_probe},
 
+    {"GET", CLUSTER "/history", NP_ROLE_READER, np_get_history},
     {"GET", CLUSTER "/snapshots/{snapshot}/diff", NP_ROLE_READER, np_get_diff,
      GROUPS(&np_tolerance_options, &np_choice_options)},
     {"POST", CLUSTER "/diagnosis", NP_ROLE_READER, np_post_diagnosis, GROUPS(NP_DIAGNOSE_GROUPS)},

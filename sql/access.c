@@ -1,11 +1,12 @@
 #include "sql/access.h"
 
+#include "sql/parts.h"
 #include "sql/records.h"
 #include <inttypes.h>
 
 #define TOKEN_COLUMNS "id, name, tenant, role, created, expires, revoked"
-#define TOKEN_FIELDS "id name tenant role @created @expires @revoked"
-#define TENANT_FIELDS "name max_hosts {pools"
+#define TOKEN_FIELDS "id ?name tenant role @created ?@expires ?@revoked"
+#define TENANT_FIELDS "name ?max_hosts {pools"
 
 np_status np_store_add_token(np_store *store, const char *digest, const char *name,
                              const char *tenant, const char *role, int64_t now, int64_t expires,
@@ -91,6 +92,7 @@ np_status np_store_apply_labels(np_store *store, const char *cluster, np_snapsho
     g_autoptr(np_rows) rows = NULL;
     NP_TRY(np_db_query(store, "SELECT host, label, value FROM np_labels WHERE cluster = $1",
                        NP_VALUES(NP_TEXT(cluster)), &rows, err));
+    NP_TRY(np_rows_need_text(store, rows, 2, "a label", err));
     for (size_t row = 0; row < np_rows_count(rows); row++) {
         uint32_t host = np_snapshot_find_host(snapshot, np_rows_text(rows, row, 0));
         if (host != NP_NONE)

@@ -40,6 +40,7 @@ np_status np_store_clusters(np_store *store, GArray **out, np_error *err)
 {
     g_autoptr(np_rows) rows = NULL;
     NP_TRY(np_db_query(store, SELECT_CLUSTERS " ORDER BY newest DESC", NULL, &rows, err));
+    NP_TRY(np_rows_need_text(store, rows, 1, "a cluster", err));
     *out = g_array_new(false, false, sizeof(np_cluster_entry));
     g_array_set_clear_func(*out, cluster_entry_clear);
     for (size_t row = 0; row < np_rows_count(rows); row++) {
@@ -88,6 +89,7 @@ np_status np_store_host_names(np_store *store, int64_t id, GArray **out, np_erro
                        " WHERE roster = (SELECT roster FROM np_snapshots WHERE id = $1)"
                        " ORDER BY host",
                        NP_VALUES(NP_INT(id)), &rows, err));
+    NP_TRY(np_rows_need_text(store, rows, 1, "a list of hosts", err));
     *out = g_array_new(false, false, sizeof(np_run_host));
     g_array_set_clear_func(*out, named_host_clear);
     for (size_t row = 0; row < np_rows_count(rows); row++) {

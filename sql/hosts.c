@@ -22,9 +22,10 @@ np_status np_roster_fetch(np_store *store, int64_t id, np_roster_cache *cache, n
         return NP_OK;
     np_roster_cache_clear(cache);
     cache->id = id;
-    return np_db_query(store,
+    NP_TRY(np_db_query(store,
                        "SELECT name, identity FROM np_roster_hosts WHERE roster = $1 ORDER BY host",
-                       NP_VALUES(NP_INT(id)), &cache->rows, err);
+                       NP_VALUES(NP_INT(id)), &cache->rows, err));
+    return np_rows_need_text(store, cache->rows, 1, "a list of hosts", err);
 }
 
 void np_roster_cache_clear(np_roster_cache *cache)

@@ -1,6 +1,6 @@
 #include "sql/leases.h"
 
-#include "sql/db.h"
+#include "sql/parts.h"
 #include <math.h>
 
 #define COLUMNS                                                                                    \
@@ -104,10 +104,8 @@ np_status np_store_save_lease(np_store *store, const np_lease *lease, np_error *
 /* `fallback` is whatever releases nothing. */
 static int position_of(const char *const *names, const char *name, int fallback)
 {
-    for (int i = 0; names[i] != NULL; i++)
-        if (g_strcmp0(names[i], name) == 0)
-            return i;
-    return fallback;
+    int position = np_name_position(names, name);
+    return position >= 0 ? position : fallback;
 }
 
 static np_lease *read_lease(const np_rows *rows, size_t row)
@@ -148,6 +146,7 @@ static np_status load_instances(np_store *store, np_lease *lease, np_error *err)
         store,
         "SELECT instance, host, fate FROM np_lease_instances WHERE lease = $1 ORDER BY ordinal",
         NP_VALUES(NP_TEXT(lease->id)), &rows, err));
+    NP_TRY(np_rows_need_text(store, rows, 1, "a lease", err));
     for (size_t row = 0; row < np_rows_count(rows); row++)
         np_lease_add(lease, np_rows_text(rows, row, 0), np_rows_text(rows, row, 1),
                      position_of(np_fate_names, np_rows_text(rows, row, 2), NP_FATE_SPARE));
@@ -162,6 +161,7 @@ static np_status load(np_store *store, const char *sql, const np_value *values, 
     g_autoptr(GPtrArray) leases = g_ptr_array_new_with_free_func((GDestroyNotify)np_lease_free);
     NP_TRY(np_db_begin(store, NULL, &transaction, err));
     NP_TRY(np_db_query(store, sql, values, &rows, err));
+    NP_TRY(np_rows_need_text(store, rows, 4, "a lease", err));
     for (size_t row = 0; row < np_rows_count(rows); row++) {
         g_ptr_array_add(leases, read_lease(rows, row));
         NP_TRY(load_instances(store, leases->pdata[row], err));

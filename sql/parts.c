@@ -100,6 +100,16 @@ np_status np_content_save(np_store *store, const np_content *content, const char
     return insert_rows(store, content, *id, err);
 }
 
+np_status np_rows_need_text(np_store *store, const np_rows *rows, int columns, const char *what,
+                            np_error *err)
+{
+    for (size_t row = 0; row < np_rows_count(rows); row++)
+        for (int column = 0; column < columns; column++)
+            if (np_rows_text(rows, row, column) == NULL)
+                return np_damaged(store, what, err);
+    return NP_OK;
+}
+
 int np_name_position(const char *const *names, const char *name)
 {
     for (int i = 0; name != NULL && names[i] != NULL; i++)

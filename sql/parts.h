@@ -26,6 +26,10 @@ NP_CHECKED np_status np_content_save(np_store *store, const np_content *content,
     np_error_set(err, NP_ESTORE, "%s is damaged: it holds %s that cannot be read",                 \
                  np_store_name(store), what)
 
+/* Damage, unless the first `columns` of every row are text. */
+NP_CHECKED np_status np_rows_need_text(np_store *store, const np_rows *rows, int columns,
+                                       const char *what, np_error *err);
+
 /* The position of a stored name among `names`, which end with NULL; -1 if it is not there. */
 int np_name_position(const char *const *names, const char *name);
 

@@ -81,7 +81,7 @@ np_status np_store_holders(np_store *store, const char *cluster, int64_t now, cJ
                          " traffic FROM np_placements WHERE state = 'held' AND expires + 0 > $2"
                          " AND (cluster || '' = $1 OR identities IS NOT NULL) ORDER BY id + 0",
                          NP_VALUES(NP_TEXT(cluster), NP_INT(now)),
-                         "id tenant {hosts {identities {traffic", out, err);
+                         "id tenant ?{hosts ?{identities {traffic", out, err);
 }
 
 np_status np_store_count_held(np_store *store, const char *tenant, int64_t except, int64_t now,
@@ -102,7 +102,7 @@ np_status np_store_find_placement(np_store *store, const char *cluster, const ch
                      NP_VALUES(NP_TEXT(cluster), NP_TEXT(tenant), NP_TEXT(key)), id, err);
 }
 
-#define FIELDS "id cluster tenant snapshot @created state @expires replaces {tags"
+#define FIELDS "id cluster tenant snapshot @created state ?@expires ?replaces {tags"
 #define COLUMNS                                                                                    \
     "id, cluster, tenant, snapshot, created,"                                                      \
     " CASE WHEN state = 'held' AND expires <= $3 THEN 'expired' ELSE state END,"                   \

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #define COLUMNS "id, cluster, created, state, attempt, stage, fraction, error, options, result"
-#define FIELDS "id cluster @created state attempt stage fraction error {options {result"
+#define FIELDS "id cluster @created state attempt ?stage ?fraction ?error {options ?{result"
 #define CLAIMABLE                                                                                  \
     " WHERE cluster = $1 AND state IN ('queued', 'running')"                                       \
     " AND (state = 'queued' OR heartbeat < $2)"

@@ -32,8 +32,13 @@ np_status np_db_records(np_store *store, const char *sql, const np_value *values
     g_autoptr(cJSON) records = cJSON_CreateArray();
     for (size_t row = 0; row < np_rows_count(rows); row++) {
         cJSON *record = np_json_append_object(records);
-        for (int column = 0; names[column] != NULL; column++)
-            NP_TRY(add_field(store, rows, row, column, names[column], record, err));
+        for (int column = 0; names[column] != NULL; column++) {
+            bool optional = *names[column] == '?';
+            if (!optional && np_rows_text(rows, row, column) == NULL &&
+                isnan(np_rows_real(rows, row, column)))
+                return np_damaged(store, "a record", err);
+            NP_TRY(add_field(store, rows, row, column, names[column] + optional, record, err));
+        }
     }
     *out = g_steal_pointer(&records);
     return NP_OK;

@@ -4,7 +4,8 @@
 #include "sql/db.h"
 
 /* `fields` names the columns, with spaces between. A name that starts with "@" is a date, and one
- * that starts with "{" holds JSON. NULL columns are left out. Gives an array. */
+ * that starts with "{" holds JSON. Before either, "?" lets a column be NULL, and so left out. Gives
+ * an array. */
 NP_CHECKED np_status np_db_records(np_store *store, const char *sql, const np_value *values,
                                    const char *fields, cJSON **out, np_error *err);
 

@@ -1,5 +1,5 @@
 #include "ops/history.h"
-#include "cli/context.h"
+#include "cli/remote.h"
 #include <stdio.h>
 
 static void print_history(const cJSON *history)
@@ -17,12 +17,19 @@ static void print_history(const cJSON *history)
                np_json_number(item, "hosts", 0));
 }
 
-static np_status run(const np_call *call, np_error *err)
+static np_status list(const np_call *call, cJSON **history, np_error *err)
 {
+    if (np_call_server(call) != NULL)
+        return np_remote_history(call, history, err);
     g_autoptr(np_context) context = NULL;
     NP_TRY(np_call_context(call, &context, err));
+    return np_op_history(context, call->options, history, err);
+}
+
+static np_status run(const np_call *call, np_error *err)
+{
     g_autoptr(cJSON) history = NULL;
-    NP_TRY(np_op_history(context, call->options, &history, err));
+    NP_TRY(list(call, &history, err));
     if (np_call_wants_json(call))
         np_print_json(history);
     else

@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "cli/context.h"
+#include "cli/remote.h"
 #include "ops/diagnose.h"
 
 static const np_option_group output_options = {
@@ -13,13 +13,20 @@ static const np_option_group output_options = {
     },
 };
 
-static np_status run(const np_call *call, np_error *err)
+static np_status draw(const np_call *call, GString *page, np_error *err)
 {
+    if (np_call_server(call) != NULL)
+        return np_remote_report(call, page, err);
     g_autoptr(np_context) context = NULL;
     NP_TRY(np_call_context(call, &context, err));
     np_place_setting setting = np_place_setting_here(context);
+    return np_op_report(context, call->options, &setting, page, err);
+}
+
+static np_status run(const np_call *call, np_error *err)
+{
     g_autoptr(GString) page = g_string_new(NULL);
-    NP_TRY(np_op_report(context, call->options, &setting, page, err));
+    NP_TRY(draw(call, page, err));
     if (np_call_wants_json(call)) {
         g_autoptr(cJSON) json = cJSON_CreateObject();
         np_json_add_text(json, "html", page->str);

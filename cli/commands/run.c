@@ -1,7 +1,8 @@
 #include "ops/run.h"
-#include "cli/context.h"
+#include "cli/remote.h"
 #include "ops/current.h"
 #include "ops/place_probed.h"
+#include "ops/reserve.h"
 #include <stdio.h>
 
 static const np_option_group output_options = {
@@ -28,9 +29,13 @@ static void print_plan(const np_call *call, const np_run_plan *plan)
     }
 }
 
-static np_status launch(const np_call *call, const np_roster *roster, np_error *err)
+static np_status launch(const np_call *call, const np_snapshot *snapshot, const uint32_t *order,
+                        uint32_t host_count, uint32_t gpus_per_host, np_error *err)
 {
+    g_autoptr(np_roster) roster = NULL;
     g_autoptr(np_run_plan) plan = NULL;
+    NP_TRY(np_roster_new(snapshot, order, host_count, gpus_per_host, call->options, call->progress,
+                         &roster, err));
     NP_TRY(np_run_plan_new(roster, call->options, call->operands, &plan, err));
     if (np_options_flag(call->options, "dry-run")) {
         plan->keeps_hostfile = true;
@@ -47,48 +52,72 @@ static np_status launch(const np_call *call, const np_roster *roster, np_error *
 }
 
 /* The store adds addresses and wiring where it knows the hosts, but it need not. */
-static np_status run_in_given_order(const np_call *call, np_context *context, np_error *err)
+static np_status read_order(const np_call *call, np_current *current, np_snapshot **stored,
+                            np_error *err)
+{
+    if (np_call_server(call) != NULL) {
+        g_autofree char *cluster = NULL;
+        NP_TRY(np_current_read_order(call->options, current, err));
+        np_status status = np_remote_snapshot(call, stored, &cluster, err);
+        bool named = np_options_given(call->options, "cluster") ||
+                     np_options_given(call->options, "snapshot");
+        return status == NP_ENOTFOUND && !named ? NP_OK : status;
+    }
+    g_autoptr(np_context) context = NULL;
+    NP_TRY(np_call_context(call, &context, err));
+    NP_TRY(np_current_read(context, call->options, current, err));
+    return context->cluster != NULL ? np_context_load(context, stored, err) : NP_OK;
+}
+
+static np_status run_in_given_order(const np_call *call, np_error *err)
 {
     g_auto(np_current) current = {0};
-    NP_TRY(np_current_read(context, call->options, &current, err));
     g_autoptr(np_snapshot) stored = NULL;
-    if (context->cluster != NULL)
-        NP_TRY(np_context_load(context, &stored, err));
+    NP_TRY(read_order(call, &current, &stored, err));
     g_autoptr(np_snapshot) snapshot = stored ? np_snapshot_extend(stored, 0) : np_snapshot_new(0);
     g_autofree uint32_t *order = g_new0(uint32_t, current.count);
     for (uint32_t i = 0; i < current.count; i++)
         order[i] = np_snapshot_add_host(snapshot, current.names[i]);
     g_autoptr(np_job) job = NULL;
     NP_TRY(np_job_new(current.options, np_snapshot_host(snapshot, order[0])->gpu_count, &job, err));
-    g_autoptr(np_roster) roster = NULL;
-    NP_TRY(np_roster_new(snapshot, order, job->host_count, job->gpus_per_host, call->options,
-                         call->progress, &roster, err));
-    return launch(call, roster, err);
+    return launch(call, snapshot, order, job->host_count, job->gpus_per_host, err);
+}
+
+/* Gives the placement as a server records it. */
+static np_status place(const np_call *call, cJSON **record, np_snapshot **snapshot, np_error *err)
+{
+    if (np_call_server(call) != NULL)
+        return np_remote_place_on(call, record, snapshot, err);
+    g_autoptr(np_context) context = NULL;
+    g_autoptr(np_placed_job) placed = NULL;
+    NP_TRY(np_call_context(call, &context, err));
+    NP_TRY(np_op_place_probed(context, call->options, &placed, err));
+    g_autofree char *explanation = np_placement_explain(placed->placement);
+    *record = np_placed_job_to_json(placed);
+    np_json_add_text(*record, "explanation", explanation);
+    *snapshot = np_snapshot_ref(np_network_snapshot(placed->placement->network));
+    return NP_OK;
 }
 
 static np_status run(const np_call *call, np_error *err)
 {
     if (call->operands[0] == NULL)
         return np_error_set(err, NP_EINVAL, "give the command to run after --");
-    g_autoptr(np_context) context = NULL;
-    NP_TRY(np_call_context(call, &context, err));
     if (np_current_given(call->options))
-        return run_in_given_order(call, context, err);
-    g_autoptr(np_placed_job) placed = NULL;
-    NP_TRY(np_op_place_probed(context, call->options, &placed, err));
-    const np_placement *placement = placed->placement;
-    if (placement->torus != NULL && placement->torus->circuits->len > 0)
+        return run_in_given_order(call, err);
+    g_autoptr(cJSON) record = NULL;
+    g_autoptr(np_snapshot) snapshot = NULL;
+    g_autoptr(GArray) hosts = NULL;
+    NP_TRY(place(call, &record, &snapshot, err));
+    if (cJSON_GetArraySize(np_json_get(np_json_get(record, "torus"), "circuits")) > 0)
         return np_error_set(err, NP_EINVAL,
                             "this job needs optical circuits set before it starts; use place "
                             "--circuits FILE.csv, set them, and then use run --order");
-    g_autoptr(np_roster) roster = NULL;
-    NP_TRY(np_roster_new(np_network_snapshot(placement->network), placement->hosts,
-                         placement->host_count, placement->gpus_per_host, call->options,
-                         call->progress, &roster, err));
-    g_autofree char *explanation = np_placement_explain(placement);
+    NP_TRY(np_record_hosts(record, snapshot, &hosts, err));
     if (!np_options_flag(call->options, "quiet"))
-        fputs(explanation, stderr);
-    return launch(call, roster, err);
+        fputs(np_json_text(record, "explanation") ?: "", stderr);
+    return launch(call, snapshot, (const uint32_t *)hosts->data, hosts->len,
+                  (uint32_t)np_json_number(record, "gpus_per_node", 1), err);
 }
 
 const np_command np_command_run = {

@@ -61,6 +61,7 @@ class Api(ProgramTest):
         self.assertNotIn("token", call("GET", "/v1/tokens", token=token)["items"][0])
         call("DELETE", "/v1/tokens/1", token=token)
         # Probes and the extender have test files of their own.
+        self.assertEqual(len(server.call("GET", f"{LAB}/history?limit=1")["snapshots"]), 1)
         described = {operation["operationId"] for path, operations in OPENAPI["paths"].items()
                      for operation in operations.values() if not re.search("probes|extender", path)}
         self.assertEqual(server.succeeded, described)
@@ -176,6 +177,21 @@ class Api(ProgramTest):
         self.assertEqual(server.process.wait(60), 0)
         self.assertEqual(query(self.env["NETPLACE_DB"], "SELECT count(*) FROM reservations"),
                          [["4"]])
+
+    def test_commands_that_read_or_place_give_the_same_through_a_server(self):
+        self.netplace("import", "tree.json", "--cluster", "lab")
+        self.netplace("history", "--pin", 1)
+        dry_run = "--gpus-per-node=2", "--launcher=ssh", "--dry-run", "--", "train"
+        commands = [("history",), ("history", "--limit=1", "--format=json"), ("history", "--limit=0"),
+                    ("report", "--order=r0h0,r1h0"), ("report", "--nodes=4", "--format=json"),
+                    ("run", "--nodes=5", "--exclude=r0h0", *dry_run),
+                    ("run", "--order=r1h1,stranger", *dry_run)]
+        local = [self.netplace(*command).stdout for command in commands]
+        self.env.update(NETPLACE_SERVER=Server(self).url,
+                        NETPLACE_DB=str(self.folder / "unused.db"))
+        self.assertEqual([self.netplace(*command).stdout for command in commands], local)
+        self.assertIn("only lists", self.netplace("history", "--unpin", status=2).stderr)
+        self.assertFalse((self.folder / "unused.db").exists())
 
     def test_the_command_line_works_through_a_server_with_tls(self):
         subprocess.run("openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out cert.pem "

@@ -27,13 +27,16 @@ static void note_slow_hosts(np_placement *placement, const np_rules *rules)
 
 static void note_idle_spread(np_placement *placement, const np_rules *rules, const char *level)
 {
-    const uint32_t *zone_of = rules->zones.group_of;
+    const uint32_t *zone_of = rules->spread.zones.group_of;
     for (uint32_t i = 1; i < placement->host_count; i++)
         if (zone_of[placement->hosts[i]] != zone_of[placement->hosts[0]])
             return;
-    note(placement, "--spread %s left the whole job in one group, since %s.", level,
-         rules->block_count == 1 ? "its hosts do not divide into data-parallel replicas"
-                                 : "no other has room for a replica within the constraints");
+    const char *cause = "no other has room for a replica within the constraints";
+    if (rules->spread.block_count == 1)
+        cause = rules->nvlink.block_of != NULL
+                    ? "no data-parallel replica stands apart from the others' NVLink groups"
+                    : "its hosts do not divide into data-parallel replicas";
+    note(placement, "--spread %s left the whole job in one group, since %s.", level, cause);
 }
 
 static void note_far_hosts(np_placement *placement, uint32_t near, const char *name)
@@ -62,7 +65,7 @@ void np_placement_add_notes(np_placement *placement, const np_place_request *req
                             const np_rules *rules)
 {
     note_slow_hosts(placement, rules);
-    if (rules->spread)
+    if (rules->spread.block_of != NULL)
         note_idle_spread(placement, rules, request->constraints.spread);
     if (rules->near != NP_NONE)
         note_far_hosts(placement, rules->near, request->constraints.near);

@@ -86,10 +86,11 @@ static uint32_t crowding(const decision *d, const GArray *hosts)
     np_error no_fit;
     if (np_scope_enforce(&scope, order, &no_fit) != NP_OK)
         return NP_NONE;
-    g_autofree uint32_t *taken = g_new0(uint32_t, d->rules->zones.count);
+    const np_groups *groups = &d->rules->spread.zones;
+    g_autofree uint32_t *taken = g_new0(uint32_t, groups->count);
     uint32_t most = 0;
-    for (uint32_t position = 0; d->rules->spread && position < d->problem->size; position++) {
-        uint32_t count = ++taken[d->rules->zones.group_of[order[position]]];
+    for (uint32_t position = 0; groups->count > 0 && position < d->problem->size; position++) {
+        uint32_t count = ++taken[groups->group_of[order[position]]];
         most = MAX(most, count);
     }
     return most;
@@ -120,7 +121,8 @@ static void keep_nearest(const decision *d, GArray *hosts)
         if (!d->rules->required[host])
             keys[host] = d->network->is_tree ? floor(distance) : distance;
     }
-    uint32_t count = d->rules->block_of != NULL ? fewest_for_blocks(d, hosts, keys) : d->needed;
+    uint32_t count =
+        np_rules_zones(d->rules) != NULL ? fewest_for_blocks(d, hosts, keys) : d->needed;
     keep_lowest(hosts, keys, count, true);
 }
 

@@ -1,6 +1,7 @@
 /* Simulated annealing with incremental costs. A phase's fullest link is a plateau that few moves
  * change, so the walk follows the 16-norm of its links' times, and the true cost picks the winner.
  */
+#include "placer/search/mesh.h"
 #include "placer/search/search.h"
 #include <string.h>
 
@@ -97,11 +98,13 @@ static void shift_mesh(walk *w, uint32_t position, const np_edge *edge, double s
         if (w->moving[mesh->positions[i]])
             return;
     uint32_t count = np_mesh_shares(w->problem->network, mesh, w->order, &w->meshes);
-    for (uint32_t i = 0; i < 2 * count; i++)
+    if (w->by_sum)
+        w->linear += sign * np_mesh_sum(w->problem->network, mesh, w->order);
+    for (uint32_t i = 0; !w->by_sum && i < 2 * count; i++)
         shift_load(w, edge->phase, 2 * w->meshes.shares[i / 2].link + i % 2,
                    sign * w->meshes.shares[i / 2].bytes);
     w->linear += sign * w->penalty * 100 * w->meshes.split;
-    w->work += 30.0 * mesh->count;
+    w->work += (w->by_sum ? 1500.0 : 30.0) * mesh->count;
 }
 
 static void shift_position(walk *w, uint32_t position, double sign)
@@ -192,11 +195,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(walk, clear_walk)
 static bool add_swap(const walk *w, move *m, uint32_t position, uint32_t host)
 {
     const np_rules *rules = w->scope->rules;
+    const uint32_t *zone_of = np_rules_zones(rules);
     uint32_t old = w->order[position], other = w->position_of[host];
     if (host == old || rules->pinned[position] != NP_NONE ||
         (other == NP_NONE ? rules->required[old] : rules->pinned[other] != NP_NONE) ||
-        (rules->zones.group_of != NULL &&
-         rules->zones.group_of[host] != rules->zones.group_of[old]))
+        (zone_of != NULL && zone_of[host] != zone_of[old]))
         return false;
     for (uint32_t i = 0; i < m->count; i++)
         if (m->hosts[i] == host || m->hosts[i] == old)

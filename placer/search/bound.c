@@ -168,6 +168,13 @@ static double least_weight_from(const np_scope *scope, uint32_t host)
     return best;
 }
 
+static double bytes_sent(const np_problem *problem, const np_edge *edge)
+{
+    if (edge->kind == NP_EDGE_MESH)
+        return edge->bytes * (problem->traffic->phases[edge->phase].meshes[edge->other].count - 1);
+    return edge->kind == NP_EDGE_OUT ? edge->bytes : 0;
+}
+
 /* At best the positions that send most sit on the hosts with the lightest edges. */
 static double sum_bound(const np_scope *scope)
 {
@@ -178,7 +185,7 @@ static double sum_bound(const np_scope *scope)
         weights[i] = least_weight_from(scope, scope->hosts[i]);
     for (uint32_t position = 0; position < problem->size; position++)
         for (size_t e = problem->edge_start[position]; e < problem->edge_start[position + 1]; e++)
-            sent[position] += problem->edges[e].kind == NP_EDGE_OUT ? problem->edges[e].bytes : 0;
+            sent[position] += bytes_sent(problem, &problem->edges[e]);
     np_sort(weights, scope->host_count);
     np_sort(sent, problem->size);
     double bound = 0;

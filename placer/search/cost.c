@@ -1,42 +1,7 @@
 /* The cost of a whole order. Searches keep incremental costs of their own, and answer to this. */
-#include "placer/search/problem.h"
+#include "placer/search/mesh.h"
 
 #define LATER_JOBS_USE 0.1 /* of each uplink, in a cluster that is shared */
-
-np_mesh_counter np_mesh_counter_new(const np_network *network)
-{
-    return (np_mesh_counter){g_new0(uint32_t, network->link_count),
-                             g_new(np_link_share, network->link_count)};
-}
-
-void np_mesh_counter_clear(np_mesh_counter *counter)
-{
-    g_free(counter->below);
-    g_free(counter->shares);
-}
-
-uint32_t np_mesh_shares(const np_network *network, const np_mesh *mesh, const uint32_t *order,
-                        np_mesh_counter *counter)
-{
-    uint32_t touched = 0, count = 0;
-    for (uint32_t i = 0; i < mesh->count; i++)
-        for (uint32_t link = np_fabric_port(network->fabric, order[mesh->positions[i]], mesh->rail);
-             link != NP_NONE; link = network->above[link])
-            if (counter->below[link]++ == 0)
-                counter->shares[touched++].link = link;
-    counter->split = false;
-    for (uint32_t i = 0; i < touched; i++) {
-        uint32_t link = counter->shares[i].link;
-        double below = counter->below[link];
-        counter->below[link] = 0;
-        if (below == mesh->count)
-            continue;
-        counter->split |= network->above[link] == NP_NONE;
-        counter->shares[count++] =
-            (np_link_share){link, below * (mesh->count - below) * mesh->bytes};
-    }
-    return count;
-}
 
 typedef struct {
     const np_problem *problem;
@@ -107,6 +72,8 @@ static void add_mesh(tally *t, const np_mesh *mesh)
         add_load(t, 2 * t->meshes.shares[i].link + NP_UP, t->meshes.shares[i].bytes);
         add_load(t, 2 * t->meshes.shares[i].link + NP_DOWN, t->meshes.shares[i].bytes);
     }
+    if (t->problem->request->objective == NP_OBJECTIVE_SUM)
+        t->sum += np_mesh_sum(t->problem->network, mesh, t->order);
     t->price->unreachable_pairs += t->meshes.split;
     if (t->problem->network->has_latency)
         t->delay = fmax(t->delay, longest_delay(t, mesh));

@@ -128,7 +128,7 @@ void np_solve_exactly(np_incumbent *best, double work)
 {
     const np_scope *scope = best->scope;
     const np_problem *problem = scope->problem;
-    if (scope->rules->block_of != NULL)
+    if (np_rules_zones(scope->rules) != NULL)
         return;
     uint32_t phases = problem->traffic->phase_count, lanes = 2 * problem->network->link_count;
     g_autofree uint32_t *order = g_new0(uint32_t, problem->size);

@@ -5,12 +5,13 @@
 #define SIGNIFICANT_BITS 30
 
 /* Meshes are priced on links alone, so they are kept only where pairs have no cost of their own,
- * or where listing them would be too slow. */
+ * or where listing them would be too slow. Under the sum, listed flows are quicker to move. */
 static uint32_t smallest_mesh(const np_network *network, const np_place_request *request)
 {
-    if (!network->is_tree || network->odd_pairs != NULL || request->objective == NP_OBJECTIVE_SUM ||
-        request->job->host_count <= 32)
+    if (!network->is_tree || network->odd_pairs != NULL || request->job->host_count <= 32)
         return NP_NONE;
+    if (request->objective == NP_OBJECTIVE_SUM)
+        return network->has_bandwidth ? NP_MAX_ASSIGNED_HOSTS + 1 : NP_NONE;
     return network->has_latency ? 65 : 8;
 }
 

@@ -6,6 +6,9 @@
 #include "placer/search/wiring.h"
 #include "placer/traffic.h"
 
+/* The search for the least sum takes at most this many hosts, squared, and no meshes. */
+#define NP_MAX_ASSIGNED_HOSTS 512
+
 /* A flow or a mesh, seen from one of its positions. */
 typedef struct {
     uint32_t other; /* the position at the far end, or the mesh's number in its phase */
@@ -57,24 +60,3 @@ static inline bool np_score_beats(np_score score, np_score other)
 
 np_score np_problem_score(const np_problem *problem, const uint32_t *order);
 void np_problem_price(const np_problem *problem, const uint32_t *order, np_price *out);
-
-/* The bytes that a mesh puts on a link, in each direction. */
-typedef struct {
-    uint32_t link;
-    double bytes;
-} np_link_share;
-
-/* Scratch for np_mesh_shares. */
-typedef struct {
-    uint32_t *below; /* by link; all zero between calls */
-    np_link_share *shares;
-    bool split; /* the last mesh had members with no way between them */
-} np_mesh_counter;
-
-np_mesh_counter np_mesh_counter_new(const np_network *network);
-void np_mesh_counter_clear(np_mesh_counter *counter);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_mesh_counter, np_mesh_counter_clear)
-
-/* Fills counter->shares, and returns how many there are. */
-uint32_t np_mesh_shares(const np_network *network, const np_mesh *mesh, const uint32_t *order,
-                        np_mesh_counter *counter);

@@ -20,58 +20,6 @@ const char *const np_bar_reasons[] = {
     [NP_BARRED_DATA_HOST] = "named by --near, and not by --require",
 };
 
-static uint32_t level_number(const char *level)
-{
-    guint64 number = 0;
-    if (g_ascii_string_to_unsigned(level, 10, 1, NP_MAX_DEPTH, &number, NULL))
-        return number;
-    if (strcmp(level, "rack") == 0)
-        return 1;
-    return strcmp(level, "pod") == 0 ? 2 : 0;
-}
-
-static void group_by_label(np_groups *groups, const np_snapshot *snapshot, const char *key)
-{
-    g_autoptr(GHashTable) numbers = g_hash_table_new(g_str_hash, g_str_equal);
-    for (uint32_t host = 0; host < snapshot->hosts->len; host++) {
-        const char *value = np_pairs_get(&np_snapshot_host(snapshot, host)->labels, key);
-        if (value != NULL && !g_hash_table_contains(numbers, value))
-            g_hash_table_insert(numbers, (void *)value, GUINT_TO_POINTER(groups->count++));
-        groups->group_of[host] =
-            value != NULL ? GPOINTER_TO_UINT(g_hash_table_lookup(numbers, value)) : NP_NONE;
-    }
-}
-
-np_status np_groups_init(np_groups *groups, const np_network *network, const char *level,
-                         const char *flag, np_error *err)
-{
-    *groups = (np_groups){g_new0(uint32_t, network->host_count + 1), 0};
-    group_by_label(groups, np_network_snapshot(network), level);
-    if (groups->count > 0)
-        return NP_OK;
-    uint32_t number = level_number(level);
-    if (number == 0)
-        return np_error_set(err, NP_EINVAL,
-                            "%s: no host has the label \"%.80s\", and it is not rack, pod or the "
-                            "number of a level",
-                            flag, level);
-    if (!network->is_tree)
-        return np_error_set(err, NP_EINVAL, "%s %s: this snapshot has no switches", flag, level);
-    groups->count = network->fabric->switch_count;
-    for (uint32_t host = 0; host < network->host_count; host++) {
-        groups->group_of[host] = np_network_group(network, host, number);
-        /* A host that hangs from a higher switch shares no lower one with any other. */
-        if (groups->group_of[host] == NP_NONE)
-            groups->group_of[host] = groups->count++;
-    }
-    return NP_OK;
-}
-
-void np_groups_clear(np_groups *groups)
-{
-    g_clear_pointer(&groups->group_of, g_free);
-}
-
 static np_status find_host(const np_snapshot *snapshot, const char *name, const char *flag,
                            uint32_t *host, np_error *err)
 {
@@ -191,7 +139,7 @@ static np_bar bar_of(const np_rules *rules, const np_place_request *request, con
         return NP_BARRED_POOL;
     if (!is_selected(host, selectors))
         return NP_BARRED_SELECTOR;
-    if (rules->zones.group_of != NULL && rules->zones.group_of[number] == NP_NONE)
+    if (np_rules_zones(rules) != NULL && np_rules_zones(rules)[number] == NP_NONE)
         return NP_BARRED_NO_ZONE;
     np_bar bar = gpu_bar(host, request);
     bool shunned = host->health == NP_SLOW && !rules->required[number];
@@ -257,28 +205,6 @@ static np_status bar_hosts(np_rules *rules, const np_snapshot *snapshot,
     return NP_OK;
 }
 
-static np_status set_zones(np_rules *rules, const np_network *network,
-                           const np_place_request *request, np_error *err)
-{
-    const np_job *job = request->job;
-    const char *spread = request->constraints.spread;
-    if (spread == NULL && job->domain_hosts <= 1)
-        return NP_OK;
-    if (spread != NULL && job->domain_hosts > 1)
-        return np_error_set(err, NP_EINVAL, "--spread does not go with --nvlink-hosts");
-    rules->spread = spread != NULL;
-    NP_TRY(np_groups_init(&rules->zones, network, spread != NULL ? spread : "nvlink-domain",
-                          spread != NULL ? "--spread" : "--nvlink-hosts", err));
-    rules->block_of = g_new(uint32_t, job->host_count);
-    for (uint32_t position = 0; position < job->host_count; position++) {
-        rules->block_of[position] = spread != NULL
-                                        ? np_grid_coordinate(&job->hosts, NP_AXIS_DATA, position)
-                                        : position / job->domain_hosts;
-        rules->block_count = MAX(rules->block_count, rules->block_of[position] + 1);
-    }
-    return NP_OK;
-}
-
 np_status np_rules_new(const np_network *network, const np_place_request *request, np_rules **out,
                        np_error *err)
 {
@@ -295,7 +221,7 @@ np_status np_rules_new(const np_network *network, const np_place_request *reques
     rules->near = NP_NONE;
     if (constraints->near != NULL)
         NP_TRY(find_host(snapshot, constraints->near, "--near", &rules->near, err));
-    NP_TRY(set_zones(rules, network, request, err));
+    NP_TRY(np_rules_set_blocks(rules, network, request, err));
     NP_TRY(bar_hosts(rules, snapshot, request, err));
     *out = g_steal_pointer(&rules);
     return NP_OK;
@@ -308,8 +234,10 @@ void np_rules_free(np_rules *rules)
     g_free(rules->bar);
     g_free(rules->required);
     g_free(rules->pinned);
-    np_groups_clear(&rules->zones);
-    g_free(rules->block_of);
+    np_groups_clear(&rules->spread.zones);
+    np_groups_clear(&rules->nvlink.zones);
+    g_free(rules->spread.block_of);
+    g_free(rules->nvlink.block_of);
     g_free(rules);
 }
 

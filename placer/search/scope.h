@@ -37,6 +37,13 @@ typedef enum {
 /* Indexed by np_bar. */
 extern const char *const np_bar_reasons[];
 
+/* Each block of positions stays inside one zone. Zeroed is no such rule. */
+typedef struct {
+    np_groups zones;
+    uint32_t *block_of; /* by position */
+    uint32_t block_count;
+} np_blocks;
+
 /* A request's constraints, with names resolved. */
 typedef struct {
     uint8_t *bar;     /* by host: np_bar */
@@ -45,12 +52,20 @@ typedef struct {
     uint32_t required_count;
     uint32_t near; /* a host, or NP_NONE */
 
-    /* Each block of positions stays inside one zone: an NVLink domain, or a group of --spread. */
-    np_groups zones;    /* group_of is NULL without such a rule */
-    uint32_t *block_of; /* by position */
-    uint32_t block_count;
-    bool spread; /* zones get even shares of the blocks */
+    /* Replicas, of which the groups of --spread get even shares; and runs of --nvlink-hosts. With
+     * both, replicas that share a run are one block, and each domain lies within one group. */
+    np_blocks spread, nvlink;
 } np_rules;
+
+/* By host, its narrowest zone, or NP_NONE; NULL where there are no zones. */
+static inline const uint32_t *np_rules_zones(const np_rules *rules)
+{
+    return rules->nvlink.zones.group_of ?: rules->spread.zones.group_of;
+}
+
+/* Fills `spread` and `nvlink`. */
+NP_CHECKED np_status np_rules_set_blocks(np_rules *rules, const np_network *network,
+                                         const np_place_request *request, np_error *err);
 
 NP_CHECKED np_status np_rules_new(const np_network *network, const np_place_request *request,
                                   np_rules **out, np_error *err);

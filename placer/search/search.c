@@ -7,7 +7,7 @@
 #define MIN_RING 8
 #define MAX_EXACT_HOSTS 24
 #define MAX_TABLE_HOSTS 4096
-#define MAX_ASSIGNMENT_CELLS (512 * 512)
+#define MAX_ASSIGNMENT_CELLS (NP_MAX_ASSIGNED_HOSTS * NP_MAX_ASSIGNED_HOSTS)
 
 np_incumbent np_incumbent_new(const np_scope *scope, double bound)
 {
@@ -76,7 +76,7 @@ static bool packs_truly(const np_scope *scope)
 {
     const np_network *network = scope->problem->network;
     return network->is_tree && network->odd_pairs == NULL && scope->rules->required_count == 0 &&
-           scope->rules->block_of == NULL &&
+           np_rules_zones(scope->rules) == NULL &&
            scope->problem->request->objective == NP_OBJECTIVE_TIME;
 }
 
@@ -89,7 +89,7 @@ static double search_pairs(np_incumbent *best, uint32_t chains, double work)
     bool by_sum = problem->request->objective == NP_OBJECTIVE_SUM;
     bool shares_links = network->is_tree && network->fabric->switch_count > 1;
     if ((shares_links && !by_sum) || scope->host_count > MAX_TABLE_HOSTS ||
-        scope->rules->block_of != NULL || np_incumbent_final(best) ||
+        np_rules_zones(scope->rules) != NULL || np_incumbent_final(best) ||
         (packs_truly(scope) && network->pair_delay == NULL))
         return 0;
     np_weights weights = np_pair_weights(scope);

@@ -9,7 +9,7 @@ static np_status refuse_constraints(const np_place_request *request, const np_ru
                                     np_error *err)
 {
     const np_constraints *wanted = &request->constraints;
-    if (rules->required_count > 0 || rules->zones.group_of != NULL || wanted->within != NULL ||
+    if (rules->required_count > 0 || np_rules_zones(rules) != NULL || wanted->within != NULL ||
         wanted->prefer_within != NULL || wanted->near != NULL || wanted->spares > 0)
         return np_error_set(err, NP_EINVAL,
                             "on a torus the shape decides which nodes go together, so --require, "

@@ -464,15 +464,23 @@ TEST(other_jobs_traffic_is_avoided)
     assert_near(placement->price.crossing[0], 2 / 8.0, 1e-9);
 }
 
+/* Six domains of five hosts, two to a zone; the last domain reaches into a fourth zone. */
+static np_snapshot *zoned_tree(np_random *random)
+{
+    np_snapshot *snapshot = random_tree(random, 30, 1);
+    for (uint32_t host = 0; host < 30; host++) {
+        np_pairs *labels = &np_snapshot_host(snapshot, host)->labels;
+        np_pairs_set(labels, "nvlink-domain", (char[]){(char)('a' + host / 5), 0});
+        np_pairs_set(labels, "zone", (char[]){(char)('a' + host / 10 + (host == 29)), 0});
+    }
+    return snapshot;
+}
+
 TEST(nvlink_blocks_stay_in_their_domains_under_pins)
 {
     for (uint64_t seed = 0; seed < 20; seed++) {
         np_random random = np_random_seeded(seed, 1);
-        np_snapshot *snapshot = random_tree(&random, 30, 1);
-        for (uint32_t host = 0; host < 30; host++)
-            np_pairs_set(&np_snapshot_host(snapshot, host)->labels, "nvlink-domain",
-                         (char[]){(char)('a' + host / 5), 0});
-        g_auto(example) e = new_example(snapshot, 16 + seed % 4, "nvlink-hosts 4");
+        g_auto(example) e = new_example(zoned_tree(&random), 16 + seed % 4, "nvlink-hosts 4");
         e.request.constraints.pins = (const char *const[]){"5=h29", NULL};
         e.request.constraints.required = (const char *const[]){"h[3,4,12]", NULL};
         g_autoptr(np_placement) placement = place(&e);
@@ -485,6 +493,74 @@ TEST(nvlink_blocks_stay_in_their_domains_under_pins)
         assert_int_equal(required, 3);
         assert_int_equal(placement->hosts[5], 29);
     }
+}
+
+static double slowest_lane(const np_fabric *fabric, uint32_t from, uint32_t to, uint32_t rail)
+{
+    uint32_t lanes[NP_MAX_PATH];
+    double gbit = INFINITY;
+    for (uint32_t i = np_fabric_path(fabric, np_fabric_port(fabric, from, rail),
+                                     np_fabric_port(fabric, to, rail), lanes);
+         i-- > 0;)
+        gbit = fmin(gbit, np_fabric_lane_gbit(fabric, lanes[i]));
+    return gbit;
+}
+
+TEST(the_sum_of_a_large_all_to_all_agrees_with_its_pairs)
+{
+    enum { HOSTS = 530, NODES = 520 };
+    for (uint64_t seed = 0; seed < 4; seed++) {
+        np_random random = np_random_seeded(seed, 3);
+        g_auto(example) e =
+            new_example(random_tree(&random, HOSTS, 1 + seed % 2), NODES, "collective all-to-all");
+        e.request.objective = NP_OBJECTIVE_SUM;
+        g_autoptr(np_placement) placement = place(&e);
+        double sum = 0;
+        for (const np_traffic_phase *phase = e.traffic->phases;
+             phase < e.traffic->phases + e.traffic->phase_count; phase++) {
+            for (const np_job_flow *flow = phase->flows; flow < phase->flows + phase->flow_count;
+                 flow++) {
+                sum += flow->bytes * 8e-9 /
+                       slowest_lane(e.snapshot->fabric, placement->hosts[flow->from],
+                                    placement->hosts[flow->to], flow->rail);
+            }
+        }
+        assert_near(placement->price.cost, sum, 1e-6);
+        assert_true(placement->bound > 0 && placement->bound <= sum * (1 + 1e-6));
+    }
+}
+
+TEST(replicas_are_spread_with_their_nvlink_blocks_whole)
+{
+    /* Runs of two hosts tie pairs of replicas together, each with a host in both stages. */
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        np_random random = np_random_seeded(seed, 4);
+        uint32_t width = seed % 2 ? 12 : 6, in_zone[3] = {0}, required = 0;
+        g_auto(example) e =
+            new_example(zoned_tree(&random), 2 * width, "nvlink-hosts 2 pp 2 pipeline-bytes 1GB");
+        e.request.constraints = (np_constraints){.spread = "zone",
+                                                 .pins = (const char *const[]){"1=h27", NULL},
+                                                 .required = (const char *const[]){"h[3,7]", NULL}};
+        g_autoptr(np_placement) placement = place(&e);
+        const uint32_t *hosts = placement->hosts;
+        for (uint32_t i = 0; i < 2 * width; i++) {
+            assert_int_not_equal(hosts[i], 29);
+            assert_int_equal(hosts[i] / 5, hosts[i ^ 1] / 5);
+            assert_int_equal(hosts[i] / 10, hosts[i % width] / 10);
+            in_zone[hosts[i] / 10]++;
+            required += hosts[i] == 3 || hosts[i] == 7;
+        }
+        for (uint32_t zone = 0; zone < 3; zone++)
+            assert_int_equal(in_zone[zone], 2 * width / 3);
+        assert_int_equal(required, 2);
+        assert_int_equal(hosts[1], 27);
+    }
+
+    /* Each zone has ten hosts or nine, but its domains hold only four runs. */
+    g_auto(example) e = new_example(zoned_tree(&(np_random){0}), 26, "nvlink-hosts 2");
+    e.request.constraints.spread = "zone";
+    np_placement *none = NULL;
+    assert_refused(np_place(e.network, &e.request, &none, &test_error), NP_ENOFIT, "--spread zone");
 }
 
 int main(void)
@@ -506,6 +582,8 @@ int main(void)
         cmocka_unit_test(the_sharing_bound_never_passes_the_best_order),
         cmocka_unit_test(other_jobs_traffic_is_avoided),
         cmocka_unit_test(nvlink_blocks_stay_in_their_domains_under_pins),
+        cmocka_unit_test(the_sum_of_a_large_all_to_all_agrees_with_its_pairs),
+        cmocka_unit_test(replicas_are_spread_with_their_nvlink_blocks_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,6 +9,7 @@
 #define LONGEST_HOLD_SECONDS 0.05
 #define BURST_RATIO 3
 #define EVEN_SPREAD 0.025
+#define EVEN_MESSAGES_SPREAD 0.05 /* a library's bytes are counted by the message */
 #define UNSTEADY_SPREAD 0.25
 
 static void thin(np_meter *meter)
@@ -73,7 +74,7 @@ np_window np_window_for(const np_assignment *round, double rtt_seconds, double g
         window.least = fmax(window.least, round->min_seconds);
     window.most = fmax(window.least, round->max_seconds);
     if (round->max_seconds == 0)
-        window.most += fmin((fast ? 3 : 1) * window.least, 4);
+        window.most += fmin((fast || round->on_engine ? 3 : 1) * window.least, 4);
     return window;
 }
 
@@ -103,7 +104,7 @@ double np_judge_flow(const np_assignment *round, double rtt_seconds, np_rate_bet
     /* The longer it takes, the more of the unsettled beginning is left out. */
     double from = start + (length - window.least) / 3, to = start + length;
     double spread = spread_of(rate, flow, from, to);
-    if (spread > EVEN_SPREAD && length < window.most)
+    if (spread > (round->on_engine ? EVEN_MESSAGES_SPREAD : EVEN_SPREAD) && length < window.most)
         return start + fmin(2 * length, window.most) + LAG_SECONDS + 1e-6;
     double gbit = rate(flow, from, to);
     if (gbit > 0) {

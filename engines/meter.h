@@ -4,7 +4,8 @@
 #include "prober/wire/message.h"
 
 #define NP_METER_POINTS 256
-#define NP_FAST_GBIT 0.8 /* above this, buffers and processors need longer to settle */
+#define NP_HELD_SECONDS 0.015 /* how long the bursts last that follow a late look */
+#define NP_FAST_GBIT 0.8      /* above this, buffers and processors need longer to settle */
 
 typedef struct {
     double time, bytes;

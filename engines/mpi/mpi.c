@@ -1,8 +1,10 @@
 /* The MPI engine: whatever fabric the library drives, on host memory. */
+#include "engines/timing.h"
 #include "engines/worker/library.h"
 #include "prober/wire/system.h"
 #include <fcntl.h>
 #include <limits.h>
+#include <math.h>
 #include <mpi.h>
 #include <poll.h>
 #include <signal.h>
@@ -14,7 +16,10 @@
 
 #define DAEMON_PATIENCE_MS 3000
 #define SMALL_BYTES 64
-#define TAGS 32767 /* the least that the standard promises */
+#define TAGS 32766 /* the standard promises 32767 */
+#define GROUP_TAG TAGS
+#define CLOCK_TAG (TAGS + 1)
+#define CLOCK_SECONDS 3e-3
 #define SLOWEST_BYTES_PER_SECOND 1e5
 
 const bool np_library_channels_are_independent = true;
@@ -32,6 +37,8 @@ struct np_channel {
     MPI_Request requests[NP_CHANNEL_DEPTH];
     unsigned posted, ended;
     bool saw_end, sent_end;
+    double told_at;                 /* when a receiver last sent its clock */
+    double way_back, idle_way_back; /* with the unknown offset of the two clocks */
 };
 
 static char failure[MPI_MAX_ERROR_STRING];
@@ -143,9 +150,10 @@ static bool make_communicator(void *self, const np_exchange *exchange)
     if (group->communicator != MPI_COMM_NULL)
         return true;
     MPI_Group world = MPI_GROUP_NULL, members = MPI_GROUP_NULL;
-    bool made = check(MPI_Comm_group(MPI_COMM_WORLD, &world)) &&
-                check(MPI_Group_incl(world, group->count, group->members, &members)) &&
-                check(MPI_Comm_create_group(MPI_COMM_WORLD, members, TAGS, &group->communicator));
+    bool made =
+        check(MPI_Comm_group(MPI_COMM_WORLD, &world)) &&
+        check(MPI_Group_incl(world, group->count, group->members, &members)) &&
+        check(MPI_Comm_create_group(MPI_COMM_WORLD, members, GROUP_TAG, &group->communicator));
     MPI_Group_free(&members);
     MPI_Group_free(&world);
     return made;
@@ -180,6 +188,7 @@ np_channel *np_channel_open(np_group *group, const np_task *task)
     np_channel *channel = np_allocate(1, sizeof *channel);
     channel->peer = group->members[task->peer_rank];
     channel->tag = (int)(task->id % TAGS);
+    channel->way_back = channel->idle_way_back = NAN;
     return channel;
 }
 
@@ -207,6 +216,24 @@ int np_channel_poll(np_channel *channel)
         channel->saw_end |= bytes == 0;
     }
     return ended;
+}
+
+double np_channel_delay_back(np_channel *channel, bool send)
+{
+    double time = np_now();
+    if (!send && time > channel->told_at + CLOCK_SECONDS) {
+        channel->told_at = time;
+        MPI_Send(&time, 1, MPI_DOUBLE, channel->peer, CLOCK_TAG, MPI_COMM_WORLD);
+    }
+    int came = 0;
+    while (send &&
+           check(MPI_Iprobe(channel->peer, CLOCK_TAG, MPI_COMM_WORLD, &came, MPI_STATUS_IGNORE)) &&
+           came) {
+        MPI_Recv(&time, 1, MPI_DOUBLE, channel->peer, CLOCK_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        channel->way_back = np_now() - time;
+        channel->idle_way_back = fmin(channel->idle_way_back, channel->way_back);
+    }
+    return fmax(channel->way_back - channel->idle_way_back, 0);
 }
 
 /* A send cannot be taken back, so the receiver reads on until an empty message. */

@@ -318,6 +318,14 @@ int np_channel_poll(np_channel *channel)
     return state;
 }
 
+/* NCCL keeps its own window, and gives no way to time the way back beside a flow. */
+double np_channel_delay_back(np_channel *channel, bool send)
+{
+    (void)channel;
+    (void)send;
+    return 0;
+}
+
 /* Leaving the flow's own group aborts what is under way. */
 bool np_channel_wind_down(np_channel *channel, bool send)
 {

@@ -20,7 +20,6 @@
 #define MAX_LATENESS_SECONDS 6e-3 /* a longer queue might overflow */
 #define LATENESS_MEMORY_SECONDS 0.1
 #define SPARE_SEGMENTS 4
-#define HELD_SECONDS 0.015 /* how long the bursts last that follow a late look */
 #define NEAR_SECONDS 2e-3
 #define SETTLE_SECONDS 4e-3
 #define NO_QUEUE_SECONDS 0.05 /* a policer never lets one stand */
@@ -251,7 +250,7 @@ static void note_look(np_stream *stream, double arrival, uint64_t total, uint64_
     }
     double now = np_now();
     if (now - stream->looked_at > 3 * TICK_SECONDS)
-        stream->held_until = now + HELD_SECONDS;
+        stream->held_until = now + NP_HELD_SECONDS;
     /* A pause that this thread watched is the network's. Any other may be this machine's. */
     bool held = now < stream->held_until;
     double quiet_until = fmin(stream->looked_at, arrival - QUEUE_SECONDS);

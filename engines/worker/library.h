@@ -5,7 +5,7 @@
 #include "engines/collective.h"
 #include "engines/control.h"
 
-#define NP_CHANNEL_DEPTH 4
+#define NP_CHANNEL_DEPTH 32
 
 typedef struct np_group np_group;
 
@@ -47,6 +47,10 @@ bool np_channel_post(np_channel *channel, bool send, size_t bytes);
 
 /* Whether the oldest message has ended: 1, 0, or -1 on failure. */
 int np_channel_poll(np_channel *channel);
+
+/* Both ends of an endless flow call this often. It tells the sender for how long word from the
+ * receiver waits in other flows' queues. */
+double np_channel_delay_back(np_channel *channel, bool send);
 
 /* Call until it is true, before closing a channel of an endless flow. */
 bool np_channel_wind_down(np_channel *channel, bool send);

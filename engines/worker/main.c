@@ -44,6 +44,7 @@ int main(int argc, char **argv)
         return 2;
     }
     prctl(PR_SET_NAME, NP_PROGRAM);
+    prctl(PR_SET_TIMERSLACK, 1000); /* by default every nap is 50 us too long */
     np_control_start(in, out);
     np_message round = {0};
     for (;;) {

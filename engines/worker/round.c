@@ -11,9 +11,17 @@
 
 #define STALL_SECONDS 5
 #define SLOWEST_BYTES_PER_SECOND 1e5
-#define SPIN_SECONDS 300e-6 /* after so long without news, naps cost little accuracy */
-#define NAP_SECONDS 50e-6
-#define SETTLING_RTT_SECONDS 8e-3 /* libraries buffer much, so they get a far path's windows */
+#define SPIN_SECONDS 30e-6 /* longer than a round trip over RDMA */
+#define NAP_SHARE 0.125    /* of the time since the last news, and so a ping's greatest error */
+#define LONGEST_NAP_SECONDS 400e-6
+#define FAST_MESSAGE_BYTES (32 << 10)
+#define LEAST_RTT_SECONDS 2e-3 /* with the queue that a flow holds */
+#define LATE_SECONDS 4e-3
+#define QUEUE_SECONDS 4e-3
+#define SPARE_MESSAGES 2
+#define SETTLING_MESSAGES 8 /* outlast the burst that a shaper lets through first */
+#define PING_TURNS 64
+#define PING_TURN_SECONDS 400e-6
 #define FIRST_MESSAGE_BYTES 8
 
 typedef struct {
@@ -25,6 +33,7 @@ typedef struct {
     uint32_t under_way;
     uint64_t done; /* bytes of a flow; messages of a ping */
     double began, ended;
+    double ends[NP_CHANNEL_DEPTH]; /* of an endless flow's last messages */
     np_meter *meter;
     double *round_trips;
 } job;
@@ -33,8 +42,10 @@ static struct {
     const np_assignment *round;
     job *jobs;
     uint32_t count;
-    bool flowing;
-    double news_at;
+    bool flowing; /* endless flows are under way */
+    bool moving;  /* any flows are */
+    bool pinging;
+    double news_at, turned_at, held_until;
     np_group *world, *last_group;
     char *last_ticket;
 } worker;
@@ -93,23 +104,55 @@ static void end_batch(bool began)
             fail(one, np_library_failure());
 }
 
+/* A sender keeps what ended in the last QUEUE_SECONDS under way, and a little more. That fills a
+ * link of any rate, and does not overflow the queue of one that is slow or shared. */
+static uint32_t depth_for(const job *one, double delay_back)
+{
+    if (one->task->role != NP_ROLE_SEND)
+        return NP_CHANNEL_DEPTH;
+    uint32_t depth = SPARE_MESSAGES;
+    double since = np_now() - QUEUE_SECONDS - 2 * worker.round->rtt_seconds - 1.25 * delay_back;
+    for (uint32_t i = 0; i < NP_CHANNEL_DEPTH && depth < NP_CHANNEL_DEPTH; i++)
+        depth += one->ends[i] > since;
+    return depth;
+}
+
+/* A library moves bytes only while it is asked for news, so a fast flow gets a whole processor.
+ * Otherwise naps leave it to the ranks of other hosts that may be on the same machine. */
+static void rest(bool fast)
+{
+    double now = np_now(), quiet = now - worker.news_at;
+    if (fast)
+        sched_yield();
+    else if (!worker.pinging)
+        np_sleep_until(now + LONGEST_NAP_SECONDS);
+    else if (quiet > SPIN_SECONDS)
+        np_sleep_until(now + fmin(NAP_SHARE * quiet, LONGEST_NAP_SECONDS));
+}
+
 /* One turn of every loop that waits: keeps endless flows full, and gives the processor away. */
 static void turn(void)
 {
     np_control_promise(np_library_patience_seconds);
+    uint64_t size = worker.round->message_bytes;
+    double now = np_now();
+    if (now > worker.turned_at + LATE_SECONDS)
+        worker.held_until = now + NP_HELD_SECONDS;
+    worker.turned_at = now;
+    bool held = now < worker.held_until;
     EACH_JOB (one) {
         if (!worker.flowing || !is_endless(one))
             continue;
-        while (has_ended(one))
-            np_meter_add(one->meter, one->ended, (double)(one->done += worker.round->message_bytes),
-                         true);
-        while (!one->failed && one->under_way < NP_CHANNEL_DEPTH)
-            post(one, one->task->role == NP_ROLE_SEND, worker.round->message_bytes);
+        while (has_ended(one)) {
+            one->ends[one->done / size % NP_CHANNEL_DEPTH] = one->ended;
+            np_meter_add(one->meter, one->ended, (double)(one->done += size), held);
+        }
+        bool sends = one->task->role == NP_ROLE_SEND;
+        uint32_t depth = depth_for(one, np_channel_delay_back(one->channel, sends));
+        while (!one->failed && one->under_way < depth)
+            post(one, sends, size);
     }
-    if (np_now() > worker.news_at + SPIN_SECONDS)
-        np_sleep_until(np_now() + NAP_SECONDS);
-    else
-        sched_yield();
+    rest(worker.moving && size >= FAST_MESSAGE_BYTES);
 }
 
 void np_worker_keep_flowing(void)
@@ -147,6 +190,12 @@ static bool move_messages(bool first, double patience)
     return any;
 }
 
+/* An idle echo naps, so one more round trip goes first to wake it. */
+static uint32_t trips_of(const job *one)
+{
+    return one->task->count + !worker.round->loaded;
+}
+
 /* Takes a ping or an echo one message further. True once it has made `count` round trips. */
 static bool advance_ping(job *one, uint32_t count, double patience)
 {
@@ -165,17 +214,25 @@ static bool advance_ping(job *one, uint32_t count, double patience)
 }
 
 /* Where they must take turns, every rank goes in the order of the tasks' ids, so none waits in a
- * circle. */
+ * circle. Otherwise an idle round's series are staggered, since ranks may share processors. */
 static void run_pings(bool first, double patience)
 {
     EACH_JOB (one)
         one->done = is_ping(one) ? 0 : one->done;
+    double start = np_now();
+    bool staggered = !first && !worker.round->loaded && np_library_channels_are_independent;
+    worker.pinging = true;
     for (bool waiting = true; waiting; turn()) {
         waiting = false;
-        EACH_JOB (one)
-            if (is_ping(one) && (!waiting || np_library_channels_are_independent))
-                waiting |= !advance_ping(one, first ? 1 : one->task->count, patience);
+        EACH_JOB (one) {
+            if (!is_ping(one) || (waiting && !np_library_channels_are_independent))
+                continue;
+            double due = start + (1 + one->task->id % PING_TURNS) * PING_TURN_SECONDS;
+            waiting |= (staggered && one->task->role == NP_ROLE_PING && np_now() < due) ||
+                       !advance_ping(one, first ? 1 : trips_of(one), patience);
+        }
     }
+    worker.pinging = false;
 }
 
 static np_group *group_for(job *one)
@@ -216,9 +273,10 @@ static void go(void)
     EACH_JOB (one) {
         one->began = start;
         worker.flowing |= is_endless(one);
+        worker.moving |= is_flow(one);
     }
     EACH_JOB (one) {
-        while (is_endless(one) && one->done == 0) {
+        while (is_endless(one) && one->done < SETTLING_MESSAGES * worker.round->message_bytes) {
             turn();
             if (np_now() > start + STALL_SECONDS)
                 fail(one, "small messages pass and large ones stall");
@@ -226,6 +284,12 @@ static void go(void)
     }
     while (move_messages(false, STALL_SECONDS))
         continue;
+    worker.moving = worker.flowing;
+}
+
+static double loaded_rtt(void)
+{
+    return fmax(worker.round->rtt_seconds, LEAST_RTT_SECONDS);
 }
 
 static double rate_of_job(void *one, double from, double to)
@@ -244,15 +308,14 @@ static void measure_flow(job *one, double start, np_result *result)
     for (double due = start; due > 0 && !one->failed;) {
         while (np_now() < due)
             turn();
-        due =
-            np_judge_flow(worker.round, SETTLING_RTT_SECONDS, rate_of_job, one, start, due, result);
+        due = np_judge_flow(worker.round, loaded_rtt(), rate_of_job, one, start, due, result);
     }
 }
 
 static void measure(np_result *results)
 {
     double start = np_now();
-    double settled = start + np_window_for(worker.round, SETTLING_RTT_SECONDS, 0).skip;
+    double settled = start + np_window_for(worker.round, loaded_rtt(), 0).skip;
     while (worker.round->loaded && np_now() < settled)
         turn();
     run_pings(false, STALL_SECONDS);
@@ -263,7 +326,8 @@ static void measure(np_result *results)
         if (one->task->role == NP_ROLE_RECEIVE)
             measure_flow(one, start, result);
         if (one->task->role == NP_ROLE_PING)
-            np_judge_round_trips(one->round_trips, one->task->count, result);
+            np_judge_round_trips(one->round_trips + trips_of(one) - one->task->count,
+                                 one->task->count, result);
         if (one->task->role == NP_ROLE_MEMBER && worker.round->iterations > 0)
             np_collective_time(worker.round, one->task, &np_group_exchanger, worker.last_group,
                                result);
@@ -274,7 +338,7 @@ static void measure(np_result *results)
 
 static void stop(void)
 {
-    worker.flowing = false;
+    worker.flowing = worker.moving = false;
     double deadline = np_now() + 2 * STALL_SECONDS;
     for (bool waiting = true; waiting; turn()) {
         waiting = false;
@@ -309,7 +373,7 @@ void np_worker_assign(const np_assignment *round)
     EACH_JOB (one) {
         one->task = &round->tasks[one - worker.jobs];
         one->meter = is_endless(one) ? np_allocate(1, sizeof(np_meter)) : NULL;
-        one->round_trips = is_ping(one) ? np_allocate(one->task->count, sizeof(double)) : NULL;
+        one->round_trips = is_ping(one) ? np_allocate(trips_of(one), sizeof(double)) : NULL;
         if (is_endless(one) && round->message_bytes > NP_MAX_MESSAGE_BYTES)
             fail(one, "its messages are too large");
     }

@@ -12,9 +12,9 @@
 #define FAR_SECONDS 2e-3
 #define FEWEST_STREAMS 4
 #define MOST_STREAMS 64
-#define SMALLEST_MESSAGE 16384
+#define SMALLEST_MESSAGE 4096
 #define GUESSED_MESSAGE (1 << 20)
-#define MESSAGE_SECONDS 2e-3
+#define MESSAGE_SECONDS 1e-3
 #define STARVED_TRIES 3
 
 const np_option_group np_launch_options = {

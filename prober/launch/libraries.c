@@ -174,7 +174,9 @@ static np_status mpirun_command(const np_cluster *cluster, char ***out, np_error
     network = network ?: np_options_text(cluster->options, "interface");
     if (network != NULL && strchr(network, '*') == NULL)
         g_strv_builder_add_many(words, "--mca", "btl_tcp_if_include", network, NULL);
-    g_strv_builder_add(words, "--oversubscribe");
+    /* The ranks hold nothing that needs a second's grace at the end. */
+    g_strv_builder_add_many(words, "--oversubscribe", "--mca", "odls_base_sigkill_timeout", "0",
+                            NULL);
     for (uint32_t host = 0; host < cluster->fleet->count; host++) {
         const np_agent *agent = &cluster->fleet->agents[host];
         if (agent->lost != NULL)

@@ -1,5 +1,7 @@
 """The MPI engine and the mpirun launcher, with the real mpirun across namespaces."""
 
+import json
+
 from tests.support.agents import AGENT, KINDS, Agents, StartFailure, best_gbit, eventually
 from tests.support.program import SANITIZED, ProgramTest
 from tools.fabric import Fabric
@@ -22,7 +24,7 @@ class OpenMpi(ProgramTest):
         rate = self.fabric.lone_pair_gbit(*self.fabric.hosts[:2])
         with self.start(engine="mpi") as agents:
             self.assertIn("Open MPI", agents.hosts[0]["facts"]["mpi-version"])
-            self.assertAlmostEqual(best_gbit(agents, [0, 1], 3) / rate, 1, delta=0.4)
+            self.assertAlmostEqual(best_gbit(agents, [0, 1], 3) / rate, 1, delta=0.1)
             done = agents.round(flows=[[0, 1, 0, 500_000], [2, 3, 0, 1]], pings=[[3, 0, 5]])
             self.assertGreater(done["flows"][0]["seconds"], 0.15)
             self.assertGreater(done["pings"][0]["p99"], 0)
@@ -34,6 +36,30 @@ class OpenMpi(ProgramTest):
             self.assertEqual([bool(cause) for cause in lost], [False, False, True, False], lost)
             self.assertGreater(best_gbit(agents, [3, 1], 1), 0, agents.notes())
         self.assertTrue(eventually(lambda: not self.fabric.processes()))
+
+    def probe_errors(self, fabric):
+        """Whether a whole probe found the racks, and its worst capacity's error."""
+        self.netplace("probe", "--engine", "mpi", *fabric.flags, prefix=fabric.control)
+        found = json.loads(self.netplace("export", "--format", "topology").stdout)
+        true = fabric.topology()
+        racks = {host: found["hosts"][host]["parent"] for host in fabric.hosts}
+        if len(set(racks.values())) != len(fabric.racks()) or any(
+                len({racks[host] for host in rack}) != 1 for rack in fabric.racks()):
+            return False, 1
+        rates = [(found["hosts"][host], true["hosts"][host]) for host in fabric.hosts]
+        rates += [(found["switches"][racks[host]], true["switches"][true["hosts"][host]["parent"]])
+                  for host in fabric.hosts if racks[host] in found["switches"]]
+        return True, max(abs(ours["mbit"] / theirs["mbit"] - 1) for ours, theirs in rates)
+
+    def test_a_whole_probe_finds_racks_and_capacities(self):
+        with Fabric([3, 3, 3], nic=30, uplink=45, slow=1, seed=2) as fabric:
+            # MPI's pings are timed in user space, so a busy machine can spoil a try.
+            for _ in range(4):
+                right_racks, worst_error = self.probe_errors(fabric)
+                if right_racks and worst_error <= 0.1:
+                    break
+        self.assertTrue(right_racks)
+        self.assertLessEqual(worst_error, 0.1)
 
     def test_a_launcher_that_fails_is_quoted(self):
         with self.assertRaisesRegex(StartFailure, "did not start one Open MPI job.*no licence"):

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 enum { THREADS = 4 };
+#define TREE "tree"
 #define JOB                                                                                        \
     "{\"nodes\": 16, \"pp\": 4, \"allreduce_bytes\": \"1GiB\", \"pipeline_bytes\": \"2GiB\", "     \
     "\"effort\": \"fast\"}"
@@ -16,7 +17,7 @@ static int store_racks(void **state)
     *state = g_build_filename(folder, "db", NULL);
     g_autoptr(np_context) context = NULL;
     g_autoptr(np_snapshot) snapshot = test_racks(48, 6, 100, 40);
-    return np_context_open(*state, NULL, 0, NULL, &context, &test_error) ||
+    return np_context_open(*state, TREE, 0, NULL, &context, &test_error) ||
            np_context_save(context, snapshot, &test_error);
 }
 
@@ -27,24 +28,39 @@ static int remove_store(void **state)
     return unlink(db) || rmdir(folder);
 }
 
-static np_map *load(const char *db)
+static np_session *open_cluster(const char *db, const char *cluster)
+{
+    np_session *session = NULL;
+    np_error err;
+    if (np_session_open(db, cluster, &session, &err) != NP_OK)
+        g_error("%s", err.message);
+    return session;
+}
+
+static np_map *load(const char *db, const char *cluster)
 {
     np_error err;
-    np_session *session = NULL;
+    np_session *session = open_cluster(db, cluster);
     np_map *map = NULL;
-    if (np_session_open(db, NULL, &session, &err) || np_session_load(session, &map, &err))
+    if (np_session_load(session, &map, &err) != NP_OK)
         g_error("%s", err.message);
     np_session_close(session);
     return map;
 }
 
-static void *place_often(void *map)
+typedef struct {
+    const char *db, *cluster, *job;
+    np_map *map;
+} task;
+
+static void *place_often(void *self)
 {
+    const task *work = self;
     char *json = NULL;
-    for (int i = 0; i < 20; i++) {
+    for (int i = 0; i < 5; i++) {
         np_error err;
         np_ranking *ranking = NULL;
-        if (np_map_place(map, JOB, &ranking, &err) != NP_OK)
+        if (np_map_place(work->map, work->job, &ranking, &err) != NP_OK)
             g_error("%s", err.message);
         np_text_free(json);
         json = np_ranking_json(ranking);
@@ -53,32 +69,60 @@ static void *place_often(void *map)
     return json;
 }
 
-static void *load_and_place(void *db)
+static void *load_and_place(void *self)
 {
-    np_map *map = load(db);
-    void *json = place_often(map);
-    np_map_free(map);
+    task own = *(task *)self;
+    own.map = load(own.db, own.cluster);
+    void *json = place_often(&own);
+    np_map_free(own.map);
     return json;
+}
+
+/* The threads come first, so that they would meet in whatever a map works out on first use. */
+static void assert_threads_agree(task work)
+{
+    work.map = load(work.db, work.cluster);
+    GThread *threads[THREADS];
+    char *answers[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        threads[i] = g_thread_new(NULL, i % 2 ? place_often : load_and_place, &work);
+    for (int i = 0; i < THREADS; i++)
+        answers[i] = g_thread_join(threads[i]);
+    g_autofree char *alone = place_often(&work);
+    for (int i = 0; i < THREADS; i++) {
+        assert_string_equal(answers[i], alone);
+        np_text_free(answers[i]);
+    }
+    np_map_free(work.map);
+}
+
+static void import_text(const char *db, const char *cluster, const char *text, const char *options)
+{
+    g_autofree char *path = g_strconcat(db, ".txt", NULL);
+    np_session *session = open_cluster(db, cluster);
+    assert_true(g_file_set_contents(path, text, -1, NULL));
+    assert_ok(np_session_import(session, (const char *[]){path, NULL}, options, NULL, &test_error));
+    np_session_close(session);
+    unlink(path);
 }
 
 TEST(threads_agree_with_a_shared_map_or_their_own)
 {
-    np_map *map = load(*state);
-    g_autofree char *alone = place_often(map);
-    GThread *threads[THREADS];
-    for (int i = 0; i < THREADS; i++)
-        threads[i] = i % 2 ? g_thread_new(NULL, place_often, map)
-                           : g_thread_new(NULL, load_and_place, *state);
-    for (int i = 0; i < THREADS; i++) {
-        g_autofree char *json = g_thread_join(threads[i]);
-        assert_string_equal(json, alone);
-    }
-    np_map_free(map);
+    np_session *session = open_cluster(*state, TREE);
+    g_autofree char *csv = NULL;
+    assert_ok(np_session_export(session, "{\"format\": \"csv\"}", &csv, &test_error));
+    np_session_close(session);
+    import_text(*state, "pairs", csv, "{\"unit\": \"Gbit/s\", \"encoding\": \"latin1\"}");
+    import_text(*state, "torus", "{\"torus\": {\"size\": [8, 8, 4], \"cube\": 4}}", NULL);
+    assert_threads_agree((task){*state, TREE, JOB});
+    assert_threads_agree((task){*state, "pairs", JOB});
+    assert_threads_agree((task){*state, "pairs", "{\"nodes\": 8}"});
+    assert_threads_agree((task){*state, "torus", "{\"shape\": \"4x6x2\"}"});
 }
 
 TEST(a_map_gives_cells_and_a_ranking_outlives_it)
 {
-    np_map *map = load(*state);
+    np_map *map = load(*state, TREE);
     assert_string_equal(np_map_host_name(map, 47), "h47");
     assert_null(np_map_host_name(map, 48));
     assert_near(np_map_bandwidth_gbit(map, 0, 6), 100, 0);
@@ -101,24 +145,14 @@ TEST(a_map_gives_cells_and_a_ranking_outlives_it)
 
 TEST(a_session_exports_and_diagnoses)
 {
-    np_session *session = NULL;
+    np_session *session = open_cluster(*state, TREE);
     g_autofree char *csv = NULL;
     g_autofree char *findings = NULL;
-    assert_ok(np_session_open(*state, NULL, &session, &test_error));
     assert_ok(np_session_export(session, "{\"format\": \"csv\"}", &csv, &test_error));
     assert_ok(np_session_diagnose(session, "{\"order_list\": \"h[0-3]\"}", &findings, &test_error));
     np_session_close(session);
     assert_contains(csv, "\nh0,,40,");
     assert_contains(findings, "takes 2.5 times as long");
-}
-
-static np_session *open_session(const char *db)
-{
-    np_session *session = NULL;
-    np_error err;
-    if (np_session_open(db, NULL, &session, &err) != NP_OK)
-        g_error("%s", err.message);
-    return session;
 }
 
 static np_ranking *reserve(np_session *session, const char *options)
@@ -136,7 +170,7 @@ static np_ranking *reserve(np_session *session, const char *options)
 
 TEST(a_job_is_held_renewed_mended_and_released)
 {
-    np_session *session = open_session(*state);
+    np_session *session = open_cluster(*state, TREE);
     np_ranking *first = reserve(session, KEYED), *again = reserve(session, KEYED), *mended = NULL;
     assert_int_equal(np_ranking_id(again), np_ranking_id(first));
     assert_int_equal(np_ranking_ranks_per_host(first), 8);
@@ -173,7 +207,7 @@ TEST(a_job_is_held_renewed_mended_and_released)
 
 static void *reserve_a_share(void *db)
 {
-    np_session *session = open_session(db);
+    np_session *session = open_cluster(db, TREE);
     np_ranking *ranking = reserve(session, "{\"nodes\": 12, \"reserve\": true}");
     np_session_close(session);
     return ranking;
@@ -187,7 +221,7 @@ TEST(threads_that_reserve_at_once_share_no_host)
         threads[i] = g_thread_new(NULL, reserve_a_share, *state);
     for (int i = 0; i < THREADS; i++)
         rankings[i] = g_thread_join(threads[i]);
-    np_session *session = open_session(*state);
+    np_session *session = open_cluster(*state, TREE);
     g_autoptr(GHashTable) hosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (int i = 0; i < THREADS; i++) {
         for (size_t position = 0; position < np_ranking_host_count(rankings[i]); position++)
@@ -206,7 +240,7 @@ static void keep_note(void *notes, const char *line)
 
 TEST(an_order_is_mended_and_notes_reach_the_observer)
 {
-    np_session *session = open_session(*state);
+    np_session *session = open_cluster(*state, TREE);
     g_autoptr(GString) notes = g_string_new(NULL);
     g_autofree char *file = NULL;
     np_ranking *mended = NULL;

@@ -5,7 +5,8 @@ import xml.etree.ElementTree as ElementTree
 from tests.support.browser import Browser
 from tests.support.isolation import isolate_network
 from tests.support.program import BUILD, ProgramTest
-from tests.support.server import Server, racks
+from tests.support.server import Server
+from tests.support.topologies import numbered
 
 MARKUP = "<img src=x onerror=document.title=1>&'"
 PHASES = "phase,start,seconds\nqueue,0,20\n" + "".join(
@@ -16,7 +17,7 @@ class Pages(ProgramTest):
     def setUp(self):
         isolate_network()
         super().setUp()
-        tree = racks(4, 6)
+        tree = numbered(4, 6)
         tree["hosts"]["r1h2"]["mbit"] = 25_000
         self.netplace("import", self.write("tree.json", tree), "--cluster", "lab")
         for day, gbit in (1, 98), (2, 97), (3, 40):
@@ -43,7 +44,7 @@ class Pages(ProgramTest):
         self.assertEqual(browser.errors(), [])
 
     def test_a_large_heat_map_is_small_well_formed_svg(self):
-        self.netplace("import", self.write("large.json", racks(128, 32)))
+        self.netplace("import", self.write("large.json", numbered(128, 32)))
         svg = self.netplace("export", "--format", "svg").stdout
         self.assertLess(len(svg), 300_000)
         self.assertIn("the worst of 16 × 16", "".join(ElementTree.fromstring(svg).itertext()))

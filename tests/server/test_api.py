@@ -8,7 +8,8 @@ import subprocess
 
 from tests.support.postgres import query
 from tests.support.program import ProgramTest
-from tests.support.server import OPENAPI, Server, racks, wait_for
+from tests.support.server import OPENAPI, Server, wait_for
+from tests.support.topologies import numbered
 
 LAB = "/v1/clusters/lab"
 PLACEMENTS = f"{LAB}/placements"
@@ -18,7 +19,7 @@ FAST = {"nodes": 4, "effort": "fast"}
 class Api(ProgramTest):
     def setUp(self):
         super().setUp()
-        self.netplace("import", self.write("tree.json", racks(3, 4)), "--cluster", "lab")
+        self.netplace("import", self.write("tree.json", numbered(3, 4)), "--cluster", "lab")
 
     def token(self, *options):
         return self.netplace("token", "create", *options).stdout.strip()
@@ -70,7 +71,7 @@ class Api(ProgramTest):
         server = Server(self)
         ids = [server.call("POST", PLACEMENTS, FAST)["id"] for _ in range(10)]
         for path, key, expected in ((PLACEMENTS, "id", ids[::-1]),
-                                    (f"{LAB}/hosts", "name", list(racks(3, 4)["hosts"]))):
+                                    (f"{LAB}/hosts", "name", list(numbered(3, 4)["hosts"]))):
             pages = [server.call("GET", f"{path}?limit=5")]
             while "next" in pages[-1]:
                 pages.append(server.call("GET", f"{path}?limit=5&cursor={pages[-1]['next']}"))

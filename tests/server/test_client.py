@@ -4,7 +4,8 @@ import subprocess
 import sys
 
 from tests.support.program import SOURCE, ProgramTest
-from tests.support.server import Server, racks, wait_for
+from tests.support.server import Server, wait_for
+from tests.support.topologies import numbered
 
 LAB = "/v1/clusters/lab"
 JOB = 'cp "$HOSTFILE" copy; mv copy seen; while [ ! -e finish ]; do sleep 0.05; done; exit 7'
@@ -13,7 +14,7 @@ JOB = 'cp "$HOSTFILE" copy; mv copy seen; while [ ! -e finish ]; do sleep 0.05; 
 class Client(ProgramTest):
     def setUp(self):
         super().setUp()
-        self.netplace("import", self.write("tree.json", racks(3, 4)), "--cluster", "lab")
+        self.netplace("import", self.write("tree.json", numbered(3, 4)), "--cluster", "lab")
         self.token = self.netplace("token", "create", "--tenant", "vision").stdout.strip()
         self.server = Server(self)
 

@@ -12,7 +12,8 @@ from http.client import HTTPException
 
 from tests.support.postgres import Postgres, query
 from tests.support.program import ProgramTest
-from tests.support.server import Server, racks, wait_for
+from tests.support.server import Server, wait_for
+from tests.support.topologies import numbered
 
 LAB = "/v1/clusters/lab"
 PLACEMENTS = f"{LAB}/placements"
@@ -33,7 +34,7 @@ class OnSqlite(ProgramTest):
         super().setUp()
         self.db = self.env["NETPLACE_DB"] = self.database()
         self.server = Server(self)
-        self.upload(racks(4, 4))
+        self.upload(numbered(4, 4))
 
     def upload(self, topology, **more):
         self.server.call("POST", f"{LAB}/snapshots", topology, status=201, **more)
@@ -98,7 +99,7 @@ class OnSqlite(ProgramTest):
             layers = self.server.call("POST", f"{LAB}/diagnosis", job, **more)["layers"]
             return any(found["kind"] == "poor-placement" for layer in layers
                        for found in layer["findings"])
-        self.upload(racks(2, 2, uplink_mbit=10_000))
+        self.upload(numbered(2, 2, uplink=10))
         self.reserve(2, hosts="r[0-1]h0")
         self.assertTrue(blames_placement())
         other = self.reserve(2)
@@ -142,7 +143,7 @@ class OnSqlite(ProgramTest):
     def test_tenants_are_kept_apart_and_within_pools_and_quotas(self):
         for host in ("r3h0", "r3h1", "r3h2"):
             self.server.call("PATCH", f"{LAB}/hosts/{host}/labels", {"pool": "gold"})
-        self.upload(racks(4, 4))  # labels outlive this
+        self.upload(numbered(4, 4))  # labels outlive this
         self.netplace("tenant", "set", "ann", "--max-hosts", 2, "--pools", "gold")
         ann, bob, admin = self.token("ann"), self.token("bob"), self.token("ops", "admin")
         self.reserve(14, 409, bob)
@@ -163,26 +164,26 @@ class OnSqlite(ProgramTest):
     def test_a_job_avoids_links_that_others_load_even_after_a_new_snapshot(self):
         for busy, quiet in (("01", "23"), ("23", "01")):
             other = self.reserve(2, hosts=[f"r{rack}h0" for rack in busy])
-            shuffled = racks(4, 4)
+            shuffled = numbered(4, 4)
             shuffled = {key: dict(reversed(part.items())) for key, part in shuffled.items()}
             self.upload(shuffled)
             chosen = self.reserve(4, reserve=False, hosts="r[0-3]h[1-2]")["hosts"]
             self.assertEqual({host[1] for host in chosen}, set(quiet))
             self.server.call("DELETE", f"{PLACEMENTS}/{other['id']}")
-            self.upload(racks(4, 4))
+            self.upload(numbered(4, 4))
 
     def test_a_repair_moves_one_rank_and_takes_over_the_hold(self):
         other, broken = self.reserve(11), self.reserve(4, tags={"job": "x"})
         path = f"{PLACEMENTS}/{broken['id']}"
         mended = self.server.call("POST", f"{path}/repair", {"exclude": [broken["hosts"][1]]})
-        (spare,) = {*racks(4, 4)["hosts"]} - {*other["hosts"], *broken["hosts"]}
+        (spare,) = {*numbered(4, 4)["hosts"]} - {*other["hosts"], *broken["hosts"]}
         self.assertEqual(mended["hosts"], [broken["hosts"][0], spare, *broken["hosts"][2:]])
         self.assertEqual((mended["state"], mended["tags"]), ("held", {"job": "x"}))
         self.assertEqual(self.server.call("GET", path)["state"], "replaced")
         self.server.call("POST", f"{path}/repair", status=409)
 
     def test_a_job_can_be_repaired_after_its_failed_hosts_have_left(self):
-        record, topology = self.reserve(4), racks(4, 4)
+        record, topology = self.reserve(4), numbered(4, 4)
         first, second = record["hosts"][:2]
         record = self.server.call("POST", f"{PLACEMENTS}/{record['id']}/repair", {"exclude": first})
         del topology["hosts"][first], topology["hosts"][second]
@@ -210,7 +211,7 @@ class OnPostgres(OnSqlite):
         self.assertEqual(self.server.call("GET", f"{PLACEMENTS}/{held['id']}"), held)
 
     def test_no_host_is_held_twice_while_a_server_and_the_database_die(self):
-        self.upload(racks(8, 12))
+        self.upload(numbered(8, 12))
         servers = [self.server, Server(self)]
         holders, lock, stop, acknowledged = {}, threading.Lock(), threading.Event(), []
 

@@ -57,14 +57,6 @@ def wait_for(condition, what, seconds=120):
     return result
 
 
-def racks(rack_count, hosts_each, uplink_mbit=100_000):
-    """Topology JSON, with hosts named r0h0, r0h1, ..."""
-    return {"hosts": {f"r{rack}h{host}": {"parent": f"rack{rack}", "mbit": 100_000}
-                      for rack in range(rack_count) for host in range(hosts_each)},
-            "switches": {f"rack{rack}": {"parent": "core", "mbit": uplink_mbit}
-                         for rack in range(rack_count)}}
-
-
 @dataclass
 class Reply:
     status: int

@@ -11,6 +11,12 @@ def racks(members, pods=None, uplink=100):
     return {"hosts": dict(sorted(hosts.items())), "switches": switches}
 
 
+def numbered(rack_count, hosts_each, **more):
+    """Even racks of hosts named r0h0, r0h1, ..."""
+    return racks({f"rack{rack}": [f"r{rack}h{host}" for host in range(hosts_each)]
+                  for rack in range(rack_count)}, **more)
+
+
 def dealt(hosts, count):
     """Members for `racks`, dealt in turn, so that the order of names is a bad one."""
     return {f"rack{rack}": hosts[rack::count] for rack in range(count)}

@@ -1,6 +1,17 @@
 #include "base/error.h"
 
 #include <stdarg.h>
+#include <string.h>
+
+/* A URL that was given in the wrong place is quoted like any other word. */
+static char *without_passwords(const char *message)
+{
+    if (strstr(message, "://") == NULL)
+        return g_strdup(message);
+    g_autoptr(GRegex) password = g_regex_new(
+        "://[^\\s/:@]*:\\K(?!PASSWORD@)\\S+(?=@)|[?&]password=\\K[^\\s&\"]+", G_REGEX_RAW, 0, NULL);
+    return g_regex_replace_literal(password, message, -1, 0, "...", 0, NULL) ?: g_strdup("...");
+}
 
 void np_error_write(np_error *err, np_status status, const char *format, ...)
 {
@@ -10,7 +21,8 @@ void np_error_write(np_error *err, np_status status, const char *format, ...)
     va_end(arguments);
 
     /* Messages quote input, and end up in JSON and on terminals. */
-    g_autofree char *valid = g_utf8_make_valid(message, -1);
+    g_autofree char *shown = without_passwords(message);
+    g_autofree char *valid = g_utf8_make_valid(shown, -1);
     for (char *at = valid; *at != '\0'; at++)
         if (g_ascii_iscntrl(*at) && *at != '\n' && *at != '\t')
             *at = '?';

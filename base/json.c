@@ -89,6 +89,13 @@ np_status np_json_parse_within(const char *text, size_t length, size_t max_value
     return NP_OK;
 }
 
+void np_json_error_unquote(np_error *err)
+{
+    char *quote = strstr(err->message, " near \"");
+    if (quote != NULL)
+        *quote = '\0';
+}
+
 cJSON *np_json_parse_own(const char *text)
 {
     return cJSON_ParseWithOpts(text, NULL, true);

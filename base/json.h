@@ -18,6 +18,9 @@ NP_CHECKED np_status np_json_parse(const char *text, size_t length, cJSON **out,
 NP_CHECKED np_status np_json_parse_within(const char *text, size_t length, size_t max_values,
                                           cJSON **out, np_error *err);
 
+/* Takes the quotation out of such an error, for a file that may hold a secret. */
+void np_json_error_unquote(np_error *err);
+
 /* Quicker, for text that np_json_print wrote. NULL if it is not JSON. */
 cJSON *np_json_parse_own(const char *text);
 

@@ -23,6 +23,7 @@ struct np_table {
     unsigned marks_shown; /* by numbers that can be read only one way */
     bool read_fraction;   /* a number was read with `mark` before any had shown it */
     GString *bytes;       /* the row's fields, each ending in a NUL */
+    size_t width; /* of every row so far, with empty fields; 0 before any, 1 if they differ */
     np_row row;
 };
 
@@ -149,6 +150,22 @@ static np_status split_quoted(np_table *table, np_error *err)
     return NP_OK;
 }
 
+/* A last line with no end, which stops among numbers well short of all the others. */
+static np_status check_width(np_table *table, np_error *err)
+{
+    const np_row *row = &table->row;
+    if (row->count < 2)
+        return NP_OK;
+    if (row->count + 1 < table->width && strchr("\r\n", table->next.at[-1]) == NULL &&
+        np_field_is_number(row->fields[row->count - 1]))
+        return np_error_set(err, NP_EINVAL,
+                            "line %zu stops after %zu of %zu fields, so the file seems cut short; "
+                            "if it is whole, end that line",
+                            row->line, row->count, table->width);
+    table->width = table->width == 0 || table->width == row->count ? row->count : 1;
+    return NP_OK;
+}
+
 static np_status read_row(np_table *table, np_error *err)
 {
     np_row *row = &table->row;
@@ -166,6 +183,7 @@ static np_status read_row(np_table *table, np_error *err)
     if (row->count > NP_MAX_COLUMNS)
         return np_error_set(err, NP_ETOOBIG, "line %zu: more than %d columns", row->line,
                             NP_MAX_COLUMNS);
+    NP_TRY(check_width(table, err));
     while (row->count > 0 && *row->fields[row->count - 1] == '\0')
         row->count--;
     return NP_OK;
@@ -183,6 +201,7 @@ np_status np_table_next(np_table *table, const np_row **row, np_error *err)
 void np_table_rewind(np_table *table)
 {
     table->next = table->start;
+    table->width = 0;
 }
 
 typedef struct {
@@ -243,7 +262,8 @@ static np_status find_start(np_table *table, np_error *err)
     for (size_t i = first; i < count; i++)
         table->marks_shown |= rows[i].marks_shown;
     table->mark = table->marks_shown == NP_MARK_COMMA ? NP_MARK_COMMA : NP_MARK_POINT;
-    table->start = table->next = rows[first].before;
+    table->start = rows[first].before;
+    np_table_rewind(table);
     return NP_OK;
 }
 

@@ -58,10 +58,7 @@ np_status np_cloud_launch_spec(const np_cloud *cloud, cJSON **out, np_error *err
     if (path != NULL)
         NP_TRY(np_text_read(path, NULL, MAX_SETTINGS_BYTES, &text, err));
     if (np_json_parse(text, strlen(text), &spec, err) != NP_OK) {
-        /* What follows would quote the file, which may hold a password. */
-        char *quote = strstr(err->message, " near ");
-        if (quote != NULL)
-            *quote = '\0';
+        np_json_error_unquote(err);
         return np_error_prefix(err, "%s", path);
     }
     if (!cJSON_IsObject(spec))

@@ -302,14 +302,21 @@ static np_status expect_held(np_context *context, const char *tenant, int64_t id
     return NP_OK;
 }
 
+static np_status expect_replaced_held(const booking_work *work, np_error *err)
+{
+    const np_new_placement *record = &work->record;
+    return record->replaces != 0
+               ? expect_held(work->context, NULL, record->replaces, record->created, err)
+               : NP_OK;
+}
+
 static np_status hold(void *self, np_error *err)
 {
     booking_work *work = self;
     NP_TRY(replay(work, err));
     if (work->answer != NULL)
         return NP_OK;
-    if (work->record.replaces != 0)
-        NP_TRY(expect_held(work->context, NULL, work->record.replaces, work->record.created, err));
+    NP_TRY(expect_replaced_held(work, err));
     NP_TRY(look_around(work, err));
     if (work->placement == NULL || !is_still_free(work)) {
         if (work->hurried == NULL)
@@ -342,6 +349,8 @@ static np_status reserve(booking_work *work, np_error *err)
         if (status == NP_ENOFIT) { /* perhaps because a twin with the same key took the hosts */
             np_error no_fit = *err;
             NP_TRY(replay(work, err));
+            if (work->answer == NULL)
+                NP_TRY(expect_replaced_held(work, err));
             *err = no_fit;
             return work->answer != NULL ? NP_OK : status;
         }

@@ -35,8 +35,10 @@ static np_status add_file(kubeconfig *config, const char *path, np_error *err)
     g_autofree char *text = NULL;
     cJSON *file = NULL;
     NP_TRY(np_text_read(path, NULL, MAX_FILE_BYTES, &text, err));
-    if (np_json_or_yaml_parse(text, &file, err) != NP_OK)
+    if (np_json_or_yaml_parse(text, &file, err) != NP_OK) {
+        np_json_error_unquote(err);
         return np_error_prefix(err, "%s", path);
+    }
     g_ptr_array_add(config->files, file);
     g_ptr_array_add(config->folders, g_path_get_dirname(path));
     return NP_OK;

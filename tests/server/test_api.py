@@ -183,7 +183,8 @@ class Api(ProgramTest):
         self.netplace("import", "tree.json", "--cluster", "lab")
         self.netplace("history", "--pin", 1)
         dry_run = "--gpus-per-node=2", "--launcher=ssh", "--dry-run", "--", "train"
-        commands = [("history",), ("history", "--limit=1", "--format=json"), ("history", "--limit=0"),
+        commands = [("history",), ("history", "--limit=1", "--format=json"),
+                    ("history", "--limit=0"),
                     ("report", "--order=r0h0,r1h0"), ("report", "--nodes=4", "--format=json"),
                     ("run", "--nodes=5", "--exclude=r0h0", *dry_run),
                     ("run", "--order=r1h1,stranger", *dry_run)]

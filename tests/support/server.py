@@ -67,14 +67,14 @@ class Reply:
 class Server:
     """Stops when `test` ends, and must then exit with 0 unless it was killed."""
 
-    def __init__(self, test, *arguments, listen="127.0.0.1:0"):
+    def __init__(self, test, *arguments, listen="127.0.0.1:0", prefix=()):
         self.succeeded = set()
         self.tls = None
         with tempfile.NamedTemporaryFile(dir=test.folder, delete=False) as log:
             self.log = Path(log.name)
             self.process = subprocess.Popen(
-                [NETPLACE, "serve", "--listen", listen, *map(str, arguments)], env=test.env,
-                cwd=test.folder, stderr=log)
+                [*prefix, NETPLACE, "serve", "--listen", listen, *map(str, arguments)],
+                env=test.env, cwd=test.folder, stderr=log)
         test.addCleanup(self.stop)
         self.url, port = wait_for(self.announcement, "the server to listen").groups()
         self.port = int(port)

@@ -62,7 +62,7 @@ class Api(ProgramTest):
         self.assertNotIn("token", call("GET", "/v1/tokens", token=token)["items"][0])
         call("DELETE", "/v1/tokens/1", token=token)
         # Probes and the extender have test files of their own.
-        self.assertEqual(len(server.call("GET", f"{LAB}/history?limit=1")["snapshots"]), 1)
+        self.assertEqual(len(call("GET", f"{LAB}/history?limit=1")["snapshots"]), 1)
         described = {operation["operationId"] for path, operations in OPENAPI["paths"].items()
                      for operation in operations.values() if not re.search("probes|extender", path)}
         self.assertEqual(server.succeeded, described)

@@ -78,6 +78,9 @@ char *np_help_overview(const char *prefix)
 {
     GString *page =
         g_string_new("netplace: " NP_TAGLINE "\n\nUsage: netplace COMMAND [OPTION...]\n\n");
+    if (*prefix == '\0')
+        g_string_append(page, "To begin:\n  netplace place --probe --hosts 'gpu[01-24]' --nodes 16 "
+                              "> hostfile\n\nCommands:\n");
     for (const np_command *const *command = np_commands; *command != NULL; command++)
         if (g_str_has_prefix((*command)->name, prefix))
             append_entry(page, (*command)->name, (*command)->summary);

@@ -324,11 +324,18 @@ static bool has_cancelled(const walk *w)
     return false;
 }
 
+typedef struct {
+    double work;   /* of each chain */
+    double *eased; /* by chain: the share of its energy that it lost */
+} plan;
+
 static void run_chain(const void *shared, uint32_t number, np_random *random, np_incumbent *own)
 {
     static const double heats[] = {0.02, 0.3, 0.003, 0.08};
-    double budget = *(const double *)shared;
+    const plan *p = shared;
+    double budget = p->work;
     g_auto(walk) w = new_walk(own, random);
+    double start = energy(&w);
     double interval = fmax(10 * w.work, budget / 2000);
     double heat = usual_rise(&w) * heats[number % G_N_ELEMENTS(heats)];
     budget += w.work;
@@ -350,10 +357,15 @@ static void run_chain(const void *shared, uint32_t number, np_random *random, np
         np_incumbent_offer(own, w.order);
         rebuild(&w);
     }
+    p->eased[number] = 1 - energy(&w) / start;
 }
 
-void np_anneal(np_incumbent *best, uint32_t chains, double work, uint64_t round)
+double np_anneal(np_incumbent *best, uint32_t chains, double work, uint64_t round)
 {
-    double each = work / chains;
-    np_run_tasks(best, chains, round, run_chain, &each);
+    g_autofree double *eased = g_new0(double, chains);
+    np_run_tasks(best, chains, round, run_chain, &(plan){work / chains, eased});
+    double most = 0;
+    for (uint32_t i = 0; i < chains; i++)
+        most = fmax(most, eased[i]);
+    return most;
 }

@@ -4,6 +4,8 @@
 
 #define STAGE "Searching"
 #define FULL_SIZE 32
+#define TRIAL_SHARE 0.125 /* of the work for annealing */
+#define PROMISING 0.005
 #define MIN_RING 8
 #define MAX_EXACT_HOSTS 24
 #define MAX_TABLE_HOSTS 4096
@@ -80,6 +82,12 @@ static bool packs_truly(const np_scope *scope)
            scope->problem->request->objective == NP_OBJECTIVE_TIME;
 }
 
+/* Whether packing is the main search. */
+static bool is_packed(const np_scope *scope)
+{
+    return packs_truly(scope) && scope->problem->network->fabric->switch_count > 1;
+}
+
 /* Spends work on the pairs' own weights where they decide, and returns how much. */
 static double search_pairs(np_incumbent *best, uint32_t chains, double work)
 {
@@ -112,6 +120,26 @@ static double search_pairs(np_incumbent *best, uint32_t chains, double work)
     return work;
 }
 
+/* Whether the packer prices it exactly, and swaps are cheap enough for a short trial to tell. */
+static bool suits_a_trial(const np_scope *scope)
+{
+    const np_traffic *traffic = scope->problem->traffic;
+    for (uint32_t p = 0; p < traffic->phase_count; p++)
+        if (traffic->phases[p].mesh_count > 0 || traffic->phases[p].pattern == NP_ALL_TO_ALL)
+            return false;
+    return is_packed(scope) && traffic->rail_count == 1 && !scope->problem->network->has_latency;
+}
+
+/* A packing is mostly too tight for swaps to help. */
+static bool is_worth_annealing(np_incumbent *best, const budget *b, double work)
+{
+    if (np_incumbent_final(best) || !suits_a_trial(best->scope))
+        return true;
+    double packed = best->score.cost;
+    double eased = np_anneal(best, b->chains, TRIAL_SHARE * work, b->rounds + 1);
+    return eased >= PROMISING || best->score.cost < packed;
+}
+
 void np_search(const np_scope *scope, np_effort_level effort, np_incumbent *best)
 {
     const np_problem *problem = scope->problem;
@@ -120,7 +148,7 @@ void np_search(const np_scope *scope, np_effort_level effort, np_incumbent *best
     double work = b->work * fmin(1, fmax(problem->size, scope->host_count / 4.0) / FULL_SIZE);
     np_progress *progress = effort == NP_EFFORT_LEVEL_THOROUGH ? problem->request->progress : NULL;
     np_progress_step(progress, STAGE, 0);
-    *best = np_incumbent_new(scope, np_lower_bound(scope, NULL));
+    *best = np_incumbent_new(scope, fast ? np_lower_bound(scope, NULL) : np_sharing_bound(scope));
     if (problem->network->is_tree) {
         double share = fast ? 0 : fmin(0.7, problem->size / 1024.0 + 0.05);
         share *= packs_truly(scope) ? 1 : 0.3;
@@ -129,9 +157,11 @@ void np_search(const np_scope *scope, np_effort_level effort, np_incumbent *best
     }
     if (!best->proved)
         np_incumbent_offer(best, scope->hosts);
-    if (fast && packs_truly(scope) && problem->network->fabric->switch_count > 1)
+    if (fast && is_packed(scope))
         return;
     work -= search_pairs(best, b->chains, work);
+    if (effort == NP_EFFORT_LEVEL_DEFAULT && !is_worth_annealing(best, b, work))
+        work = 0;
     for (uint32_t round = 1; round <= b->rounds && work > 0 && !np_incumbent_final(best); round++) {
         np_progress_step(progress, STAGE, (double)round / (b->rounds + 1));
         np_anneal(best, b->chains, work / b->rounds, round);

@@ -30,8 +30,8 @@ bool np_incumbent_final(const np_incumbent *best);
 /* No order costs less. `floors`, if not NULL, gets each phase's least time on links and pairs. */
 double np_lower_bound(const np_scope *scope, double *floors);
 
-/* A bound that also counts the flows that must share an uplink. It is slower, so searches do not
- * use it. */
+/* A bound that also counts the flows that must share an uplink. It is slower, so fast searches do
+ * not use it. */
 double np_sharing_bound(const np_scope *scope);
 
 /* The sets of positions that a phase's traffic ties together. */
@@ -56,8 +56,9 @@ void np_run_tasks(np_incumbent *best, uint32_t count, uint64_t round, np_task *t
  * most promising few, on the calling thread. */
 void np_pack(np_incumbent *best, double work);
 
-/* Improves the incumbent by simulated annealing, in `chains` runs that share the work. */
-void np_anneal(np_incumbent *best, uint32_t chains, double work, uint64_t round);
+/* Improves the incumbent by simulated annealing, in `chains` runs that share the work. Returns the
+ * most that one eased the links' loads, as a share, even if the fullest stayed as it was. */
+double np_anneal(np_incumbent *best, uint32_t chains, double work, uint64_t round);
 
 /* Branch and bound. If it ends within the work, the incumbent is proved. */
 void np_solve_exactly(np_incumbent *best, double work);

@@ -174,7 +174,9 @@ static void stand(const settings *given)
     char host[256] = "";
     gethostname(host, sizeof host - 1);
     const char *slurm_name = getenv("SLURMD_NODENAME");
-    printf("netplace-agent %s %u\n", slurm_name != NULL ? slurm_name : host, self.station.port);
+    const char *peers = getenv("OMPI_COMM_WORLD_SIZE");
+    printf("netplace-agent %s %u%s%s\n", slurm_name ?: host, self.station.port, peers ? " " : "",
+           peers ?: "");
     fflush(stdout);
     do
         serve_one_run(&self, np_now() + (given->once ? given->patience : ONCE_PATIENCE_SECONDS));

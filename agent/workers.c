@@ -56,7 +56,8 @@ static bool hear(worker *one, np_message_type expected)
     return heard;
 }
 
-/* Answers for all with the first one's facts, or the first failure. */
+/* Answers with the first failure, or with all facts. Those of later rails have its number as their
+ * device. */
 static void hear_facts(void)
 {
     for (uint32_t rail = 0; rail < worker_count; rail++) {
@@ -67,7 +68,15 @@ static void hear_facts(void)
             return;
         }
     }
-    np_control_answer(worker_count > 0 ? &workers[0].answer : &(np_message){NP_MSG_FACTS});
+    np_facts facts = {0};
+    for (uint32_t rail = 0; rail < worker_count; rail++) {
+        char device[16];
+        snprintf(device, sizeof device, "%.0u", rail);
+        const np_message *told = &workers[rail].answer;
+        for (uint32_t i = 0; i < told->fact_count; i++)
+            np_facts_add(&facts, device, told->facts[i].name, "%s", told->facts[i].value);
+    }
+    np_control_answer_facts(&facts);
 }
 
 /* The file stays mapped for as long as the agent runs. */

@@ -8,7 +8,7 @@
 void np_workers_start(np_engine_start start, bool installed);
 void np_workers_attach(void);
 
-/* Answers with what the first process has learned. */
+/* Answers with what the processes have learned. */
 void np_workers_describe(void);
 
 void np_workers_assign(const np_assignment *round);

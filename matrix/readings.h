@@ -30,5 +30,6 @@
 /* Facts of a host. */
 #define NP_FACT_GPU_TOPOLOGY "gpu-topology" /* what "nvidia-smi topo -m" prints */
 #define NP_FACT_DRIVER "driver-version"
-#define NP_FACT_GPUDIRECT "gpudirect" /* "on" or "off" */
-#define NP_FACT_MTU "mtu"             /* the least of its rails' */
+#define NP_FACT_GPUDIRECT "gpudirect"               /* "on" or "off" */
+#define NP_FACT_SOCKET_INTERFACE "socket-interface" /* where its rails are RDMA devices */
+#define NP_FACT_MTU "mtu"                           /* the least of its rails' */

@@ -2,7 +2,7 @@
 
 const char *const np_metric_names[] = {"bandwidth",   "latency",     "latency-min", "latency-p95",
                                        "latency-p99", "retransmits", NULL};
-const char *const np_run_kind_names[] = {"probe", "import", "check", "verify", NULL};
+const char *const np_run_kind_names[] = {"probe", "import", "check", NULL};
 
 np_phrase np_metric_phrase(np_metric metric, double value)
 {

@@ -75,7 +75,7 @@ typedef struct {
     char *identity; /* NULL where unknown */
 } np_run_host;
 
-typedef enum { NP_RUN_PROBE, NP_RUN_IMPORT, NP_RUN_CHECK, NP_RUN_VERIFY } np_run_kind;
+typedef enum { NP_RUN_PROBE, NP_RUN_IMPORT, NP_RUN_CHECK } np_run_kind;
 
 /* Indexed by np_run_kind; ends with NULL. */
 extern const char *const np_run_kind_names[];

@@ -59,6 +59,10 @@ np_status np_sweep_plan(const np_options *options, GArray **out, np_error *err)
     return NP_OK;
 }
 
+/* A size that takes this many times --step-limit has stalled. The spare time is for connecting, and
+ * for making and checking the values. */
+enum { PATIENCE = 10, SPARE_SECONDS = 60 };
+
 np_status np_sweep_run(GArray *trials, np_engine *engine, const uint32_t *hosts,
                        uint32_t host_count, double limit_s, np_progress *progress, np_error *err)
 {
@@ -73,6 +77,7 @@ np_status np_sweep_run(GArray *trials, np_engine *engine, const uint32_t *hosts,
         np_progress_step(progress, name, (double)i / trials->len);
         trial.hosts = hosts;
         trial.host_count = host_count;
+        trial.max_seconds = SPARE_SECONDS + PATIENCE * limit_s;
         NP_TRY(np_agents_collective(engine, &trial, err));
         trial.hosts = NULL;
         all[done++] = trial;

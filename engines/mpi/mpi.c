@@ -23,6 +23,7 @@
 #define SLOWEST_BYTES_PER_SECOND 1e5
 
 const bool np_library_channels_are_independent = true;
+const uint32_t np_library_depth = NP_CHANNEL_DEPTH;
 const double np_library_patience_seconds = 10;
 
 /* A ticket lists the members' ranks in the world. Only collectives need a communicator. */
@@ -129,6 +130,13 @@ np_group *np_group_join(const np_task *task)
     for (int i = 0; i < group->count; i++)
         group->members[i] = (int)strtol(rest, &rest, 10);
     return group;
+}
+
+/* Flows wind down instead. */
+bool np_group_interrupt(np_group *group)
+{
+    (void)group;
+    return false;
 }
 
 void np_group_leave(np_group *group)

@@ -1,16 +1,19 @@
 /* The NCCL engine: sends, receives and collectives on one GPU's memory. */
 #include "engines/nccl/calls.h"
-#include "engines/timing.h"
+#include "engines/nccl/log.h"
 #include "engines/worker/library.h"
 #include "prober/wire/system.h"
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
+#define DEPTH 4 /* kernels that wait take up the GPU's few queues */
+
 const bool np_library_channels_are_independent = false;
+const uint32_t np_library_depth = DEPTH;
 const double np_library_patience_seconds = 60;
 
 struct np_group {
@@ -18,33 +21,20 @@ struct np_group {
     CUstream stream;
     CUdeviceptr buffers; /* a collective's input, then its output */
     size_t buffer_bytes;
+    pthread_t aborter;
+    bool aborting;
 };
 
 struct np_channel {
     np_group *group;
     int peer;
-    CUevent events[NP_CHANNEL_DEPTH];
+    CUevent events[DEPTH];
     unsigned posted, marked, ended;
 };
 
 static np_gpu_calls call;
 static char failure[512];
 static CUdeviceptr outgoing, incoming;
-static int log_fd = -1;
-
-/* The last line of NCCL's log that holds `mark`, from the mark on; "" if there is none. */
-static const char *last_logged(const char *mark)
-{
-    static char found[256];
-    found[0] = '\0';
-    off_t size = lseek(log_fd, 0, SEEK_END);
-    char *log = np_allocate(size > 0 ? (size_t)size + 1 : 1, 1);
-    if (size > 0 && pread(log_fd, log, (size_t)size, 0) > 0)
-        for (const char *at = log; (at = strstr(at, mark)) != NULL; at++)
-            snprintf(found, sizeof found, "%.*s", (int)strcspn(at, "\n"), at);
-    free(log);
-    return found;
-}
 
 static bool cuda(CUresult status)
 {
@@ -60,7 +50,7 @@ static bool nccl(ncclResult_t status)
 {
     if (status != ncclSuccess)
         snprintf(failure, sizeof failure, "NCCL: %s. %s", call.ncclGetErrorString(status),
-                 last_logged("NCCL WARN"));
+                 np_nccl_last_warning());
     return status == ncclSuccess;
 }
 
@@ -79,24 +69,17 @@ bool np_library_find_agent(int argc, char **argv, int *in, int *out)
            dup2(STDERR_FILENO, STDOUT_FILENO) >= 0;
 }
 
-/* Only NCCL's log tells which transport it chose. */
-static void capture_log(void)
-{
-    char path[32];
-    log_fd = memfd_create("nccl-log", 0);
-    snprintf(path, sizeof path, "/proc/self/fd/%d", log_fd);
-    setenv("NCCL_DEBUG_FILE", path, true);
-    setenv("NCCL_DEBUG", "INFO", true);
-    setenv("NCCL_DEBUG_SUBSYS", "INIT,NET", true);
-}
-
 bool np_library_start(const np_engine_start *start, np_facts *facts)
 {
     (void)facts;
-    capture_log();
+    np_nccl_log_capture();
     /* Number GPUs as nvidia-smi does, and keep each one's traffic on its own NIC. */
     setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", true);
     setenv("NCCL_PXN_DISABLE", "1", false);
+    setenv("NCCL_MNNVL_ENABLE", "0", false);
+    /* Each flow has a communicator, and a receive that waits must not hold up another's send. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", true);
+    setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "0", true);
     setenv("NCCL_COMM_BLOCKING", "1", true);
     unsetenv("NCCL_COMM_ID");
     const char *missing = np_gpu_calls_load(&call);
@@ -113,13 +96,6 @@ bool np_library_start(const np_engine_start *start, np_facts *facts)
            cuda(call.cuMemAlloc(&incoming, NP_MAX_MESSAGE_BYTES));
 }
 
-static void add_logged(np_facts *facts, const char *name, const char *mark)
-{
-    const char *line = last_logged(mark);
-    if (line[0] != '\0')
-        np_facts_add(facts, "", name, "%s", line + strlen(mark));
-}
-
 void np_library_describe(np_facts *facts)
 {
     int version = 0;
@@ -127,12 +103,7 @@ void np_library_describe(np_facts *facts)
     int major = version < 10000 ? 1000 : 10000; /* the code grew a digit in 2.9 */
     np_facts_add(facts, "", "nccl-version", "%d.%d.%d", version / major, version % major / 100,
                  version % 100);
-    add_logged(facts, "nccl-network", "Using network ");
-    add_logged(facts, "nccl-rdma-devices", "NET/IB : ");
-    add_logged(facts, "nccl-warning", "NCCL WARN ");
-    const char *path = last_logged("via NET/");
-    if (path[0] != '\0')
-        np_facts_add(facts, "", "gpudirect", "%s", strstr(path, "GDRDMA") ? "on" : "off");
+    np_nccl_log_describe(facts);
 }
 
 char *np_library_ticket(void)
@@ -165,6 +136,7 @@ np_group *np_group_join(const np_task *task)
     for (size_t i = 0; i < sizeof id; i++)
         id.internal[i] =
             (char)strtol((char[]){task->ticket[2 * i], task->ticket[2 * i + 1], '\0'}, NULL, 16);
+    np_nccl_log_mark();
     np_group *group = np_allocate(1, sizeof *group);
     if (cuda(call.cuStreamCreate(&group->stream, CU_STREAM_NON_BLOCKING)) &&
         nccl(call.ncclCommInitRank(&group->communicator, (int)task->ranks, id, (int)task->rank)))
@@ -173,12 +145,29 @@ np_group *np_group_join(const np_task *task)
     return NULL;
 }
 
+static void *abort_group(void *group)
+{
+    if (((np_group *)group)->communicator != NULL)
+        call.ncclCommAbort(((np_group *)group)->communicator);
+    return NULL;
+}
+
+/* An abort frees GPU memory, which waits for every kernel on the GPU, so one abort alone would wait
+ * for ever on the receive of another group. */
+bool np_group_interrupt(np_group *group)
+{
+    group->aborting = pthread_create(&group->aborter, NULL, abort_group, group) == 0;
+    return true;
+}
+
 void np_group_leave(np_group *group)
 {
     if (group == NULL)
         return;
-    if (group->communicator != NULL)
-        call.ncclCommAbort(group->communicator);
+    if (group->aborting)
+        pthread_join(group->aborter, NULL);
+    else
+        abort_group(group);
     if (group->stream != NULL)
         call.cuStreamDestroy(group->stream);
     if (group->buffers != 0)
@@ -277,7 +266,7 @@ np_channel *np_channel_open(np_group *group, const np_task *task)
 {
     np_channel *channel = np_allocate(1, sizeof *channel);
     *channel = (np_channel){group, (int)task->peer_rank};
-    for (int i = 0; i < NP_CHANNEL_DEPTH; i++) {
+    for (int i = 0; i < DEPTH; i++) {
         if (!cuda(call.cuEventCreate(&channel->events[i], CU_EVENT_DISABLE_TIMING))) {
             np_channel_close(channel);
             return NULL;
@@ -290,7 +279,7 @@ np_channel *np_channel_open(np_group *group, const np_task *task)
 static bool mark_posted(np_channel *channel)
 {
     for (; channel->marked < channel->posted; channel->marked++)
-        if (!cuda(call.cuEventRecord(channel->events[channel->marked % NP_CHANNEL_DEPTH],
+        if (!cuda(call.cuEventRecord(channel->events[channel->marked % DEPTH],
                                      channel->group->stream)))
             return false;
     return true;
@@ -312,8 +301,8 @@ int np_channel_poll(np_channel *channel)
 {
     if (!mark_posted(channel))
         return -1;
-    int state = state_of(channel->group,
-                         call.cuEventQuery(channel->events[channel->ended % NP_CHANNEL_DEPTH]));
+    int state =
+        state_of(channel->group, call.cuEventQuery(channel->events[channel->ended % DEPTH]));
     channel->ended += state > 0;
     return state;
 }
@@ -326,7 +315,7 @@ double np_channel_delay_back(np_channel *channel, bool send)
     return 0;
 }
 
-/* Leaving the flow's own group aborts what is under way. */
+/* Interrupting the flow's own group aborts what is under way. */
 bool np_channel_wind_down(np_channel *channel, bool send)
 {
     (void)channel;
@@ -336,7 +325,7 @@ bool np_channel_wind_down(np_channel *channel, bool send)
 
 void np_channel_close(np_channel *channel)
 {
-    for (int i = 0; channel != NULL && i < NP_CHANNEL_DEPTH; i++)
+    for (int i = 0; channel != NULL && i < DEPTH; i++)
         if (channel->events[i] != NULL)
             call.cuEventDestroy(channel->events[i]);
     free(channel);

@@ -9,8 +9,11 @@
 
 typedef struct np_group np_group;
 
-/* Messages to and from one rank of a group, in order, with at most NP_CHANNEL_DEPTH under way. */
+/* Messages to and from one rank of a group, in order. */
 typedef struct np_channel np_channel;
+
+/* How many may be under way on a channel; at most NP_CHANNEL_DEPTH. */
+extern const uint32_t np_library_depth;
 
 /* Whether the channels of one group move on their own, or must take turns. */
 extern const bool np_library_channels_are_independent;
@@ -36,6 +39,10 @@ bool np_library_begin(void);
 bool np_library_end(void);
 
 np_group *np_group_join(const np_task *task);
+
+/* Begins to drop whatever is under way, without waiting. Call it on all groups that have messages
+ * under way before leaving any. True if the other members may see that as a failure. */
+bool np_group_interrupt(np_group *group);
 
 /* Drops whatever is under way. Takes NULL. */
 void np_group_leave(np_group *group);

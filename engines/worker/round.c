@@ -109,10 +109,10 @@ static void end_batch(bool began)
 static uint32_t depth_for(const job *one, double delay_back)
 {
     if (one->task->role != NP_ROLE_SEND)
-        return NP_CHANNEL_DEPTH;
+        return np_library_depth;
     uint32_t depth = SPARE_MESSAGES;
     double since = np_now() - QUEUE_SECONDS - 2 * worker.round->rtt_seconds - 1.25 * delay_back;
-    for (uint32_t i = 0; i < NP_CHANNEL_DEPTH && depth < NP_CHANNEL_DEPTH; i++)
+    for (uint32_t i = 0; i < NP_CHANNEL_DEPTH && depth < np_library_depth; i++)
         depth += one->ends[i] > since;
     return depth;
 }
@@ -177,6 +177,8 @@ static bool move_messages(bool first, double patience)
     }
     end_batch(began);
     double deadline = np_now() + patience;
+    if (!first && worker.round->max_seconds > 0)
+        deadline = fmin(deadline, worker.jobs->began + worker.round->max_seconds);
     for (bool waiting = any; waiting; turn()) {
         waiting = false;
         EACH_JOB (one) {
@@ -242,18 +244,27 @@ static np_group *group_for(job *one)
         return task->ticket[0] == '\0' ? worker.world : (one->own_group = np_group_join(task));
     if (worker.round->iterations == 0)
         return worker.world = np_group_join(task);
-    /* A sweep of sizes keeps its group. */
-    if (worker.last_ticket == NULL || strcmp(worker.last_ticket, task->ticket) != 0) {
-        np_group_leave(worker.last_group);
-        free(worker.last_ticket);
-        worker.last_ticket = np_format("%s", task->ticket);
+    if (worker.last_group == NULL)
         worker.last_group = np_group_join(task);
-    }
     return worker.last_group;
+}
+
+/* A sweep of sizes keeps its group. */
+static void leave_last_group_for(const np_task *task)
+{
+    if (worker.last_ticket != NULL && strcmp(worker.last_ticket, task->ticket) == 0)
+        return;
+    np_group_leave(worker.last_group);
+    worker.last_group = NULL;
+    free(worker.last_ticket);
+    worker.last_ticket = np_format("%s", task->ticket);
 }
 
 static void connect_all(void)
 {
+    EACH_JOB (one)
+        if (one->task->role == NP_ROLE_MEMBER && worker.round->iterations > 0)
+            leave_last_group_for(one->task);
     bool began = np_library_begin();
     EACH_JOB (one) {
         np_group *group = group_for(one);
@@ -351,6 +362,10 @@ static void stop(void)
                 fail(one, "the flow would not stop");
         }
     }
+    /* The other end may have heard of the stop first. */
+    EACH_JOB (one)
+        if (one->own_group != NULL && np_group_interrupt(one->own_group))
+            one->failed = false;
     EACH_JOB (one) {
         np_group_leave(one->own_group);
         np_channel_close(one->channel);

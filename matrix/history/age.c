@@ -15,7 +15,7 @@ int64_t *np_host_measured_dates(const np_snapshot *snapshot)
     /* A check lists hosts that it only inspected, so it speaks through the ports' dates alone. */
     for (guint i = 0; i < snapshot->runs->len; i++) {
         const np_run *run = snapshot->runs->pdata[i];
-        if (run->kind == NP_RUN_CHECK || run->kind == NP_RUN_VERIFY || !has_samples(run))
+        if (run->kind == NP_RUN_CHECK || !has_samples(run))
             continue;
         g_autofree uint32_t *hosts = np_snapshot_map_hosts(snapshot, run);
         for (guint j = 0; j < run->hosts->len; j++)

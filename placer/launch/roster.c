@@ -97,8 +97,11 @@ static void seat_from_facts(np_roster *roster, np_progress *progress)
 /* NCCL takes a name as a prefix unless the list starts with "=". */
 static char *exact_interfaces(const np_host *host)
 {
-    GString *list = g_string_new(NULL);
     np_error unused;
+    const char *apart = np_pairs_get(&host->facts, NP_FACT_SOCKET_INTERFACE);
+    if (apart != NULL)
+        return np_host_name_check(apart, &unused) == NP_OK ? g_strconcat("=", apart, NULL) : NULL;
+    GString *list = g_string_new(NULL);
     for (const np_nic *nic = host->nics; nic < host->nics + host->nic_count; nic++)
         if (nic->device != NULL && nic->address != NULL &&
             np_host_name_check(nic->device, &unused) == NP_OK)

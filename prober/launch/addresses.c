@@ -1,4 +1,5 @@
 /* Which of its addresses each host is measured on. */
+#include "matrix/readings.h"
 #include "prober/launch/cluster.h"
 #include <gio/gio.h>
 #include <math.h>
@@ -145,6 +146,7 @@ static void choose_for(const chooser *self, uint32_t index, guint living)
     station->addresses = g_new0(char *, cluster->tcp_rails + 1);
     station->devices = g_new0(char *, cluster->tcp_rails + 1);
     np_host_forget_nics(host);
+    np_pairs_set(&host->facts, NP_FACT_SOCKET_INTERFACE, NULL);
     for (uint32_t rail = 0; rail < cluster->tcp_rails; rail++) {
         const candidate *best = best_for(self, index, rail, living);
         if (best == NULL) {
@@ -157,8 +159,11 @@ static void choose_for(const chooser *self, uint32_t index, guint living)
                         line_gbit(cluster, index, best->device));
         g_autofree char *mtu =
             np_printable(np_cluster_fact(cluster, index, best->device, "mtu", ""), false);
-        if (rail == 0 && mtu[0] != '\0')
-            np_pairs_set(&host->facts, "mtu", mtu);
+        if (mtu[0] != '\0' &&
+            (rail == 0 ||
+             g_ascii_strtod(mtu, NULL) <
+                 g_ascii_strtod(np_pairs_get(&host->facts, NP_FACT_MTU) ?: "inf", NULL)))
+            np_pairs_set(&host->facts, NP_FACT_MTU, mtu);
     }
 }
 

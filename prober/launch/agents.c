@@ -4,18 +4,6 @@
 #include "base/units.h"
 #include "prober/launch/cluster.h"
 #include "prober/wire/system.h"
-#include <math.h>
-#include <string.h>
-
-#define ONE_STREAM_GBIT 0.5 /* one stream surely fills a near path that is slower */
-#define GBIT_PER_STREAM 6   /* clouds cap a connection at 5 to 10 Gbit/s */
-#define FAR_SECONDS 2e-3
-#define FEWEST_STREAMS 4
-#define MOST_STREAMS 64
-#define SMALLEST_MESSAGE 4096
-#define GUESSED_MESSAGE (1 << 20)
-#define MESSAGE_SECONDS 1e-3
-#define STARVED_TRIES 3
 
 const np_option_group np_launch_options = {
     "Reaching the hosts",
@@ -65,7 +53,8 @@ static launcher launcher_for(const np_options *options)
     return g_getenv("SLURM_JOB_ID") != NULL && !np_options_given(options, "rsh") ? SRUN : SSH;
 }
 
-static np_status enlist(np_cluster *cluster, np_error *err)
+/* mpirun finds the allocations of other schedulers too, so it may start with no hosts. */
+static np_status find_hosts(np_cluster *cluster, np_error *err)
 {
     const char *allocation = g_getenv("SLURM_JOB_NODELIST");
     if (cluster->snapshot->hosts->len == 0 && allocation != NULL) {
@@ -74,8 +63,17 @@ static np_status enlist(np_cluster *cluster, np_error *err)
         for (guint i = 0; i < names->len; i++)
             np_snapshot_add_host(cluster->snapshot, names->pdata[i]);
     }
-    if (cluster->snapshot->hosts->len == 0)
-        return np_error_set(err, NP_EINVAL, "no hosts: give --hosts, or run in a Slurm allocation");
+    if (cluster->snapshot->hosts->len > 0)
+        return np_cluster_enlist(cluster, err);
+    if (launcher_for(cluster->options) == MPIRUN)
+        return NP_OK;
+    return np_error_set(err, NP_EINVAL,
+                        "no hosts: give --hosts, run in a Slurm allocation, or take mpirun's with "
+                        "--launcher mpirun");
+}
+
+np_status np_cluster_enlist(np_cluster *cluster, np_error *err)
+{
     for (uint32_t host = 0; host < cluster->snapshot->hosts->len; host++) {
         const char *name = np_snapshot_host(cluster->snapshot, host)->name;
         NP_TRY(np_host_name_check(name, err));
@@ -146,76 +144,6 @@ static np_status set_up(np_cluster *cluster, np_error *err)
     return NP_OK;
 }
 
-static uint32_t streams_for(const np_cluster *cluster, double one_stream_gbit)
-{
-    if (one_stream_gbit < ONE_STREAM_GBIT && cluster->rtt_seconds < FAR_SECONDS)
-        return 1;
-    double line = 0, cpus = 1;
-    for (uint32_t index = 0; index < cluster->fleet->count; index++) {
-        const np_host *host = np_snapshot_host(cluster->snapshot, index);
-        line = host->nic_count > 0 ? fmax(line, host->nics[0].line_gbit) : line;
-        cpus = fmax(cpus, g_ascii_strtod(np_cluster_fact(cluster, index, "", "cpus", "1"), NULL));
-    }
-    /* Virtual NICs state no rate, but clouds sell bandwidth in step with processors. */
-    double wanted = line > 0 ? fmin(ceil(line / GBIT_PER_STREAM), cpus) : cpus / 4;
-    return (uint32_t)CLAMP(wanted, FEWEST_STREAMS, MOST_STREAMS);
-}
-
-/* On routes that the caller is about to load anyway, since others may carry someone's job. */
-static np_status choose_streams(np_cluster *cluster, const np_round *round, np_error *err)
-{
-    np_probe_flow flows[] = {{round->flows[0].route, 1},
-                             {round->flows[round->flow_count / 2].route, 1}};
-    uint8_t faults[G_N_ELEMENTS(flows)];
-    np_round trial = {flows, MIN(round->flow_count, G_N_ELEMENTS(flows)), .max_seconds = 0.01};
-    NP_TRY(np_cluster_run(cluster, &trial, NP_BY_TCP, faults, err));
-    cluster->engine.streams = streams_for(cluster, fmax(flows[0].gbit, flows[1].gbit));
-    return NP_OK;
-}
-
-/* Messages are small enough to be counted often, and large enough to fill the link. */
-static np_status choose_message_size(np_cluster *cluster, const np_round *round, np_error *err)
-{
-    for (uint64_t bytes = SMALLEST_MESSAGE; bytes >= 4 * cluster->message_bytes;) {
-        cluster->message_bytes = bytes;
-        np_probe_flow flows[] = {{round->flows[0].route},
-                                 {round->flows[round->flow_count / 2].route}};
-        uint8_t faults[G_N_ELEMENTS(flows)];
-        np_round trial = {flows, MIN(round->flow_count, G_N_ELEMENTS(flows)), .max_seconds = 0.01};
-        NP_TRY(np_cluster_run(cluster, &trial, NP_BY_ENGINE, faults, err));
-        if (cluster->library_failure != NULL) {
-            cluster->message_bytes = 0;
-            return NP_OK;
-        }
-        double wanted = fmax(flows[0].gbit, flows[1].gbit) * NP_BYTES_PER_GBIT *
-                        fmax(MESSAGE_SECONDS, 2 * cluster->rtt_seconds);
-        bytes = (uint64_t)fmin(fmax(wanted, SMALLEST_MESSAGE), NP_MAX_MESSAGE_BYTES);
-        cluster->message_bytes =
-            bytes < 4 * cluster->message_bytes ? bytes : cluster->message_bytes;
-    }
-    /* Only now that it has connected can NCCL tell whether GPUDirect is on. */
-    return np_cluster_describe_library(cluster, err);
-}
-
-static np_status run_on_library(np_cluster *cluster, np_round *round, uint8_t *faults,
-                                np_error *err)
-{
-    NP_TRY(np_cluster_mend_library(cluster, err));
-    bool sizing = cluster->message_bytes == 0 && round->flow_count > 0;
-    if (sizing)
-        NP_TRY(choose_message_size(cluster, round, err));
-    if (cluster->library_failure != NULL)
-        NP_TRY(np_cluster_test_reach(cluster, err));
-    NP_TRY(np_cluster_mend_library(cluster, err));
-    /* If the trial failed, a middling size does for this round and the next one tries again. */
-    bool guessed = cluster->message_bytes == 0;
-    cluster->message_bytes = guessed ? GUESSED_MESSAGE : cluster->message_bytes;
-    NP_TRY(np_cluster_run(cluster, round, NP_BY_ENGINE, faults, err));
-    cluster->message_bytes *= !guessed;
-    /* One dead host can fail every rank's tasks, so TCP tells who it was. */
-    return cluster->library_failure != NULL ? np_cluster_test_reach(cluster, err) : NP_OK;
-}
-
 static np_neighbours *neighbours_of(const np_cluster *cluster)
 {
     g_autofree uint32_t *limits = g_new(uint32_t, cluster->fleet->count);
@@ -223,74 +151,6 @@ static np_neighbours *neighbours_of(const np_cluster *cluster)
         limits[host] = (uint32_t)g_ascii_strtoull(
             np_cluster_fact(cluster, host, "", "neighbour-limit", "1024"), NULL, 10);
     return np_neighbours_new(limits, cluster->fleet->count);
-}
-
-static bool was_starved(const np_round *round)
-{
-    const uint32_t both = NP_SAMPLE_FAILED | NP_SAMPLE_CPU_BOUND;
-    for (size_t i = 0; i < round->flow_count; i++)
-        if ((round->flows[i].flags & both) == both)
-            return true;
-    return false;
-}
-
-/* A flow that never started, on a host too busy to run its agent, says nothing of the network. */
-static np_status run_batch(np_cluster *cluster, np_round *batch, uint8_t *faults, np_error *err)
-{
-    int tries = 0;
-    do
-        NP_TRY(np_cluster_run(cluster, batch, cluster->pings_over_tcp ? NP_BY_TCP : NP_BY_UDP,
-                              faults, err));
-    while (was_starved(batch) && ++tries < STARVED_TRIES);
-    return np_cluster_triage(cluster, batch, faults, err);
-}
-
-/* Pings that would overflow an ARP table wait for a later batch, with the same flows. */
-static np_status run_in_batches(np_cluster *cluster, np_round *round, uint8_t *faults,
-                                np_error *err)
-{
-    NP_TRY(np_cluster_check_routes(cluster, round, cluster->tcp_rails, err));
-    g_autofree np_probe_ping *pings = g_new(np_probe_ping, round->ping_count);
-    g_autofree size_t *places = g_new0(size_t, round->ping_count);
-    g_autofree bool *admitted = g_new0(bool, round->ping_count);
-    size_t left = round->ping_count;
-    do {
-        np_round batch = *round;
-        batch.pings = pings;
-        batch.ping_count = 0;
-        double now = np_clock();
-        for (size_t i = 0; i < round->ping_count; i++) {
-            if (admitted[i] ||
-                !np_neighbours_admit(cluster->neighbours, round->pings[i].route, now))
-                continue;
-            admitted[i] = true;
-            places[batch.ping_count] = i;
-            pings[batch.ping_count++] = round->pings[i];
-        }
-        if (batch.ping_count == 0 && left > 0) {
-            np_fleet_pump(cluster->fleet, 0.2);
-            NP_TRY(np_fleet_gather(cluster->fleet, err));
-            continue;
-        }
-        NP_TRY(run_batch(cluster, &batch, faults, err));
-        for (size_t i = 0; i < batch.ping_count; i++)
-            round->pings[places[i]] = pings[i];
-        left -= batch.ping_count;
-    } while (left > 0);
-    return NP_OK;
-}
-
-static np_status run(np_engine *engine, np_round *round, np_error *err)
-{
-    np_cluster *cluster = (np_cluster *)engine;
-    g_autofree uint8_t *faults = g_new0(uint8_t, round->flow_count + round->ping_count + 1);
-    /* This notices the agents that have ended while they had nothing to do. */
-    np_fleet_pump(cluster->fleet, 0);
-    if (cluster->library != NP_TCP)
-        return run_on_library(cluster, round, faults, err);
-    if (engine->streams == 0 && round->flow_count > 0)
-        NP_TRY(choose_streams(cluster, round, err));
-    return run_in_batches(cluster, round, faults, err);
 }
 
 static const char *lost(const np_engine *engine, uint32_t host)
@@ -325,7 +185,7 @@ static np_status launch(np_cluster *cluster, np_error *err)
                                                          [MPIRUN] = np_launch_by_mpirun,
                                                          [STANDING] = np_launch_standing};
     NP_TRY(check_options(cluster, err));
-    NP_TRY(enlist(cluster, err));
+    NP_TRY(find_hosts(cluster, err));
     NP_TRY(launchers[launcher_for(cluster->options)](cluster, err));
     cluster->one_machine = np_cluster_identify(cluster);
     if (cluster->one_machine)
@@ -351,7 +211,7 @@ np_status np_agents_start_sparing(np_snapshot *snapshot, const np_options *optio
                                   np_progress *progress, np_sparer *spare, void *self,
                                   np_engine **out, np_error *err)
 {
-    static const np_engine_ops ops = {run, lost, close_cluster};
+    static const np_engine_ops ops = {np_cluster_dispatch, lost, close_cluster};
     np_cluster *cluster = g_new(np_cluster, 1);
     *cluster = (np_cluster){.engine = {&ops, "tcp", "tcp"},
                             .fleet = np_fleet_new(progress),

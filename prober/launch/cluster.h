@@ -53,11 +53,24 @@ NP_CHECKED np_status np_launch_standing(np_cluster *cluster, np_error *err);
 NP_CHECKED np_status np_launch_by_srun(np_cluster *cluster, np_error *err);
 NP_CHECKED np_status np_launch_by_mpirun(np_cluster *cluster, np_error *err);
 
+/* Adds the snapshot's hosts to the fleet, once. */
+NP_CHECKED np_status np_cluster_enlist(np_cluster *cluster, np_error *err);
+
+/* Calls agents that are listening. A port of 0 skips the host. */
+NP_CHECKED np_status np_cluster_dial(np_cluster *cluster, const np_key *token,
+                                     const uint32_t *ports, np_error *err);
+
 /* Adds --mpirun and the flags that every use of it here needs. */
 NP_CHECKED np_status np_mpirun_words(const np_options *options, GStrvBuilder *words, np_error *err);
 
-/* The hosts that are not lost, with commas. Free with g_free. */
-char *np_cluster_host_list(const np_cluster *cluster);
+/* Starts the MPI engine's ranks behind the words of `wrap`, and waits until all have joined. */
+NP_CHECKED np_status np_cluster_start_mpirun(np_cluster *cluster, char **wrap, np_error *err);
+
+/* Also reads what it has printed, so that it never blocks. */
+bool np_mpirun_has_ended(np_child *mpirun);
+
+/* Whether NAME=VALUE is one of the user's settings that the NCCL engine is given. */
+bool np_is_engine_setting(const char *entry);
 
 /* Fills in identities, aliases and facts. Returns whether all hosts are one machine. */
 bool np_cluster_identify(np_cluster *cluster);
@@ -75,6 +88,18 @@ NP_CHECKED np_status np_cluster_find_gpus(np_cluster *cluster, np_error *err);
 /* An error, with a cause, if every host is lost. */
 NP_CHECKED np_status np_cluster_require_hosts(const np_cluster *cluster, np_error *err);
 
+/* Whether most hosts have GPUs and RDMA devices. */
+bool np_cluster_wants_nccl(const np_cluster *cluster);
+
+/* Gives hosts a rail for each GPU, and loses those with fewer GPUs or ports than most. */
+void np_cluster_lay_rails(np_cluster *cluster);
+
+/* Loses the hosts whose own all-reduce is bad, or where NCCL fell back to sockets. */
+NP_CHECKED np_status np_cluster_vet_gpu_hosts(np_cluster *cluster, np_error *err);
+
+/* Renames each rail after the NICs that NCCL uses for it. */
+NP_CHECKED np_status np_cluster_name_rails(np_cluster *cluster, np_error *err);
+
 /* Settles --engine auto, and starts the processes of MPI or NCCL. */
 NP_CHECKED np_status np_cluster_start_library(np_cluster *cluster, np_error *err);
 
@@ -88,6 +113,9 @@ void np_cluster_forget_group(np_cluster *cluster);
 /* Makes the group of all ranks. */
 NP_CHECKED np_status np_cluster_join_all(np_cluster *cluster, np_error *err);
 
+/* Passes a few bytes along each rail, in a group with one GPU a host as a flow's is. */
+NP_CHECKED np_status np_cluster_touch_rails(np_cluster *cluster, np_error *err);
+
 /* An all-reduce among each host's own GPUs. `tests` is by host, and starts zeroed. */
 typedef struct {
     double seconds;
@@ -95,6 +123,9 @@ typedef struct {
 } np_own_test;
 NP_CHECKED np_status np_cluster_all_reduce_within(np_cluster *cluster, np_own_test *tests,
                                                   np_error *err);
+
+/* The engine's `run`. */
+NP_CHECKED np_status np_cluster_dispatch(np_engine *engine, np_round *round, np_error *err);
 
 NP_CHECKED np_status np_cluster_check_routes(const np_cluster *cluster, const np_round *round,
                                              uint32_t rails, np_error *err);

@@ -127,13 +127,10 @@ np_status np_agents_collective(np_engine *engine, np_collective_trial *trial, np
     bool on_tcp = cluster->library == NP_TCP;
     uint32_t ranks = trial->host_count * (on_tcp ? 1 : engine->rail_count);
     uint64_t grain = ranks * sizeof(float);
-    *trial = (np_collective_trial){trial->kind,
-                                   trial->hosts,
-                                   trial->host_count,
-                                   MAX(trial->bytes / grain, 1) * grain,
-                                   trial->warm_ups,
-                                   trial->iterations,
-                                   ranks};
+    *trial = (np_collective_trial){trial->kind,        trial->hosts,
+                                   trial->host_count,  MAX(trial->bytes / grain, 1) * grain,
+                                   trial->warm_ups,    trial->iterations,
+                                   trial->max_seconds, ranks};
     g_auto(np_steps) steps =
         np_steps_new(cluster, (np_assignment){.on_engine = !on_tcp,
                                               .pings_over_tcp = on_tcp,
@@ -141,6 +138,7 @@ np_status np_agents_collective(np_engine *engine, np_collective_trial *trial, np
                                               .collective = trial->kind,
                                               .warm_ups = trial->warm_ups,
                                               .iterations = trial->iterations});
+    steps.measuring_limit = trial->max_seconds;
     tally sum = {trial, 0, NP_NONE};
     if (on_tcp)
         add_connections(&steps, trial);
@@ -169,6 +167,22 @@ np_status np_cluster_join_all(np_cluster *cluster, np_error *err)
     g_autoptr(GArray) living = np_fleet_living(cluster->fleet);
     g_auto(np_steps) steps = np_steps_new(cluster, (np_assignment){.on_engine = true});
     add_members(&steps, 0, (uint32_t *)living->data, living->len, NULL);
+    return np_steps_run(&steps, ignore, NULL, err);
+}
+
+np_status np_cluster_touch_rails(np_cluster *cluster, np_error *err)
+{
+    g_autoptr(GArray) living = np_fleet_living(cluster->fleet);
+    g_auto(np_steps) steps =
+        np_steps_new(cluster, (np_assignment){.on_engine = true,
+                                              .collective = NP_TIME_SEND_RECEIVE,
+                                              .message_bytes = living->len * sizeof(float),
+                                              .iterations = 1});
+    for (uint32_t rail = 0; living->len > 1 && rail < cluster->engine.rail_count; rail++)
+        for (guint i = 0; i < living->len; i++)
+            np_steps_add(&steps, g_array_index(living, uint32_t, i),
+                         (np_task){rail, NP_ROLE_MEMBER, rail, .count = 1,
+                                   .ticket = NP_TICKET_WANTED, .rank = i, .ranks = living->len});
     return np_steps_run(&steps, ignore, NULL, err);
 }
 

@@ -10,6 +10,7 @@ typedef struct {
     uint32_t host_count;
     uint64_t bytes; /* of the whole buffer, as nccl-tests counts; rounded to whole floats a rank */
     uint32_t warm_ups, iterations;
+    double max_seconds; /* for all of them, after which it fails; 0: no limit */
 
     /* Results. Times are of one iteration, on the slowest rank. */
     uint32_t ranks;

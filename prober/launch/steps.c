@@ -110,6 +110,18 @@ static void take_report(np_steps *steps, np_message_type step, uint32_t host, np
         np_fleet_lose(steps->cluster->fleet, host, "its agent answered for another round");
 }
 
+static void lose_the_slow(np_fleet *fleet, double seconds)
+{
+    double deadline = np_clock() + seconds;
+    while (fleet->awaited > 0 && !np_progress_cancelled(fleet->progress)) {
+        np_fleet_pump(fleet, 0.02);
+        for (uint32_t host = 0; np_clock() > deadline && host < fleet->count; host++)
+            if (fleet->agents[host].awaited)
+                np_fleet_lose(fleet, host, "it had not finished after %s",
+                              np_quantity(seconds, NP_DURATION).text);
+    }
+}
+
 np_status np_steps_run(np_steps *steps, np_result_taker *take, void *self, np_error *err)
 {
     np_fleet *fleet = steps->cluster->fleet;
@@ -127,6 +139,8 @@ np_status np_steps_run(np_steps *steps, np_result_taker *take, void *self, np_er
             np_fleet_send(fleet, hosts[i], &(np_message){step});
             g_array_append_val(asked, hosts[i]);
         }
+        if (step == NP_MSG_MEASURE && steps->measuring_limit > 0)
+            lose_the_slow(fleet, steps->measuring_limit);
         NP_TRY(np_fleet_gather(fleet, err));
         for (guint i = 0; i < asked->len; i++)
             if (np_cluster_has(steps->cluster, g_array_index(asked, uint32_t, i)))

@@ -11,6 +11,7 @@ typedef struct {
     GArray *hosts;              /* those with tasks */
     GHashTable *tickets;        /* by task id, for tasks whose ticket was NP_TICKET_WANTED */
     np_message_type quiet_from; /* the first step that waits for the last round's queues to drain */
+    double measuring_limit;     /* seconds, past which hosts still at it are lost; 0: none */
 } np_steps;
 
 typedef void np_result_taker(void *self, np_message_type step, uint32_t host,

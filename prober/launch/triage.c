@@ -1,5 +1,6 @@
 /* Tells a dead host from a bad pair. An agent can keep answering its coordinator over one network
  * while it is cut off from the other hosts on another. */
+#include "matrix/readings.h"
 #include "prober/launch/cluster.h"
 
 #define WITNESSES 3
@@ -116,22 +117,21 @@ static np_status try_suspects(np_cluster *cluster, const bool *suspected, np_err
     return NP_OK;
 }
 
-static void tell_of_stall(np_cluster *cluster, const np_round *round)
+/* A crowded link can starve a flow for as long, so it must stall alone too. */
+static np_status tell_of_stall(np_cluster *cluster, np_route route, np_error *err)
 {
-    for (size_t i = 0; i < round->flow_count && !cluster->told_of_stall; i++) {
-        np_route route = round->flows[i].route;
-        if (!(round->flows[i].flags & NP_SAMPLE_STALLED) || !np_cluster_has(cluster, route.from) ||
-            !np_cluster_has(cluster, route.to))
-            continue;
-        cluster->told_of_stall = true;
+    np_probe_flow alone = {route, 1};
+    NP_TRY(np_cluster_run(cluster, &(np_round){&alone, 1}, NP_BY_TCP, (uint8_t[1]){0}, err));
+    cluster->told_of_stall = alone.flags & NP_SAMPLE_STALLED;
+    if (cluster->told_of_stall)
         np_progress_note(
             cluster->fleet->progress,
             "from %s to %s small messages pass and large ones stall; check that the "
             "path carries their MTU of %s",
             cluster->fleet->agents[route.from].name, cluster->fleet->agents[route.to].name,
-            np_pairs_get(&np_snapshot_host(cluster->snapshot, route.from)->facts, "mtu")
+            np_pairs_get(&np_snapshot_host(cluster->snapshot, route.from)->facts, NP_FACT_MTU)
                 ?: "unknown size");
-    }
+    return NP_OK;
 }
 
 np_status np_cluster_triage(np_cluster *cluster, const np_round *round, const uint8_t *faults,
@@ -150,7 +150,12 @@ np_status np_cluster_triage(np_cluster *cluster, const np_round *round, const ui
     }
     if (any)
         NP_TRY(try_suspects(cluster, suspected, err));
-    tell_of_stall(cluster, round);
+    for (size_t i = 0; i < round->flow_count && !cluster->told_of_stall; i++) {
+        np_route route = round->flows[i].route;
+        if (round->flows[i].flags & NP_SAMPLE_STALLED && np_cluster_has(cluster, route.from) &&
+            np_cluster_has(cluster, route.to))
+            return tell_of_stall(cluster, route, err);
+    }
     return NP_OK;
 }
 

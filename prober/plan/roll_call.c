@@ -203,6 +203,15 @@ np_status np_roll_call_close(np_survey *survey, np_error *err)
     return NP_OK;
 }
 
+static const char *cause_of_failure(const np_logged_flow *flow)
+{
+    if (flow->flags & NP_SAMPLE_STALLED)
+        return "small messages pass but large ones stall; compare its MTU with the others'";
+    if (flow->flags & NP_SAMPLE_UNREACHABLE)
+        return "it answers pings but takes no connections; check that its firewall lets TCP in";
+    return "it answers pings, but its transfers break off with one host after another";
+}
+
 np_status np_roll_call_failures(np_survey *survey, const np_logged_round *round, np_error *err)
 {
     g_autofree bool *silent = g_new0(bool, survey->found.tree->port_count);
@@ -219,14 +228,12 @@ np_status np_roll_call_failures(np_survey *survey, const np_logged_round *round,
             np_port_state *state = &survey->ports[ends[way]];
             if (flow->gbit > 0)
                 state->stalls[way] = 0;
-            else if (round->kind == NP_ROUND_PAIRS &&
+            else if (round->kind == NP_ROUND_PAIRS && !(flow->flags & NP_SAMPLE_CPU_BOUND) &&
                      (state->stalls[way] == 0 || state->stalled_with[way] != ends[!way]))
                 state->stalls[way]++;
             state->stalled_with[way] = ends[!way];
             if (state->stalls[way] >= MAX_STALLS)
-                give_up(survey, ends[way], NP_UNHEALTHY,
-                        "small messages pass but large ones stall; compare its MTU with the "
-                        "others', and check that its firewall lets TCP in");
+                give_up(survey, ends[way], NP_UNHEALTHY, cause_of_failure(flow));
         }
     }
     return NP_OK;

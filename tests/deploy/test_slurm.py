@@ -1,11 +1,12 @@
 """Real Slurm daemons, on eight hosts of an emulated network."""
 
+import json
 import re
 import shlex
 import subprocess
 
 from tests.support import topologies
-from tests.support.program import BUILD, SOURCE, ProgramTest
+from tests.support.program import BUILD, SANITIZED, SOURCE, ProgramTest
 from tools.fabric import Fabric
 
 CONFIGURATION = """ClusterName=test
@@ -96,6 +97,24 @@ class TestSlurm(ProgramTest):
         self.assertEqual(self.lines("stock"),
                          [[str(i), hosts[i], "6", "node005"] for i in range(6)])
         self.assertNotEqual(self.lines("status"), [])
+
+    def test_srun_starts_agents_on_the_allocation_for_each_engine(self):
+        self.env.update(OMPI_MCA_btl="tcp,self", OMPI_MCA_pml="ob1", TMPDIR=str(self.folder))
+        if SANITIZED:
+            self.env["ASAN_OPTIONS"] = "detect_leaks=0"  # Open MPI's own
+        self.write("job.sh", """export NETPLACE_DB=$PWD/allocation.db
+            for way in "--engine tcp" "--engine mpi" "--launcher mpirun"; do
+                netplace probe $way --max-time 20s --format json | tr -d '\n\t '; echo
+            done >probes
+            srun --overlap netplace probe 2>refusals >/dev/null || true
+            until [ -z "$(squeue -hs | grep netplace)" ]; do sleep 0.2; done""")
+        self.on_slurm("salloc --nodelist=node[001-003] --nodes=3 --exclusive sh -e job.sh")
+        probes = [json.loads(line) for line, in self.lines("probes")]
+        self.assertEqual([(probe["engine"], probe["hosts"]) for probe in probes],
+                         [("tcp", 3), ("mpi", 3), ("tcp", 3)])
+        self.assertEqual([fault for probe in probes for fault in probe["faults"]
+                          if fault["health"] != "slow"], [])
+        self.assertEqual((self.folder / "refusals").read_text().count("Run netplace once"), 2)
 
     def test_the_sbatch_example_probes_and_avoids_the_slow_host(self):
         self.write("rank.sh", "echo rank $RANK $(hostname) $MASTER_ADDR")

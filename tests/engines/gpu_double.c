@@ -5,12 +5,13 @@
  * DOUBLE_FOLDER    where ranks meet
  * DOUBLE_GBIT      the rate of each GPU's link, with commas between
  * DOUBLE_NETWORK   what the log calls the network
- * DOUBLE_FAULT     "init", "wrong", "slow" or "hang" (on the first large send, if FOLDER/hang
- * exists) */
+ * DOUBLE_FAULT     "init", "wrong", "slow", "shared" (each GPU uses both NICs) or "hang" (on the
+ * first large send, if FOLDER/hang exists) */
 #include <cuda.h>
 #include <fcntl.h>
 #include <math.h>
 #include <nccl.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,11 +21,14 @@
 
 #define MAX_RANKS 64
 #define MAX_QUEUED 256
+#define MAX_COMMS 4096
 
 struct ncclComm {
     char name[40];
     int rank, ranks;
     unsigned sent[MAX_RANKS], received[MAX_RANKS];
+    CUstream stream;    /* of its last receive */
+    atomic_bool blocks; /* it has received, and is not aborted */
 };
 
 typedef struct {
@@ -44,6 +48,8 @@ struct CUevent_st {
 };
 
 static int gpu;
+static ncclComm_t made_comms[MAX_COMMS];
+static int comm_count;
 
 static double now(void)
 {
@@ -139,8 +145,6 @@ CUDA_CALL(cuEventQuery, (CUevent event), return reached(event->stream, event->af
 
 ncclResult_t ncclGetVersion(int *version) { *version = 29901; return ncclSuccess; }
 const char *ncclGetErrorString(ncclResult_t result) { return "the double failed"; }
-ncclResult_t ncclCommAbort(ncclComm_t comm) { free(comm); return ncclSuccess; }
-ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *error) { return *error = ncclSuccess; }
 ncclResult_t ncclGroupStart(void) { return ncclSuccess; }
 ncclResult_t ncclGroupEnd(void) { return ncclSuccess; }
 /* clang-format on */
@@ -159,13 +163,42 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int ranks, ncclUniqueId id, int 
     if (strcmp(network, "Socket") == 0)
         log_line("NCCL INFO NET/IB : ", "No device found.");
     log_line("NCCL INFO Using network ", network);
-    if (ranks == 2)
-        log_line("NCCL INFO Channel 00/1 : 0[0] -> 1[0] [send] via NET/IB/0", "/GDRDMA");
-    *comm = calloc(1, sizeof **comm);
+    if (strcmp(network, "Socket") != 0) {
+        log_line("NCCL INFO NET/IB : GPU Direct RDMA Enabled for HCA 0 ", "'mlx5_1'");
+        log_line("NCCL INFO NET/IB : GPU Direct RDMA Enabled for HCA 1 ", "'mlx5_0'");
+    }
+    *comm = made_comms[comm_count++ % MAX_COMMS] = calloc(1, sizeof **comm);
     memcpy((*comm)->name, id.internal, sizeof(*comm)->name);
     (*comm)->rank = rank;
     (*comm)->ranks = ranks;
     return ranks <= MAX_RANKS ? ncclSuccess : ncclInvalidArgument;
+}
+
+static void name_farewell(char path[256], ncclComm_t comm)
+{
+    name_message(path, comm, -1, -1, 0);
+}
+
+/* As on a GPU, it waits for the receives of other communicators, and the peer sees an error. */
+ncclResult_t ncclCommAbort(ncclComm_t comm)
+{
+    char path[256];
+    name_farewell(path, comm);
+    close(creat(path, 0600));
+    comm->blocks = false;
+    for (int i = 0; i < comm_count && i < MAX_COMMS; i++)
+        while (made_comms[i]->blocks &&
+               made_comms[i]->stream->ended < made_comms[i]->stream->queued)
+            usleep(1000);
+    return ncclSuccess;
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *error)
+{
+    char path[256];
+    name_farewell(path, comm);
+    *error = comm->ranks == 2 && access(path, F_OK) == 0 ? ncclRemoteError : ncclSuccess;
+    return ncclSuccess;
 }
 
 ncclResult_t ncclSend(const void *buffer, size_t count, ncclDataType_t type, int peer,
@@ -176,6 +209,10 @@ ncclResult_t ncclSend(const void *buffer, size_t count, ncclDataType_t type, int
     if (has_fault("hang") && count > 1024 && unlink(path) == 0) {
         stream->busy_until = INFINITY;
     }
+    for (int device = 0; device < 2 && comm->sent[peer] == 0; device++)
+        if (device == gpu || has_fault("shared"))
+            log_line("NCCL INFO Channel 00/1 : 0[0] -> 1[0] [send] via NET/IB/",
+                     device == 0 ? "0/GDRDMA" : "1/GDRDMA");
     name_message(path, comm, comm->rank, peer, comm->sent[peer]++);
     snprintf(arrives, sizeof arrives, "%.9f",
              enqueue(stream, (double)count * 8e-9 / link_gbit())->arrives);
@@ -187,6 +224,8 @@ ncclResult_t ncclRecv(void *buffer, size_t count, ncclDataType_t type, int peer,
 {
     awaited *next = &stream->queue[stream->queued++ % MAX_QUEUED];
     *next = (awaited){.arrives = 0};
+    comm->stream = stream;
+    comm->blocks = true;
     name_message(next->path, comm, peer, comm->rank, comm->received[peer]++);
     return ncclSuccess;
 }

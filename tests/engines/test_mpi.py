@@ -65,6 +65,18 @@ class OpenMpi(ProgramTest):
         with self.assertRaisesRegex(StartFailure, "did not start one Open MPI job.*no licence"):
             self.start(engine="mpi", mpirun="sh -c 'echo no licence >&2'")
 
+    def test_mpirun_gives_the_hosts_of_its_allocation(self):
+        self.env["OMPI_MCA_orte_default_hostfile"] = self.write("given", "node003\nnode001 slots=4\n")
+        for engine in "tcp", "mpi":
+            self.netplace("probe", "--launcher", "mpirun", "--rsh", self.fabric.rsh, "--engine",
+                          engine, prefix=self.fabric.control)
+            rows = self.netplace("export", "--format", "csv").stdout.split()
+            self.assertEqual(rows[0], "host,node001,node003")
+            self.assertGreater(float(rows[1].split(",")[2]), 0)
+        self.env["OMPI_COMM_WORLD_RANK"] = "1"
+        self.assertIn("Run netplace once",
+                      self.netplace("probe", "--launcher", "mpirun", status=2).stderr)
+
     def test_mpirun_starts_the_agents(self):
         with self.start(launcher="mpirun", agent=AGENT) as agents:
             self.assertEqual({host["health"] for host in agents.hosts}, {"healthy"})

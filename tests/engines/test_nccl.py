@@ -69,6 +69,26 @@ class OnTheDouble(ProgramTest):
             for kind in KINDS[3:]:
                 self.assertEqual(agents.round(collective=[kind, 4096, 1, 0])["wrong"], 4096)
 
+    def test_rails_are_named_after_their_nics(self):
+        self.equip("node001", DOUBLE_FAULT="shared")
+        with self.start(2) as agents:
+            self.assertEqual([host["devices"] for host in agents.hosts],
+                             [["mlx5_1", "mlx5_0"], ["mlx5_1+mlx5_0"] * 2])
+            self.assertEqual(agents.hosts[0]["facts"]["gpudirect"], "on")
+
+    def test_a_ring_stops_without_a_hang_or_a_restart(self):
+        with self.start(3) as agents:
+            for _ in range(3):
+                done = agents.round(flows=[[0, 1], [1, 2], [2, 0]])
+                self.assertTrue(all(flow["gbit"] for flow in done["flows"]), done)
+            self.assertEqual(agents.notes(), "")
+
+    def test_a_whole_probe_and_the_launch_files_that_follow(self):
+        self.netplace("probe", "--hosts", "node000,node001", "--rsh", self.rsh,
+                      prefix=self.fabric.control)
+        launch = self.netplace("place", "--nodes", 2, "--format", "torchrun", "--nccl-interfaces").stdout
+        self.assertRegex(launch, "NCCL_SOCKET_IFNAME='?=eth0")
+
     def test_readings(self):
         with self.start(2, engine="tcp") as agents:
             self.assertEqual(agents.about["engine"], "tcp")

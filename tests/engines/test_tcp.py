@@ -51,6 +51,11 @@ class Tcp(ProgramTest):
             timed = agents.round(collective=[0, 20_000, *hosts])
             self.assertAlmostEqual(timed["bus"] / timed["algorithm"], 1.6)
 
+    def test_a_collective_that_crawls_ends_at_its_limit(self):
+        with self.start() as agents:
+            crawled = agents.round(collective=[0, 1 << 26, 0, 1], limit=0.5)
+            self.assertIn("had not finished after 500 ms", crawled["failure"])
+
     def test_hosts_that_are_cut_or_die_are_named(self):
         self.fabric.cut("node001")
         with self.start() as agents:

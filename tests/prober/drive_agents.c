@@ -1,7 +1,7 @@
 /* Lets tests run single rounds on real agents. It takes a host list and --NAME=VALUE options, and
  * prints the hosts. Then each line of input is a round in JSON, and is answered by a line:
  * {"flows": [[FROM, TO, STREAMS, BYTES, FROM_RAIL, TO_RAIL]], "pings": [[FROM, TO, COUNT]],
- *  "seconds": LEAST, "inspect": true, "collective": [KIND, BYTES, HOST...]} */
+ *  "seconds": LEAST, "inspect": true, "collective": [KIND, BYTES, HOST...], "limit": SECONDS} */
 
 #include "base/units.h"
 #include "prober/launch/agents.h"
@@ -61,8 +61,11 @@ static void print_hosts(const np_snapshot *snapshot, const np_engine *engine)
         add_number(row, "gpus", host->gpu_count);
         cJSON_AddItemToObject(row, "facts", np_pairs_to_json(&host->facts));
         cJSON *nics = cJSON_AddArrayToObject(row, "nics");
-        for (uint32_t rail = 0; rail < host->nic_count; rail++)
-            np_json_append_text(nics, host->nics[rail].address ?: host->nics[rail].device ?: "");
+        cJSON *devices = cJSON_AddArrayToObject(row, "devices");
+        for (uint32_t rail = 0; rail < host->nic_count; rail++) {
+            np_json_append_text(nics, host->nics[rail].address ?: "");
+            np_json_append_text(devices, host->nics[rail].device ?: "");
+        }
     }
     print_line(json);
 }
@@ -111,11 +114,11 @@ static void inspect(np_engine *engine, cJSON *answer)
     }
 }
 
-static void time_collective(np_engine *engine, const cJSON *row, cJSON *answer)
+static void time_collective(np_engine *engine, const cJSON *row, double limit, cJSON *answer)
 {
     uint32_t hosts[64];
-    np_collective_trial trial = {column(row, 0), hosts, cJSON_GetArraySize(row) - 2,
-                                 column(row, 1), 1,     3};
+    np_collective_trial trial = {
+        column(row, 0), hosts, cJSON_GetArraySize(row) - 2, column(row, 1), 1, 3, limit};
     for (uint32_t i = 0; i < trial.host_count; i++)
         hosts[i] = column(row, 2 + (int)i);
     if (np_agents_collective(engine, &trial, &err) != NP_OK) {
@@ -135,7 +138,8 @@ static void answer_line(np_engine *engine, const char *line)
     must(np_json_parse(line, strlen(line), &request, &err));
     run_round(engine, request, answer);
     if (np_json_get(request, "collective") != NULL)
-        time_collective(engine, np_json_get(request, "collective"), answer);
+        time_collective(engine, np_json_get(request, "collective"),
+                        np_json_number(request, "limit", 0), answer);
     if (np_json_flag(request, "inspect"))
         inspect(engine, answer);
     cJSON *lost = cJSON_AddArrayToObject(answer, "lost");

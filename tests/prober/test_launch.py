@@ -130,22 +130,6 @@ class OnAFabric(ProgramTest):
                     Agents(fabric.hosts, fabric.control, self.env, token_file=token)
             self.assertTrue(eventually(lambda: len(self.agents_running()) == 2))
 
-    def test_srun_gets_the_allocation_and_no_secret_in_its_arguments(self):
-        """srun is a stand-in here, which runs the command on each host of --nodelist."""
-        fabric = self.raise_fabric([3])
-        script(self, "bin/srun", f"""#!/bin/sh
-            hosts=$2
-            case "$*" in *"$NETPLACE_TOKEN"*) exit 1 ;; esac
-            while [ "${{1#/}}" = "$1" ]; do shift; done
-            for host in $(echo "$hosts" | tr , ' '); do {fabric.rsh} "$host" "$*" & done
-            wait""")
-        self.env.update(PATH=f"{self.folder}/bin:{self.env['PATH']}", SLURM_JOB_ID="7",
-                        SLURM_JOB_NODELIST="node[000-002]")
-        with Agents([], fabric.control, self.env, agent=AGENT) as agents:
-            self.assertEqual([host["health"] for host in agents.hosts], ["healthy"] * 3)
-            self.assertGreater(best_gbit(agents, [2, 0], 1), 0)
-        self.assert_nothing_is_left()
-
 
 class OnLoopback(ProgramTest):
     def start(self, hosts, **options):

@@ -185,3 +185,15 @@ void np_json_add_texts(cJSON *object, const char *key, const GPtrArray *texts)
     for (guint i = 0; i < texts->len; i++)
         np_json_append_text(array, texts->pdata[i]);
 }
+
+void np_json_add_known(cJSON *object, const char *key, double number)
+{
+    if (isfinite(number))
+        cJSON_AddNumberToObject(object, key, number);
+}
+
+void np_json_move_items(cJSON *into, cJSON *from)
+{
+    while (cJSON_IsArray(from) && from->child != NULL)
+        cJSON_AddItemToArray(into, cJSON_DetachItemViaPointer(from, from->child));
+}

@@ -41,5 +41,11 @@ void np_json_append_text(cJSON *array, const char *text);
 /* NULL adds nothing. */
 void np_json_add_text(cJSON *object, const char *key, const char *text);
 
+/* NaN and infinities add nothing. */
+void np_json_add_known(cJSON *object, const char *key, double number);
+
+/* Moves the elements of `from`, if it is an array, to the end of `into`. */
+void np_json_move_items(cJSON *into, cJSON *from);
+
 /* Adds an array of strings. */
 void np_json_add_texts(cJSON *object, const char *key, const GPtrArray *texts);

@@ -172,6 +172,12 @@ np_status np_options_set(np_options *options, const char *name, const char *valu
     return NP_OK;
 }
 
+np_status np_options_set_count(np_options *options, const char *name, uint32_t count, np_error *err)
+{
+    g_autofree char *text = g_strdup_printf("%u", count);
+    return np_options_set(options, name, text, err);
+}
+
 void np_options_yield(np_options *options)
 {
     for (size_t i = 0; i < options->count; i++)

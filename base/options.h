@@ -52,6 +52,9 @@ const np_option *np_options_find(const np_options *options, const char *name);
 NP_CHECKED np_status np_options_set(np_options *options, const char *name, const char *value,
                                     np_error *err);
 
+NP_CHECKED np_status np_options_set_count(np_options *options, const char *name, uint32_t count,
+                                          np_error *err);
+
 /* Lets whatever is set or filled in from now on replace the values so far. */
 void np_options_yield(np_options *options);
 

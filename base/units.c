@@ -190,3 +190,8 @@ double np_clock(void)
 {
     return (double)g_get_monotonic_time() / G_USEC_PER_SEC;
 }
+
+double np_instant_now(void)
+{
+    return (double)g_get_real_time() / G_USEC_PER_SEC;
+}

@@ -34,6 +34,7 @@ NP_CHECKED np_status np_instant_parse(const char *text, double *out,
                                       np_error *err); /* keeps fractions */
 np_phrase np_date(int64_t date);
 int64_t np_date_now(void);
+double np_instant_now(void);
 
 /* Seconds on the monotonic clock. */
 double np_clock(void);

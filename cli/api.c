@@ -205,9 +205,7 @@ static np_status fetch_pages(np_api *api, np_api_request request, cJSON *items, 
     for (;;) {
         g_autoptr(cJSON) page = NULL;
         NP_TRY(np_api_json(api, &request, &page, err));
-        cJSON *some = cJSON_GetObjectItemCaseSensitive(page, "items");
-        while (some != NULL && some->child != NULL)
-            cJSON_AddItemToArray(items, cJSON_DetachItemFromArray(some, 0));
+        np_json_move_items(items, cJSON_GetObjectItemCaseSensitive(page, "items"));
         if (np_json_get(page, "next") == NULL)
             return NP_OK;
         cJSON_DeleteItemFromObjectCaseSensitive(cursor, "cursor");

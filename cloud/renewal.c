@@ -1,6 +1,7 @@
 #include "cloud/renewal.h"
 
 #include "base/http.h"
+#include "base/units.h"
 #include <math.h>
 
 struct np_renewal {
@@ -13,14 +14,9 @@ struct np_renewal {
     GThread *thread;
 };
 
-static double now(void)
-{
-    return (double)g_get_real_time() / G_USEC_PER_SEC;
-}
-
 int64_t np_deadline_after(double hold_s)
 {
-    return (int64_t)ceil(now() + hold_s);
+    return (int64_t)ceil(np_instant_now() + hold_s);
 }
 
 static np_status renew(np_renewal *renewal, int64_t deadline, np_error *err)
@@ -43,7 +39,7 @@ static np_status renew(np_renewal *renewal, int64_t deadline, np_error *err)
 
 static bool due(const np_renewal *renewal)
 {
-    return (double)renewal->deadline - now() < renewal->hold_s / 2;
+    return (double)renewal->deadline - np_instant_now() < renewal->hold_s / 2;
 }
 
 static void *keep_renewing(void *self)

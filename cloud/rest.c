@@ -1,6 +1,7 @@
 #include "cloud/rest.h"
 
 #include "base/units.h"
+#include "cloud/tree.h"
 #include <math.h>
 #include <string.h>
 
@@ -190,9 +191,7 @@ np_status np_rest_list(np_rest *rest, const char *url, cJSON *out, np_error *err
         g_autoptr(np_http_request) request = np_http_request_new("GET", next, NULL, NULL);
         g_autoptr(cJSON) page = NULL;
         NP_TRY(np_rest_call(rest, request, &page, err));
-        cJSON *items = (cJSON *)(np_json_get(page, "items") ?: np_json_get(page, "value"));
-        while (cJSON_IsArray(items) && items->child != NULL)
-            cJSON_AddItemToArray(out, cJSON_DetachItemViaPointer(items, items->child));
+        np_json_move_items(out, np_tree_at(page, "items") ?: np_tree_at(page, "value"));
         g_free(next);
         next = next_page(url, page);
     }

@@ -76,10 +76,7 @@ static np_status find_last(session *self, np_error *err)
 {
     np_context *context = self->context;
     uint32_t count = self->live->hosts->len;
-    g_autofree const char **names = g_new(const char *, count);
-    for (uint32_t host = 0; host < count; host++)
-        names[host] = np_snapshot_host(self->live, host)->name;
-    NP_TRY(count > 0 ? np_context_choose(context, names, count, NP_CLUSTER_TO_READ, err)
+    NP_TRY(count > 0 ? np_context_choose_like(context, self->live, err)
                      : np_context_settle(context, err));
     if (context->cluster == NULL)
         NP_TRY(np_context_choose_for(context, self->live, err));
@@ -255,9 +252,8 @@ static np_status load_history(session *self, int64_t pinned, GPtrArray *history,
 static np_status reuse_streams(session *self, const np_matrix *last, np_error *err)
 {
     uint32_t streams = np_matrix_chosen(last, NP_BANDWIDTH).streams;
-    g_autofree char *text = g_strdup_printf("%u", streams);
     return streams > 0 && !np_options_given(self->options, "streams")
-               ? np_options_set(self->options, "streams", text, err)
+               ? np_options_set_count(self->options, "streams", streams, err)
                : NP_OK;
 }
 

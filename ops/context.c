@@ -98,12 +98,24 @@ static np_status refuse_unknown_cluster(const np_context *context, np_error *err
                         context->cluster);
 }
 
-np_status np_context_load(np_context *context, np_snapshot **out, np_error *err)
+static np_status find_cluster(np_context *context, np_cluster_entry *out, np_error *err)
 {
     NP_TRY(np_context_settle(context, err));
-    np_cluster_entry entry;
-    np_status status = np_store_cluster(context->store, context->cluster, &entry, err);
-    NP_TRY(status == NP_ENOTFOUND ? refuse_unknown_cluster(context, err) : status);
+    np_status status = np_store_cluster(context->store, context->cluster, out, err);
+    return status == NP_ENOTFOUND ? refuse_unknown_cluster(context, err) : status;
+}
+
+np_status np_context_load_without_facts(np_context *context, np_snapshot **out, np_error *err)
+{
+    NP_TRY(find_cluster(context, &(np_cluster_entry){0}, err));
+    return np_store_load_without_facts(context->store, context->cluster, context->snapshot_id, out,
+                                       err);
+}
+
+np_status np_context_load(np_context *context, np_snapshot **out, np_error *err)
+{
+    np_cluster_entry entry = {0};
+    NP_TRY(find_cluster(context, &entry, err));
     bool newest = context->snapshot_id == 0 || context->snapshot_id == entry.newest;
     if (newest && context->cached != NULL && context->cached->id == entry.newest) {
         *out = np_snapshot_ref(context->cached);
@@ -155,7 +167,7 @@ static char *name_new_cluster(GHashTable *wanted, const GArray *clusters)
     return name;
 }
 
-static np_status choose(np_context *context, GHashTable *wanted, np_cluster_use use, np_error *err)
+static np_status choose(np_context *context, GHashTable *wanted, bool records, np_error *err)
 {
     if (context->snapshot_id != 0)
         return np_context_settle(context, err);
@@ -169,27 +181,34 @@ static np_status choose(np_context *context, GHashTable *wanted, np_cluster_use 
         g_autoptr(GArray) stored = NULL;
         NP_TRY(np_store_host_names(context->store, entry->newest, &stored, err));
         size_t shared = count_shared(wanted, stored);
-        bool fits = use == NP_CLUSTER_TO_READ || 2 * shared >= MAX(count, stored->len);
+        bool fits = !records || 2 * shared >= MAX(count, stored->len);
         if (fits && shared > most) {
             most = shared;
             best = entry->name;
         }
     }
-    context->cluster = best == NULL && use == NP_CLUSTER_TO_RECORD
-                           ? name_new_cluster(wanted, clusters)
-                           : g_strdup(best);
+    context->cluster =
+        best == NULL && records ? name_new_cluster(wanted, clusters) : g_strdup(best);
     return NP_OK;
 }
 
 np_status np_context_choose(np_context *context, const char *const *hosts, size_t count,
-                            np_cluster_use use, np_error *err)
+                            np_error *err)
 {
     if (context->cluster != NULL)
         return NP_OK;
     g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t i = 0; i < count; i++)
         g_hash_table_insert(wanted, (char *)hosts[i], NULL);
-    return choose(context, wanted, use, err);
+    return choose(context, wanted, false, err);
+}
+
+np_status np_context_choose_like(np_context *context, const np_snapshot *snapshot, np_error *err)
+{
+    g_autofree const char **names = g_new(const char *, snapshot->hosts->len);
+    for (uint32_t host = 0; host < snapshot->hosts->len; host++)
+        names[host] = np_snapshot_host(snapshot, host)->name;
+    return np_context_choose(context, names, snapshot->hosts->len, err);
 }
 
 np_status np_context_choose_for(np_context *context, const np_snapshot *snapshot, np_error *err)
@@ -201,7 +220,7 @@ np_status np_context_choose_for(np_context *context, const np_snapshot *snapshot
         const np_host *host = np_snapshot_host(snapshot, i);
         g_hash_table_insert(wanted, host->name, host->identity);
     }
-    return choose(context, wanted, NP_CLUSTER_TO_RECORD, err);
+    return choose(context, wanted, true, err);
 }
 
 static np_status save(np_context *context, np_snapshot *snapshot, np_error *err)

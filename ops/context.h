@@ -30,20 +30,24 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_context, np_context_free)
 /* Loads the chosen snapshot, and settles the cluster. NP_ENOTFOUND says what to run first. */
 NP_CHECKED np_status np_context_load(np_context *context, np_snapshot **out, np_error *err);
 
+/* As np_store_load_without_facts. */
+NP_CHECKED np_status np_context_load_without_facts(np_context *context, np_snapshot **out,
+                                                   np_error *err);
+
 /* Settles the cluster as np_context_load does, for work that needs no snapshot. */
 NP_CHECKED np_status np_context_settle(np_context *context, np_error *err);
 
-typedef enum {
-    NP_CLUSTER_TO_READ,   /* `place --hosts`, `--merge`: the one that has the most of the hosts */
-    NP_CLUSTER_TO_RECORD, /* `probe`, `check`: the one with mostly these hosts, or a new one */
-} np_cluster_use;
-
-/* Settles the cluster by its hosts, unless it is settled already. To read, it stays unsettled if
- * none has any of them. */
+/* Settles the cluster to read, unless it is settled already: the one that has the most of the
+ * hosts. It stays unsettled if none has any of them. */
 NP_CHECKED np_status np_context_choose(np_context *context, const char *const *hosts, size_t count,
-                                       np_cluster_use use, np_error *err);
+                                       np_error *err);
 
-/* The same for recording these hosts, whose identities count as well as their names. */
+/* The same, by the names of a snapshot's hosts. */
+NP_CHECKED np_status np_context_choose_like(np_context *context, const np_snapshot *snapshot,
+                                            np_error *err);
+
+/* Settles the cluster to record these hosts in: the one with mostly the same, by their identities
+ * as well as their names, or else a new one. */
 NP_CHECKED np_status np_context_choose_for(np_context *context, const np_snapshot *snapshot,
                                            np_error *err);
 

@@ -12,12 +12,6 @@ const np_option_group np_current_options = {
     },
 };
 
-static np_status set_count(np_options *options, const char *name, uint32_t count, np_error *err)
-{
-    g_autofree char *text = g_strdup_printf("%u", count);
-    return np_options_set(options, name, text, err);
-}
-
 bool np_current_given(const np_options *options)
 {
     return np_options_given(options, "order") || np_options_given(options, "order-list");
@@ -45,9 +39,9 @@ np_status np_current_read_order(const np_options *options, np_current *out, np_e
                                 "%s: %s and %s differ in their slots; give --gpus-per-node", path,
                                 hosts[0].name, hosts[i].name);
     }
-    NP_TRY(set_count(out->options, "nodes", listed->len, err));
+    NP_TRY(np_options_set_count(out->options, "nodes", listed->len, err));
     if (from_slots && hosts[0].slots > 0)
-        NP_TRY(set_count(out->options, "gpus-per-node", hosts[0].slots, err));
+        NP_TRY(np_options_set_count(out->options, "gpus-per-node", hosts[0].slots, err));
     return NP_OK;
 }
 
@@ -55,8 +49,7 @@ np_status np_current_read(np_context *context, const np_options *options, np_cur
                           np_error *err)
 {
     NP_TRY(np_current_read_order(options, out, err));
-    return np_context_choose(context, (const char *const *)out->names, out->count,
-                             NP_CLUSTER_TO_READ, err);
+    return np_context_choose(context, (const char *const *)out->names, out->count, err);
 }
 
 static np_status price(np_current *current, np_error *err)

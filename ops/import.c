@@ -64,14 +64,6 @@ static np_status read_folder(walk *self, const char *path, int depth, np_error *
     return NP_OK;
 }
 
-static np_status choose_cluster(np_context *context, const np_snapshot *snapshot, np_error *err)
-{
-    g_autofree const char **names = g_new(const char *, snapshot->hosts->len);
-    for (uint32_t host = 0; host < snapshot->hosts->len; host++)
-        names[host] = np_snapshot_host(snapshot, host)->name;
-    return np_context_choose(context, names, snapshot->hosts->len, NP_CLUSTER_TO_READ, err);
-}
-
 /* A matrix takes one kind of sample, so a merge can hide either the old ones or the new. */
 static void note_unlike_samples(np_snapshot *merged, const np_snapshot *last)
 {
@@ -95,7 +87,7 @@ static void note_unlike_samples(np_snapshot *merged, const np_snapshot *last)
 static np_status merge(np_context *context, np_import_result *result, np_lock **lock, np_error *err)
 {
     bool named = context->cluster != NULL;
-    NP_TRY(choose_cluster(context, result->snapshot, err));
+    NP_TRY(np_context_choose_like(context, result->snapshot, err));
     NP_TRY(np_context_settle(context, err));
     NP_TRY(np_context_lock(context, "import", LOCK_WAIT_S, lock, err));
     g_autoptr(np_snapshot) last = NULL;
@@ -123,7 +115,7 @@ static np_status joins_by_itself(np_context *context, const np_snapshot *snapsho
         only_readings &= ((const np_run *)snapshot->runs->pdata[i])->series->len == 0;
     if (!only_readings)
         return NP_OK;
-    NP_TRY(choose_cluster(context, snapshot, err));
+    NP_TRY(np_context_choose_like(context, snapshot, err));
     np_cluster_entry entry;
     np_error missing;
     *joins = context->cluster != NULL &&

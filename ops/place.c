@@ -168,8 +168,8 @@ np_status np_op_place_on(np_network *network, const np_options *options,
     return NP_OK;
 }
 
-np_status np_place_load(np_context *context, const np_options *options, np_network **out,
-                        np_error *err)
+static np_status load_network(np_context *context, const np_options *options, bool with_facts,
+                              np_network **out, np_error *err)
 {
     g_autoptr(GArray) listed = NULL;
     NP_TRY(np_read_listed_hosts(options, np_place_setting_here(context).allocation, &listed, err));
@@ -177,13 +177,20 @@ np_status np_place_load(np_context *context, const np_options *options, np_netwo
         g_autofree const char **names = g_new0(const char *, listed->len + 1);
         for (uint32_t i = 0; i < listed->len; i++)
             names[i] = g_array_index(listed, np_listed_host, i).name;
-        NP_TRY(np_context_choose(context, names, listed->len, NP_CLUSTER_TO_READ, err));
+        NP_TRY(np_context_choose(context, names, listed->len, err));
     }
     g_autoptr(np_snapshot) snapshot = NULL;
-    NP_TRY(np_context_load(context, &snapshot, err));
+    NP_TRY(with_facts ? np_context_load(context, &snapshot, err)
+                      : np_context_load_without_facts(context, &snapshot, err));
     np_matrix_choice choice;
     NP_TRY(np_choice_read(options, snapshot, &choice, err));
     return np_network_new(snapshot, &choice, out, err);
+}
+
+np_status np_place_load(np_context *context, const np_options *options, np_network **out,
+                        np_error *err)
+{
+    return load_network(context, options, true, out, err);
 }
 
 np_status np_op_place_here(np_context *context, np_network *network, const np_options *options,
@@ -204,8 +211,13 @@ np_status np_op_place(np_context *context, const np_options *options, np_placed_
                       np_error *err)
 {
     g_autoptr(np_network) network = NULL;
-    NP_TRY(np_place_load(context, options, &network, err));
-    return np_op_place_here(context, network, options, out, err);
+    g_autoptr(np_placed_job) placed = NULL;
+    NP_TRY(load_network(context, options, false, &network, err));
+    NP_TRY(np_op_place_here(context, network, options, &placed, err));
+    NP_TRY(np_store_add_facts(context->store, np_network_snapshot(network),
+                              placed->placement->hosts, placed->placement->host_count, err));
+    *out = g_steal_pointer(&placed);
+    return NP_OK;
 }
 
 cJSON *np_placed_job_to_json(const np_placed_job *placed)

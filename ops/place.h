@@ -64,7 +64,7 @@ NP_CHECKED np_status np_op_place_here(np_context *context, np_network *network,
                                       const np_options *options, np_placed_job **out,
                                       np_error *err);
 
-/* Loads, and does the same. */
+/* Loads, and does the same. Only the chosen hosts have their facts. */
 NP_CHECKED np_status np_op_place(np_context *context, const np_options *options,
                                  np_placed_job **out, np_error *err);
 

@@ -97,7 +97,7 @@ np_status np_probe_clear_hosts(np_context *context, const np_snapshot *known,
 static np_status refuse_reserved_in(np_context *context, const char *const *names,
                                     const np_snapshot *wanted, np_error *err)
 {
-    NP_TRY(np_context_choose(context, names, wanted->hosts->len, NP_CLUSTER_TO_READ, err));
+    NP_TRY(np_context_choose(context, names, wanted->hosts->len, err));
     g_autoptr(cJSON) holders = NULL;
     if (context->cluster != NULL)
         NP_TRY(np_store_holders(context->store, context->cluster, np_date_now(), &holders, err));

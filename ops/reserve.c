@@ -7,7 +7,6 @@
 #include <math.h>
 #include <string.h>
 
-#define MAX_TTL_S (366 * 86400.0)
 #define MAX_KEY_BYTES 255
 #define MAX_TAGS 64
 #define MAX_QUICK_RANKS 65536
@@ -20,15 +19,6 @@ const np_option_group np_booking_options = {
         {"idempotency-key", NP_OPTION_TEXT, "KEY", NULL,
          "asking again with this key gives the first answer, and holds nothing more"},
         {"tag", NP_OPTION_LIST, "KEY=VALUE", NULL, "kept with the placement"},
-        {0},
-    },
-};
-
-const np_option_group np_hold_options = {
-    "Holding",
-    (const np_option[]){
-        {"ttl", NP_OPTION_DURATION, "TIME", "1h",
-         "how long the hosts stay held; a renewal defaults to what was first asked"},
         {0},
     },
 };
@@ -47,16 +37,6 @@ bool np_booking_is_quick(const np_options *options)
                MAX_QUICK_RANKS;
 }
 
-static np_status read_ttl(const np_options *options, int64_t *out, np_error *err)
-{
-    double ttl = np_options_number(options, "ttl");
-    if (ttl <= 0 || ttl > MAX_TTL_S)
-        return np_error_set(err, NP_EINVAL, "--ttl must be above zero, and at most 366 days");
-    /* Dates are whole seconds, and a hold must never end early. */
-    *out = (int64_t)ceil(ttl) + 1;
-    return NP_OK;
-}
-
 static np_status read_tags(const np_options *options, cJSON **out, np_error *err)
 {
     g_auto(np_pairs) tags = {0};
@@ -69,28 +49,6 @@ static np_status read_tags(const np_options *options, cJSON **out, np_error *err
         np_pairs_set(&tags, parts[0], parts[1]);
     }
     *out = np_pairs_to_json(&tags);
-    return NP_OK;
-}
-
-/* Moves the members of `from` that `into` lacks. */
-static void merge(cJSON *into, cJSON *from)
-{
-    while (from->child != NULL) {
-        cJSON *member = cJSON_DetachItemViaPointer(from, from->child);
-        if (np_json_get(into, member->string) == NULL)
-            cJSON_AddItemToObject(into, member->string, member);
-        else
-            cJSON_Delete(member);
-    }
-}
-
-np_status np_op_placement(np_context *context, const char *tenant, int64_t id, cJSON **out,
-                          np_error *err)
-{
-    NP_TRY(
-        np_store_placement(context->store, context->cluster, tenant, id, np_date_now(), out, err));
-    g_autoptr(cJSON) result = cJSON_DetachItemFromObjectCaseSensitive(*out, "result");
-    merge(*out, result);
     return NP_OK;
 }
 
@@ -194,7 +152,7 @@ static np_status search(booking_work *work, np_error *err)
     g_autoptr(cJSON) placement = np_placed_job_to_json(work->placed);
     g_autofree char *explanation = np_placement_explain(work->placement);
     cJSON_AddStringToObject(placement, "explanation", explanation);
-    merge(work->details, placement);
+    np_record_merge(work->details, placement);
     return NP_OK;
 }
 
@@ -232,7 +190,7 @@ static cJSON *answer_for(booking_work *work, int64_t id)
         cJSON_AddNumberToObject(answer, "replaces", (double)record->replaces);
     cJSON_AddItemToObject(answer, "tags", g_steal_pointer(&work->tags));
     cJSON_AddItemToObject(answer, "options", g_steal_pointer(&work->options));
-    merge(answer, work->details);
+    np_record_merge(answer, work->details);
     return answer;
 }
 
@@ -290,23 +248,11 @@ static np_status check_quota(const booking_work *work, np_error *err)
     return NP_OK;
 }
 
-static np_status expect_held(np_context *context, const char *tenant, int64_t id, int64_t now,
-                             np_error *err)
-{
-    g_autoptr(cJSON) record = NULL;
-    NP_TRY(np_store_placement(context->store, context->cluster, tenant, id, now, &record, err));
-    const char *state = np_json_text(record, "state");
-    if (strcmp(state, "held") != 0)
-        return np_error_set(err, NP_ECONFLICT, "placement %" PRId64 " holds no hosts: it is %s", id,
-                            state);
-    return NP_OK;
-}
-
 static np_status expect_replaced_held(const booking_work *work, np_error *err)
 {
     const np_new_placement *record = &work->record;
     return record->replaces != 0
-               ? expect_held(work->context, NULL, record->replaces, record->created, err)
+               ? np_record_expect_held(work->context, NULL, record->replaces, record->created, err)
                : NP_OK;
 }
 
@@ -370,7 +316,7 @@ np_status np_op_book(np_context *context, const np_booking *booking, cJSON **out
     const char *key = np_options_text(booking->options, "idempotency-key");
     if (key != NULL && (*key == '\0' || strlen(key) > MAX_KEY_BYTES))
         return np_error_set(err, NP_EINVAL, "an idempotency key has 1 to %d bytes", MAX_KEY_BYTES);
-    NP_TRY(read_ttl(booking->options, &work.ttl, err));
+    NP_TRY(np_ttl_read(booking->options, &work.ttl, err));
     NP_TRY(read_tags(booking->options, &work.tags, err));
     work.options = np_options_to_json(booking->options);
     if (booking->offered != NULL) {
@@ -391,75 +337,5 @@ np_status np_op_book(np_context *context, const np_booking *booking, cJSON **out
         NP_TRY(np_options_flag(booking->options, "reserve") ? reserve(&work, err)
                                                             : advise(&work, err));
     *out = g_steal_pointer(&work.answer);
-    return NP_OK;
-}
-
-typedef struct {
-    np_context *context;
-    const char *tenant;
-    int64_t id, now;
-    int64_t ttl; /* 0 releases */
-    cJSON *answer;
-} hold_change;
-
-static np_status change_hold(void *self, np_error *err)
-{
-    hold_change *change = self;
-    np_store *store = change->context->store;
-    np_status status = expect_held(change->context, change->tenant, change->id, change->now, err);
-    if (change->ttl != 0 || status != NP_ECONFLICT) {
-        NP_TRY(status);
-        NP_TRY(change->ttl != 0 ? np_store_renew(store, change->id, change->now + change->ttl, err)
-                                : np_store_release(store, change->id, change->now, err));
-    }
-    return np_op_placement(change->context, change->tenant, change->id, &change->answer, err);
-}
-
-static np_status apply_change(hold_change change, cJSON **out, np_error *err)
-{
-    np_status status =
-        np_store_with_holds(change.context->store, change.now, change_hold, &change, err);
-    g_autoptr(cJSON) answer = change.answer;
-    NP_TRY(status);
-    *out = g_steal_pointer(&answer);
-    return NP_OK;
-}
-
-np_status np_op_renew(np_context *context, const np_options *options, const char *tenant,
-                      int64_t id, cJSON **out, np_error *err)
-{
-    g_autoptr(cJSON) record = NULL;
-    g_autoptr(np_options) completed = np_options_copy(options);
-    g_autoptr(cJSON) first = cJSON_CreateObject();
-    int64_t ttl = 0;
-    NP_TRY(np_op_placement(context, tenant, id, &record, err));
-    cJSON_AddItemToObject(
-        first, "ttl", cJSON_Duplicate(np_json_get(np_json_get(record, "options"), "ttl"), true));
-    NP_TRY(np_options_fill(completed, first, NP_FROM_REQUEST, err));
-    NP_TRY(read_ttl(completed, &ttl, err));
-    return apply_change((hold_change){context, tenant, id, np_date_now(), ttl}, out, err);
-}
-
-np_status np_op_release(np_context *context, const char *tenant, int64_t id, cJSON **out,
-                        np_error *err)
-{
-    return apply_change((hold_change){context, tenant, id, np_date_now()}, out, err);
-}
-
-np_status np_record_hosts(const cJSON *record, const np_snapshot *snapshot, GArray **out,
-                          np_error *err)
-{
-    g_autoptr(GArray) hosts = g_array_new(false, false, sizeof(uint32_t));
-    const cJSON *first = cJSON_GetArrayItem(np_json_get(record, "hosts"), 0);
-    if (first == NULL)
-        return np_error_set(err, NP_EFAILED, "the placement's record lists no hosts");
-    for (const cJSON *name = first; name != NULL; name = name->next) {
-        uint32_t host = np_snapshot_find_host(snapshot, name->valuestring ?: "");
-        if (host == NP_NONE)
-            return np_error_set(err, NP_ECONFLICT, "host %s is not in snapshot %" PRId64,
-                                name->valuestring, snapshot->id);
-        g_array_append_val(hosts, host);
-    }
-    *out = g_steal_pointer(&hosts);
     return NP_OK;
 }

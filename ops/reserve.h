@@ -1,13 +1,11 @@
-/* Placements that are recorded, and may hold their hosts. Records are JSON as docs/api.md gives
- * it: the placement, with `id`, `state`, `tenant`, `tags` and `expires`. The context's cluster must
- * be settled. Where a tenant narrows a search, NULL stands for every tenant. */
+/* Making placements that are recorded, and may hold their hosts; see records.h. */
 #pragma once
 
 #include "ops/occupancy.h"
 #include "ops/place.h"
+#include "ops/records.h"
 
 extern const np_option_group np_booking_options; /* --reserve, --idempotency-key, --tag */
-extern const np_option_group np_hold_options;    /* --ttl */
 
 #define NP_BOOKING_GROUPS NP_PLACE_GROUPS, &np_booking_options, &np_hold_options
 
@@ -45,19 +43,3 @@ NP_CHECKED np_status np_repair_inherit(const cJSON *record, np_options *options,
 NP_CHECKED np_status np_op_book_repair(np_context *context, np_network *network,
                                        const cJSON *record, np_options *options, cJSON **out,
                                        np_error *err);
-
-NP_CHECKED np_status np_op_placement(np_context *context, const char *tenant, int64_t id,
-                                     cJSON **out, np_error *err);
-
-/* Holds on from now for --ttl, or else for the placement's own. NP_ECONFLICT if the hold has ended.
- */
-NP_CHECKED np_status np_op_renew(np_context *context, const np_options *options, const char *tenant,
-                                 int64_t id, cJSON **out, np_error *err);
-
-/* Succeeds also if the hold has ended already. */
-NP_CHECKED np_status np_op_release(np_context *context, const char *tenant, int64_t id, cJSON **out,
-                                   np_error *err);
-
-/* A record's hosts in rank order, as the snapshot's uint32_t. NP_ECONFLICT if one has left. */
-NP_CHECKED np_status np_record_hosts(const cJSON *record, const np_snapshot *snapshot, GArray **out,
-                                     np_error *err);

@@ -34,9 +34,8 @@ static np_status read_request(const np_options *options, np_torus_request *torus
 /* No layout depends on sizes, and every axis of a torus job crosses the network. */
 static np_status relax(np_options *options, const np_torus_request *torus, np_error *err)
 {
-    g_autofree char *nodes = g_strdup_printf("%u", np_torus_volume(torus->shape));
     if (torus->shape[0] != 0 && !np_options_given(options, "nodes"))
-        NP_TRY(np_options_set(options, "nodes", nodes, err));
+        NP_TRY(np_options_set_count(options, "nodes", np_torus_volume(torus->shape), err));
     if (np_options_given(options, "traffic"))
         return NP_OK;
     const char *sources[] = {"job", "model", "model-json", "allreduce-bytes"};

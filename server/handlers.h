@@ -29,6 +29,3 @@ np_handler np_post_probe, np_get_probes, np_get_probe, np_delete_probe;
 
 /* access.c */
 np_handler np_get_tokens, np_post_token, np_delete_token, np_get_tenants, np_put_tenant;
-
-/* The record of the path's {id}, if the caller may see it. */
-NP_CHECKED np_status np_request_placement(np_request *request, cJSON **out, np_error *err);

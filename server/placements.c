@@ -114,7 +114,8 @@ np_status np_post_placement(np_request *request, np_error *err)
     return np_reply_json(request, record);
 }
 
-np_status np_request_placement(np_request *request, cJSON **out, np_error *err)
+/* The record of the path's {id}, if the caller may see it. */
+static np_status find_record(np_request *request, cJSON **out, np_error *err)
 {
     int64_t id = 0;
     NP_TRY(np_request_id(request, "id", &id, err));
@@ -124,7 +125,7 @@ np_status np_request_placement(np_request *request, cJSON **out, np_error *err)
 np_status np_get_placement(np_request *request, np_error *err)
 {
     cJSON *record = NULL;
-    NP_TRY(np_request_placement(request, &record, err));
+    NP_TRY(find_record(request, &record, err));
     return np_reply_json(request, record);
 }
 
@@ -138,7 +139,7 @@ np_status np_post_repair(np_request *request, np_error *err)
     request->context->snapshot_id = 0;
     NP_TRY(np_request_json(request, &body, err));
     NP_TRY(read_booking_options(request, body, &options, err));
-    NP_TRY(np_request_placement(request, &broken, err));
+    NP_TRY(find_record(request, &broken, err));
     NP_TRY(np_repair_inherit(broken, options, err));
     NP_TRY(np_request_take_turn(request, err));
     NP_TRY(load_network(request, options, &network, err));
@@ -154,7 +155,7 @@ np_status np_get_launch_file(np_request *request, np_error *err)
     g_autoptr(GArray) hosts = NULL;
     g_autoptr(np_roster) roster = NULL;
     NP_TRY(np_request_options(request, NULL, &options, err));
-    NP_TRY(np_request_placement(request, &record, err));
+    NP_TRY(find_record(request, &record, err));
     NP_TRY(np_request_snapshot(request, &snapshot, err));
     NP_TRY(np_record_hosts(record, snapshot, &hosts, err));
     NP_TRY(np_roster_new(snapshot, (const uint32_t *)hosts->data, hosts->len,

@@ -47,8 +47,8 @@ NP_CHECKED np_status np_roster_save(np_store *store, const np_run_host *hosts, s
 /* Documents that the inventory `previous` holds are shared with it. */
 NP_CHECKED np_status np_inventory_save(np_store *store, const np_snapshot *snapshot,
                                        int64_t previous, int64_t *id, np_error *err);
-NP_CHECKED np_status np_inventory_load(np_store *store, int64_t id, np_snapshot *snapshot,
-                                       np_error *err);
+NP_CHECKED np_status np_inventory_load(np_store *store, int64_t id, bool with_facts,
+                                       np_snapshot *snapshot, np_error *err);
 
 NP_CHECKED np_status np_fabric_save(np_store *store, const np_fabric *fabric, int64_t *id,
                                     np_error *err);

@@ -160,8 +160,8 @@ static np_status load_notes(np_store *store, const char *text, np_snapshot *snap
     return NP_OK;
 }
 
-np_status np_store_load_beside(np_store *store, const char *cluster, int64_t id,
-                               const np_snapshot *known, np_snapshot **out, np_error *err)
+static np_status load(np_store *store, const char *cluster, int64_t id, const np_snapshot *known,
+                      bool with_facts, np_snapshot **out, np_error *err)
 {
     g_auto(np_transaction) transaction = {0};
     NP_TRY(np_db_begin(store, NULL, &transaction, err));
@@ -182,7 +182,7 @@ np_status np_store_load_beside(np_store *store, const char *cluster, int64_t id,
     snapshot->id = id;
     snapshot->parent = np_rows_int(rows, 0, 0);
     NP_TRY(load_hosts(store, np_rows_int(rows, 0, 2), &roster, snapshot, err));
-    NP_TRY(np_inventory_load(store, np_rows_int(rows, 0, 3), snapshot, err));
+    NP_TRY(np_inventory_load(store, np_rows_int(rows, 0, 3), with_facts, snapshot, err));
     if (np_rows_int(rows, 0, 4) != 0)
         NP_TRY(np_fabric_load(store, np_rows_int(rows, 0, 4), snapshot, err));
     NP_TRY(load_notes(store, np_rows_text(rows, 0, 5), snapshot, err));
@@ -194,5 +194,17 @@ np_status np_store_load_beside(np_store *store, const char *cluster, int64_t id,
 np_status np_store_load(np_store *store, const char *cluster, int64_t id, np_snapshot **out,
                         np_error *err)
 {
-    return np_store_load_beside(store, cluster, id, NULL, out, err);
+    return load(store, cluster, id, NULL, true, out, err);
+}
+
+np_status np_store_load_beside(np_store *store, const char *cluster, int64_t id,
+                               const np_snapshot *known, np_snapshot **out, np_error *err)
+{
+    return load(store, cluster, id, known, true, out, err);
+}
+
+np_status np_store_load_without_facts(np_store *store, const char *cluster, int64_t id,
+                                      np_snapshot **out, np_error *err)
+{
+    return load(store, cluster, id, NULL, false, out, err);
 }

@@ -40,6 +40,13 @@ NP_CHECKED np_status np_store_load_beside(np_store *store, const char *cluster, 
                                           const np_snapshot *known, np_snapshot **out,
                                           np_error *err);
 
+/* The hosts' facts can be most of a snapshot, and a placement needs only those of the hosts that it
+ * chose. Such a snapshot must not be extended, nor shared before its facts are added. */
+NP_CHECKED np_status np_store_load_without_facts(np_store *store, const char *cluster, int64_t id,
+                                                 np_snapshot **out, np_error *err);
+NP_CHECKED np_status np_store_add_facts(np_store *store, np_snapshot *snapshot,
+                                        const uint32_t *hosts, size_t count, np_error *err);
+
 /* The cluster that a snapshot belongs to. Free with g_free. */
 NP_CHECKED np_status np_store_cluster_of(np_store *store, int64_t id, char **out, np_error *err);
 

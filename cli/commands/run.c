@@ -2,7 +2,7 @@
 #include "cli/remote.h"
 #include "ops/current.h"
 #include "ops/place_probed.h"
-#include "ops/reserve.h"
+#include "ops/records.h"
 #include <stdio.h>
 
 static const np_option_group output_options = {

@@ -38,8 +38,7 @@ static np_status describe(np_aws *aws, const char *action, const np_cloud_query 
         cJSON *items = np_tree_at(page, set);
         if (items == NULL)
             return np_error_set(err, NP_EFAILED, "the reply to %s has no %s", action, set);
-        while (items->child != NULL)
-            cJSON_AddItemToArray(out, cJSON_DetachItemViaPointer(items, items->child));
+        np_json_move_items(out, items);
         const char *token = np_json_text(page, "nextToken");
         if (token == NULL || *token == '\0')
             return NP_OK;

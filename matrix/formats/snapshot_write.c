@@ -4,12 +4,6 @@
 #include "matrix/formats/snapshot_json.h"
 #include <math.h>
 
-static void add_known(cJSON *object, const char *key, double value)
-{
-    if (isfinite(value))
-        cJSON_AddNumberToObject(object, key, value);
-}
-
 static void add_nonzero(cJSON *object, const char *key, double value)
 {
     if (value != 0)
@@ -44,14 +38,14 @@ cJSON *np_host_to_json(const np_host *host)
         cJSON *nic = np_json_append_object(nics);
         np_json_add_text(nic, "device", host->nics[i].device);
         np_json_add_text(nic, "address", host->nics[i].address);
-        add_known(nic, "line_gbit", host->nics[i].line_gbit);
+        np_json_add_known(nic, "line_gbit", host->nics[i].line_gbit);
     }
     cJSON *gpus = add_list(json, "gpus", host->gpu_count);
     for (uint32_t i = 0; i < host->gpu_count; i++) {
         cJSON *gpu = np_json_append_object(gpus);
         np_json_add_text(gpu, "uuid", host->gpus[i].uuid);
         np_json_add_text(gpu, "model", host->gpus[i].model);
-        add_known(gpu, "memory_bytes", host->gpus[i].memory_bytes);
+        np_json_add_known(gpu, "memory_bytes", host->gpus[i].memory_bytes);
     }
     return json;
 }
@@ -93,10 +87,10 @@ static void add_link(cJSON *object, const np_link *link)
 {
     if (link->parent != NP_NONE)
         cJSON_AddNumberToObject(object, "parent", link->parent);
-    add_known(object, "up_gbit", link->gbit[NP_UP]);
-    add_known(object, "down_gbit", link->gbit[NP_DOWN]);
-    add_known(object, "latency_us", link->latency_us);
-    add_known(object, "confidence", link->confidence);
+    np_json_add_known(object, "up_gbit", link->gbit[NP_UP]);
+    np_json_add_known(object, "down_gbit", link->gbit[NP_DOWN]);
+    np_json_add_known(object, "latency_us", link->latency_us);
+    np_json_add_known(object, "confidence", link->confidence);
     np_json_add_text(object, "origin", np_link_origin_names[link->origin]);
     if (link->measured_at != 0)
         np_json_add_text(object, "measured_at", np_date(link->measured_at).text);
@@ -106,7 +100,7 @@ static void add_fabric(cJSON *json, const np_fabric *fabric)
 {
     np_json_add_text(json, "kind", np_fabric_kind_names[fabric->kind]);
     cJSON_AddNumberToObject(json, "rails", fabric->rail_count);
-    add_known(json, "residual", fabric->residual);
+    np_json_add_known(json, "residual", fabric->residual);
     cJSON *switches = cJSON_AddArrayToObject(json, "switches");
     for (uint32_t i = 0; i < fabric->switch_count; i++) {
         cJSON *item = np_json_append_object(switches);
@@ -122,7 +116,7 @@ static void add_fabric(cJSON *json, const np_fabric *fabric)
     cJSON *torus = cJSON_AddObjectToObject(json, "torus");
     add_indexes(torus, "size", shape->size, 3);
     add_nonzero(torus, "cube", shape->cube);
-    add_known(torus, "link_gbit", shape->link_gbit);
+    np_json_add_known(torus, "link_gbit", shape->link_gbit);
     add_indexes(torus, "host_at", shape->host_at,
                 (size_t)shape->size[0] * shape->size[1] * shape->size[2]);
 }
@@ -181,7 +175,7 @@ static void add_group(cJSON *json, const np_group_sample *group)
     add_indexes(json, "hosts", (const uint32_t *)group->hosts->data, group->hosts->len);
     add_nonzero(json, "gpus", group->gpus);
     add_nonzero(json, "message_bytes", (double)group->message_bytes);
-    add_known(json, "bus_gbit", group->bus_gbit);
+    np_json_add_known(json, "bus_gbit", group->bus_gbit);
     np_json_add_text(json, "failure", group->failure);
 }
 
@@ -190,8 +184,8 @@ static void add_reading(cJSON *json, const np_reading *reading)
     cJSON_AddNumberToObject(json, "host", reading->host);
     np_json_add_text(json, "device", reading->device);
     np_json_add_text(json, "name", reading->name);
-    add_known(json, "value", reading->value);
-    add_known(json, "at", reading->at);
+    np_json_add_known(json, "value", reading->value);
+    np_json_add_known(json, "at", reading->at);
 }
 
 static void add_run(cJSON *json, const np_run *run)

@@ -17,12 +17,6 @@ static uint32_t most_of(const np_acquisition *acquisition)
     return acquisition->nodes + np_options_count(acquisition->options, "spare");
 }
 
-static void add_known(cJSON *object, const char *key, double value)
-{
-    if (isfinite(value))
-        cJSON_AddNumberToObject(object, key, value);
-}
-
 char *np_account_plan(const np_acquisition *acquisition)
 {
     const np_options *options = acquisition->options;
@@ -65,13 +59,13 @@ cJSON *np_account_plan_to_json(const np_acquisition *acquisition)
     cJSON_AddTrueToObject(plan, "dry_run");
     np_json_add_text(plan, "provider", acquisition->lease->provider);
     np_json_add_text(plan, "scope", acquisition->lease->scope);
-    add_known(plan, "nodes", acquisition->nodes);
-    add_known(plan, "count", most_of(acquisition));
-    add_known(plan, "rounds", np_options_count(acquisition->options, "rounds"));
-    add_known(plan, "hold_seconds", hold_s);
-    add_known(plan, "cost_per_hour", most_of(acquisition) * price);
-    add_known(plan, "kept_cost_per_hour", acquisition->nodes * price);
-    add_known(plan, "hold_cost", most_of(acquisition) * price * hold_s / HOUR_S);
+    np_json_add_known(plan, "nodes", acquisition->nodes);
+    np_json_add_known(plan, "count", most_of(acquisition));
+    np_json_add_known(plan, "rounds", np_options_count(acquisition->options, "rounds"));
+    np_json_add_known(plan, "hold_seconds", hold_s);
+    np_json_add_known(plan, "cost_per_hour", most_of(acquisition) * price);
+    np_json_add_known(plan, "kept_cost_per_hour", acquisition->nodes * price);
+    np_json_add_known(plan, "hold_cost", most_of(acquisition) * price * hold_s / HOUR_S);
     return plan;
 }
 
@@ -164,14 +158,14 @@ static cJSON *cost_to_json(const np_acquisition *acquisition)
 {
     const np_lease *lease = acquisition->lease;
     cJSON *cost = cJSON_CreateObject();
-    add_known(cost, "spare_instance_hours", lease->spare_seconds / HOUR_S);
-    add_known(cost, "probe_instance_hours", lease->probe_seconds / HOUR_S);
-    add_known(cost, "spares", lease->spare_seconds / HOUR_S * price_of(acquisition));
-    add_known(cost, "probing", lease->probe_seconds / HOUR_S * price_of(acquisition));
-    add_known(cost, "given_step_seconds", lease->given_step_seconds);
-    add_known(cost, "placed_step_seconds", lease->placed_step_seconds);
-    add_known(cost, "communication_gain", gain_of(acquisition));
-    add_known(cost, "payback_job_hours", payback_hours(acquisition));
+    np_json_add_known(cost, "spare_instance_hours", lease->spare_seconds / HOUR_S);
+    np_json_add_known(cost, "probe_instance_hours", lease->probe_seconds / HOUR_S);
+    np_json_add_known(cost, "spares", lease->spare_seconds / HOUR_S * price_of(acquisition));
+    np_json_add_known(cost, "probing", lease->probe_seconds / HOUR_S * price_of(acquisition));
+    np_json_add_known(cost, "given_step_seconds", lease->given_step_seconds);
+    np_json_add_known(cost, "placed_step_seconds", lease->placed_step_seconds);
+    np_json_add_known(cost, "communication_gain", gain_of(acquisition));
+    np_json_add_known(cost, "payback_job_hours", payback_hours(acquisition));
     return cost;
 }
 
@@ -182,8 +176,8 @@ cJSON *np_account_outcome_to_json(const np_acquisition *acquisition)
     cJSON *outcome = cJSON_CreateObject();
     np_json_add_text(outcome, "lease", lease->id);
     np_json_add_text(outcome, "provider", lease->provider);
-    add_known(outcome, "rounds", lease->round);
-    add_known(outcome, "snapshot", (double)lease->snapshot);
+    np_json_add_known(outcome, "rounds", lease->round);
+    np_json_add_known(outcome, "snapshot", (double)lease->snapshot);
     cJSON *hosts = cJSON_AddArrayToObject(outcome, "hosts");
     cJSON *instances = cJSON_AddArrayToObject(outcome, "instances");
     for (guint i = 0; i < lease->instances->len; i++) {
@@ -198,7 +192,7 @@ cJSON *np_account_outcome_to_json(const np_acquisition *acquisition)
     cJSON_AddItemToObject(outcome, "cost", cost_to_json(acquisition));
     cJSON *seconds = cJSON_AddObjectToObject(outcome, "seconds");
     for (size_t i = 0; i < NP_SPENT_KINDS; i++)
-        add_known(seconds, spent[i], acquisition->spent_s[i]);
+        np_json_add_known(seconds, spent[i], acquisition->spent_s[i]);
     if (acquisition->placed != NULL)
         cJSON_AddItemToObject(outcome, "placement", np_placed_job_to_json(acquisition->placed));
     return outcome;

@@ -13,11 +13,6 @@
 /* Every cloud bills at least a minute. */
 #define LEAST_BILLED_S 60.0
 
-static double wall_clock(void)
-{
-    return (double)g_get_real_time() / G_USEC_PER_SEC;
-}
-
 static np_status save(np_acquisition *run, np_error *err)
 {
     if (run->renewal != NULL)
@@ -45,7 +40,7 @@ static np_status order_launch(np_acquisition *run, uint32_t survivors, np_error 
     lease->most = wanted(run) - survivors;
     lease->least = survivors < run->nodes ? run->nodes - survivors : 1;
     lease->launch_deadline = np_renewal_deadline(run->renewal);
-    lease->launched_at = wall_clock();
+    lease->launched_at = np_instant_now();
     lease->confirmed = false;
     return save(run, err);
 }
@@ -151,7 +146,8 @@ static void record_others(np_acquisition *run, const GPtrArray *instances,
             continue;
         bool kept = prepaid && instance->state != NP_STOPPED;
         np_lease_add(lease, instance->id, instance->host, kept ? NP_FATE_SPARE : NP_FATE_DROPPED);
-        lease->spare_seconds += kept ? 0 : fmax(wall_clock() - lease->launched_at, LEAST_BILLED_S);
+        lease->spare_seconds +=
+            kept ? 0 : fmax(np_instant_now() - lease->launched_at, LEAST_BILLED_S);
     }
 }
 
@@ -220,7 +216,7 @@ static np_status play_round(np_acquisition *run, double *since, np_error *err)
     if (!prepaid)
         run->lease->probe_seconds +=
             run->nodes *
-            (run->lease->round > 1 ? wall_clock() - run->lease->launched_at : probing_s);
+            (run->lease->round > 1 ? np_instant_now() - run->lease->launched_at : probing_s);
     /* If none answers, the fault is likelier ours than theirs, and fresh ones would not either. */
     if (run->lease->round < np_options_count(run->options, "rounds") && !prepaid &&
         survivors->len > 0 && survivors->len < wanted(run))

@@ -92,9 +92,7 @@ np_status np_kube_list(np_kube *kube, const char *path, const char *selector, cJ
     for (int pages = 0; pages < MAX_PAGES; pages++) {
         g_autoptr(cJSON) page = NULL;
         NP_TRY(get_page(kube, path, selector, cursor, &page, err));
-        cJSON *items = (cJSON *)np_json_get(page, "items");
-        while (items->child != NULL)
-            cJSON_AddItemToArray(all, cJSON_DetachItemViaPointer(items, items->child));
+        np_json_move_items(all, cJSON_GetObjectItemCaseSensitive(page, "items"));
         g_free(cursor);
         cursor = g_strdup(np_json_text(np_json_get(page, "metadata"), "continue"));
         if (cursor == NULL || *cursor == '\0') {

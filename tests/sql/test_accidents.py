@@ -1,12 +1,14 @@
 """Full disks, killed writers, lost databases, rivals and passwords, as a user meets them."""
 
 import random
+import re
 import resource
 import signal
 import subprocess
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.support import topologies
 from tests.support.postgres import Postgres, query
 from tests.support.program import NETPLACE, ProgramTest
 from tests.support.server import wait_for
@@ -45,6 +47,16 @@ class Accidents(ProgramTest):
             self.assertEqual(
                 query(db, "SELECT from_host, to_host, value, unit FROM newest_samples ORDER BY 1"),
                 [["a", "b", "94.1", "Gbit/s"], ["b", "a", "0.00125", "Gbit/s"]])
+
+    def test_a_placement_has_the_facts_of_each_of_its_hosts(self):
+        hosts = [f"h{number}" for number in range(40)]
+        wiring = "\tGPU0\tNIC0\tCPU Affinity\nGPU0\t X \tPIX\t0\nNIC0: mlx5_{}\n"
+        facts = {host: {"facts": {"gpu-topology": wiring.format(host) + "\n" * 300 * (at % 2)}}
+                 for at, host in enumerate(hosts)}
+        for _ in self.on_both():
+            topologies.store(self, topologies.racks(topologies.dealt(hosts, 4)), **facts)
+            ranks = self.netplace("place", "--nodes=35", "--gpus-per-node=1", "--format=env").stdout
+            self.assertEqual(len(re.findall(r"^(\w+) .*NETPLACE_NIC=mlx5_\1\b", ranks, re.M)), 35)
 
     def test_unrelated_hosts_never_share_a_history(self):
         del self.env["NETPLACE_DB"]

@@ -1,43 +1,9 @@
-/* Rosters, which name hosts, and inventories, which describe them. */
+/* All that is known of hosts besides their names. */
 #include "sql/parts.h"
 #include <math.h>
 #include <string.h>
 
 #define LONG_FACT_BYTES 256
-
-np_status np_roster_save(np_store *store, const np_run_host *hosts, size_t count, int64_t *id,
-                         np_error *err)
-{
-    g_autoptr(np_content) content = np_content_new();
-    np_content_table(content, "np_roster_hosts (roster, host, name, identity)");
-    for (size_t i = 0; i < count; i++)
-        np_content_add(content,
-                       NP_VALUES(NP_INT(i), NP_TEXT(hosts[i].name), NP_TEXT(hosts[i].identity)));
-    return np_content_save(store, content, "np_rosters", id, err);
-}
-
-np_status np_roster_fetch(np_store *store, int64_t id, np_roster_cache *cache, np_error *err)
-{
-    if (cache->rows != NULL && cache->id == id)
-        return NP_OK;
-    np_roster_cache_clear(cache);
-    cache->id = id;
-    NP_TRY(np_db_query(store,
-                       "SELECT name, identity FROM np_roster_hosts WHERE roster = $1 ORDER BY host",
-                       NP_VALUES(NP_INT(id)), &cache->rows, err));
-    return np_rows_need_text(store, cache->rows, 1, "a list of hosts", err);
-}
-
-void np_roster_cache_clear(np_roster_cache *cache)
-{
-    g_clear_pointer(&cache->rows, np_rows_free);
-}
-
-static void add_number(cJSON *object, const char *key, double number)
-{
-    if (isfinite(number))
-        cJSON_AddNumberToObject(object, key, number);
-}
 
 /* NULL if nothing is known. */
 static cJSON *details_of(const np_host *host)
@@ -52,14 +18,14 @@ static cJSON *details_of(const np_host *host)
         cJSON *nic = np_json_append_object(nics);
         np_json_add_text(nic, "device", host->nics[i].device);
         np_json_add_text(nic, "address", host->nics[i].address);
-        add_number(nic, "line_gbit", host->nics[i].line_gbit);
+        np_json_add_known(nic, "line_gbit", host->nics[i].line_gbit);
     }
     cJSON *gpus = cJSON_AddArrayToObject(details, "gpus");
     for (uint32_t i = 0; i < host->gpu_count; i++) {
         cJSON *gpu = np_json_append_object(gpus);
         np_json_add_text(gpu, "uuid", host->gpus[i].uuid);
         np_json_add_text(gpu, "model", host->gpus[i].model);
-        add_number(gpu, "memory_bytes", host->gpus[i].memory_bytes);
+        np_json_add_known(gpu, "memory_bytes", host->gpus[i].memory_bytes);
     }
     return details;
 }
@@ -90,14 +56,16 @@ static void read_details(np_host *host, const cJSON *details)
                         np_json_number(item, "memory_bytes", NAN));
 }
 
-static np_status load_documents(np_store *store, int64_t inventory, np_rows **out, np_error *err)
+#define DOCUMENTS_OF(column) "SELECT " column " FROM np_inventory_hosts WHERE inventory = $1"
+#define DOCUMENTS "SELECT id, body FROM np_documents WHERE id IN (" DOCUMENTS_OF("details")
+
+static np_status load_documents(np_store *store, int64_t inventory, bool with_facts, np_rows **out,
+                                np_error *err)
 {
-    return np_db_query(store,
-                       "SELECT id, body FROM np_documents WHERE id IN"
-                       " (SELECT details FROM np_inventory_hosts WHERE inventory = $1"
-                       "  UNION SELECT facts FROM np_inventory_hosts WHERE inventory = $1"
-                       "  UNION SELECT long_facts FROM np_inventory_hosts WHERE inventory = $1)",
-                       NP_VALUES(NP_INT(inventory)), out, err);
+    static const char details[] = DOCUMENTS ")";
+    static const char all[] =
+        DOCUMENTS " UNION " DOCUMENTS_OF("facts") " UNION " DOCUMENTS_OF("long_facts") ")";
+    return np_db_query(store, with_facts ? all : details, NP_VALUES(NP_INT(inventory)), out, err);
 }
 
 typedef struct {
@@ -152,7 +120,7 @@ np_status np_inventory_save(np_store *store, const np_snapshot *snapshot, int64_
     g_autoptr(GPtrArray) fresh = g_ptr_array_new_with_free_func(g_free);
     documents known = {ids, fresh};
     NP_TRY(np_db_int(store, "SELECT max(id) FROM np_documents", NULL, &known.last_id, err));
-    NP_TRY(load_documents(store, previous, &stored, err));
+    NP_TRY(load_documents(store, previous, true, &stored, err));
     for (size_t row = 0; row < np_rows_count(stored); row++)
         g_hash_table_insert(ids, (char *)np_rows_text(stored, row, 1),
                             GSIZE_TO_POINTER(np_rows_int(stored, row, 0)));
@@ -191,11 +159,12 @@ static np_status parse_document(np_store *store, GHashTable *bodies, int64_t id,
     return np_stored_json(store, body, &parsed->json, err);
 }
 
-np_status np_inventory_load(np_store *store, int64_t id, np_snapshot *snapshot, np_error *err)
+np_status np_inventory_load(np_store *store, int64_t id, bool with_facts, np_snapshot *snapshot,
+                            np_error *err)
 {
     g_autoptr(np_rows) stored = NULL;
     g_autoptr(np_rows) rows = NULL;
-    NP_TRY(load_documents(store, id, &stored, err));
+    NP_TRY(load_documents(store, id, with_facts, &stored, err));
     NP_TRY(np_db_query(store,
                        "SELECT host, health, health_reason, busy, details, facts, long_facts"
                        " FROM np_inventory_hosts WHERE inventory = $1",
@@ -213,14 +182,56 @@ np_status np_inventory_load(np_store *store, int64_t id, np_snapshot *snapshot, 
         if (index >= snapshot->hosts->len || health < 0)
             return np_damaged(store, "a host", err);
         NP_TRY(parse_document(store, bodies, np_rows_int(rows, row, 4), &details, err));
-        NP_TRY(parse_document(store, bodies, np_rows_int(rows, row, 5), &facts, err));
-        NP_TRY(parse_document(store, bodies, np_rows_int(rows, row, 6), &long_facts, err));
         np_host *host = np_snapshot_host(snapshot, index);
         np_host_set_health(host, health, np_rows_text(rows, row, 2));
         host->busy = np_rows_int(rows, row, 3) != 0;
         read_details(host, details.json);
-        np_pairs_from_stored(&host->facts, facts.json);
-        np_pairs_from_stored(&host->facts, long_facts.json);
+        for (int i = 0; with_facts && i < 2; i++) {
+            parsed_document *parsed = i == 0 ? &facts : &long_facts;
+            NP_TRY(parse_document(store, bodies, np_rows_int(rows, row, 5 + i), parsed, err));
+            np_pairs_from_stored(&host->facts, parsed->json);
+        }
     }
+    return NP_OK;
+}
+
+/* A shorter list repeats its last host. */
+#define HOSTS_A_QUERY 16
+#define SOME_HOSTS "($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)"
+
+static np_status add_some_facts(np_store *store, np_snapshot *snapshot, const uint32_t *hosts,
+                                size_t count, np_error *err)
+{
+    np_value values[HOSTS_A_QUERY + 2] = {NP_INT(snapshot->id)};
+    for (size_t i = 0; i < HOSTS_A_QUERY; i++)
+        values[1 + i] = NP_INT(hosts[MIN(i, count - 1)]);
+    g_autoptr(np_rows) rows = NULL;
+    NP_TRY(
+        np_db_query(store,
+                    "SELECT host, (SELECT body FROM np_documents WHERE id = facts),"
+                    " (SELECT body FROM np_documents WHERE id = long_facts) FROM np_inventory_hosts"
+                    " WHERE inventory = (SELECT inventory FROM np_snapshots WHERE id = $1)"
+                    " AND coalesce(facts, long_facts) IS NOT NULL AND host IN " SOME_HOSTS,
+                    values, &rows, err));
+    for (size_t row = 0; row < np_rows_count(rows); row++) {
+        uint64_t host = np_rows_int(rows, row, 0);
+        if (host >= snapshot->hosts->len)
+            return np_damaged(store, "a host", err);
+        for (int column = 1; column <= 2; column++) {
+            g_autoptr(cJSON) facts = NULL;
+            NP_TRY(np_stored_json(store, np_rows_text(rows, row, column), &facts, err));
+            np_pairs_from_stored(&np_snapshot_host(snapshot, host)->facts, facts);
+        }
+    }
+    return NP_OK;
+}
+
+np_status np_store_add_facts(np_store *store, np_snapshot *snapshot, const uint32_t *hosts,
+                             size_t count, np_error *err)
+{
+    g_auto(np_transaction) transaction = {0};
+    NP_TRY(np_db_begin(store, NULL, &transaction, err));
+    for (size_t first = 0; first < count; first += HOSTS_A_QUERY)
+        NP_TRY(add_some_facts(store, snapshot, hosts + first, count - first, err));
     return NP_OK;
 }

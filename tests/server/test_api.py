@@ -37,6 +37,7 @@ class Api(ProgramTest):
         self.assertEqual([entry["id"] for entry in call("GET", f"{LAB}/snapshots")["items"]],
                          [3, 2, 1])
         self.assertEqual(call("GET", f"{LAB}/snapshots/newest"), self.netplace_json("export"))
+        self.assertEqual(len(call("GET", f"{LAB}/history?limit=1")["snapshots"]), 1)
         self.assertEqual(call("GET", f"{LAB}/snapshots/3/diff?against=1"),
                          self.netplace_json("diff", 1, 3, "--server", server.url))
         placed = call("POST", PLACEMENTS, {**FAST, "reserve": True, "gpus_per_node": 8})
@@ -62,7 +63,6 @@ class Api(ProgramTest):
         self.assertNotIn("token", call("GET", "/v1/tokens", token=token)["items"][0])
         call("DELETE", "/v1/tokens/1", token=token)
         # Probes and the extender have test files of their own.
-        self.assertEqual(len(call("GET", f"{LAB}/history?limit=1")["snapshots"]), 1)
         described = {operation["operationId"] for path, operations in OPENAPI["paths"].items()
                      for operation in operations.values() if not re.search("probes|extender", path)}
         self.assertEqual(server.succeeded, described)

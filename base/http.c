@@ -10,7 +10,6 @@
 #define MAX_BACK_OFF_S 20.0
 #define MAX_RETRY_AFTER_S 120.0
 #define MAX_CONNECT_S 15.0
-#define CANCEL_CHECK_S 0.05
 enum { MAX_REPLY_HEADERS = 256, MAX_CONNECT_ATTEMPTS = 6 };
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURLU, curl_url_cleanup)
@@ -113,17 +112,6 @@ double np_http_retry_after(const np_http_request *request)
     double seconds = g_ascii_isdigit(*text) ? g_ascii_strtod(text, NULL)
                                             : (double)(curl_getdate(text, NULL) - np_date_now());
     return CLAMP(seconds, 0, MAX_RETRY_AFTER_S);
-}
-
-np_status np_pause(double seconds, const np_progress *progress, np_error *err)
-{
-    for (double end = np_clock() + seconds; !np_progress_cancelled(progress);) {
-        double left = end - np_clock();
-        if (left <= 0)
-            return NP_OK;
-        g_usleep((gulong)(fmin(left, CANCEL_CHECK_S) * G_USEC_PER_SEC));
-    }
-    return np_error_set(err, NP_EINTERRUPTED, "interrupted");
 }
 
 /* By libcurl's own parser, so that what is checked is what gets connected to. */
@@ -353,7 +341,7 @@ static void run(np_http *http, transfer *transfers, size_t count)
         while (first < count && transfers[first].done)
             first++;
         if (ended == 0 && first < count)
-            curl_multi_poll(http->multi, NULL, 0, (int)(CANCEL_CHECK_S * 1000), NULL);
+            curl_multi_poll(http->multi, NULL, 0, (int)(NP_CANCEL_CHECK_S * 1000), NULL);
     }
 }
 

@@ -71,9 +71,6 @@ bool np_http_succeeded(const np_http_request *request);
 /* The seconds that the reply asks us to wait, or 0. */
 double np_http_retry_after(const np_http_request *request);
 
-/* Sleeps, and fails as soon as `progress` is cancelled. */
-NP_CHECKED np_status np_pause(double seconds, const np_progress *progress, np_error *err);
-
 /* "https://host:443", for messages and comparisons: a path or a password may be a secret. NULL
  * for anything but an HTTP or HTTPS URL. Free with g_free. */
 char *np_url_origin(const char *url);

@@ -1,9 +1,10 @@
 /* How long work tells its caller what it is doing, and learns that it should stop. */
 #pragma once
 
-#include <glib.h>
+#include "base/error.h"
 #include <stdatomic.h>
-#include <stdbool.h>
+
+#define NP_CANCEL_CHECK_S 0.05 /* how often to look while waiting */
 
 /* Either callback may be NULL, and so may the whole. */
 typedef struct {
@@ -19,3 +20,6 @@ void np_progress_step(np_progress *progress, const char *stage, double fraction)
 void np_progress_note(np_progress *progress, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 bool np_progress_cancelled(const np_progress *progress);
+
+/* Sleeps, and fails as soon as `progress` is cancelled. */
+NP_CHECKED np_status np_pause(double seconds, const np_progress *progress, np_error *err);

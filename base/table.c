@@ -2,6 +2,7 @@
 
 #include "base/numerals.h"
 #include "base/statistics.h"
+#include "base/units.h"
 #include <csv.h>
 #include <math.h>
 #include <string.h>
@@ -293,6 +294,14 @@ void np_table_free(np_table *table)
     g_free(table);
 }
 
+char **np_row_copy_fields(const np_row *row)
+{
+    char **fields = g_new0(char *, row->count + 1);
+    for (size_t i = 0; i < row->count; i++)
+        fields[i] = g_strdup(row->fields[i]);
+    return fields;
+}
+
 static bool same_name(const char *a, const char *b)
 {
     for (;; a++, b++) {
@@ -380,6 +389,17 @@ np_status np_table_number(np_table *table, const np_row *row, size_t column, dou
     }
     if (read_marked(table, field, out, err) != NP_OK)
         return np_error_prefix(err, "line %zu, column %zu", row->line, column + 1);
+    return NP_OK;
+}
+
+np_status np_table_time(np_table *table, const np_row *row, size_t column, double *out,
+                        np_error *err)
+{
+    const char *field = np_row_field(row, column);
+    if (*field == '\0' || np_field_is_number(field))
+        return np_table_number(table, row, column, out, err);
+    if (np_instant_parse(field, out, err) != NP_OK)
+        return np_error_prefix(err, "line %zu", row->line);
     return NP_OK;
 }
 

@@ -33,6 +33,9 @@ static inline const char *np_row_field(const np_row *row, size_t column)
     return column < row->count ? row->fields[column] : "";
 }
 
+/* Its fields, ending with NULL. Free with g_strfreev. */
+char **np_row_copy_fields(const np_row *row);
+
 /* The column called `name`, or NP_NO_COLUMN. Letter case, spaces, "_" and "-" do not count. */
 size_t np_row_find(const np_row *header, const char *name);
 
@@ -44,6 +47,10 @@ NP_CHECKED np_status np_row_require(const np_row *header, const char *name, size
  * such as "n/a" or "-", gives NaN. */
 NP_CHECKED np_status np_table_number(np_table *table, const np_row *row, size_t column, double *out,
                                      np_error *err);
+
+/* Seconds, or a date as seconds since 1970. An empty field gives NaN. */
+NP_CHECKED np_status np_table_time(np_table *table, const np_row *row, size_t column, double *out,
+                                   np_error *err);
 
 /* Whether a field is spelled like a number. */
 bool np_field_is_number(const char *field);

@@ -88,7 +88,7 @@ def map_with_scotch(tree: Tree, job: Job, folder: Path) -> tuple[list[str], floa
     mapper = partial(run, "scotch_gmap", "-cb", "-b0", "-Cd", folder / "graph", folder / "target")
     numbers = [int(word) for word in mapper().split()[1:]]
     by_leaf = [rank for _, rank in sorted(zip(numbers[1::2], numbers[::2]))]
-    return [host for _, host in sorted(zip(by_leaf, hosts))], seconds(mapper)
+    return [host for _, host in sorted(zip(by_leaf, hosts))], seconds(mapper, 7)
 
 
 def compare(job: Job, efforts: list[str]) -> list[list[object]]:
@@ -102,7 +102,7 @@ def compare(job: Job, efforts: list[str]) -> list[list[object]]:
         for effort in efforts:
             place = partial(netplace, folder / "db", "place", *job.flags(), "--effort", effort)
             output: list[str] = []
-            wall = seconds(lambda: output.append(place()), 3 if effort == "fast" else 1)
+            wall = seconds(lambda: output.append(place()), 7 if effort == "fast" else 1)
             step = tree.step(job, output[0].split()[::2])
             rows.append([*job, effort, *(other / step for other in others), wall,
                          wall / scotch_seconds])

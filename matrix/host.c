@@ -1,5 +1,7 @@
 #include "matrix/host.h"
 
+#include <math.h>
+
 const char *const np_health_names[] = {"healthy", "slow", "unhealthy", "unreachable", NULL};
 
 np_host *np_host_new(const char *name)
@@ -68,6 +70,12 @@ void np_host_add_gpu(np_host *host, const char *uuid, const char *model, double 
 {
     host->gpus = g_renew(np_gpu, host->gpus, host->gpu_count + 1);
     host->gpus[host->gpu_count++] = (np_gpu){g_strdup(uuid), g_strdup(model), memory_bytes};
+}
+
+void np_host_pad_gpus(np_host *host, uint32_t count, const char *model)
+{
+    while (host->gpu_count < count)
+        np_host_add_gpu(host, NULL, model, NAN);
 }
 
 void np_host_set_health(np_host *host, np_health health, const char *reason)

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define NP_NONE UINT32_MAX /* no host, switch or rail */
+#define NP_MAX_GPUS_PER_HOST 1024
 
 typedef enum {
     NP_HEALTHY,
@@ -50,6 +51,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_host, np_host_free)
 
 void np_host_add_nic(np_host *host, const char *device, const char *address, double line_gbit);
 void np_host_add_gpu(np_host *host, const char *uuid, const char *model, double memory_bytes);
+
+/* Adds GPUs of this model, which may be NULL, until the host has `count`. */
+void np_host_pad_gpus(np_host *host, uint32_t count, const char *model);
 void np_host_forget_nics(np_host *host);
 void np_host_forget_gpus(np_host *host);
 void np_host_set_health(np_host *host, np_health health, const char *reason);

@@ -35,6 +35,12 @@ static inline np_host *np_snapshot_host(const np_snapshot *snapshot, uint32_t ho
     return g_ptr_array_index(snapshot->hosts, host);
 }
 
+/* Whether any switch is known. */
+static inline bool np_snapshot_is_wired(const np_snapshot *snapshot)
+{
+    return snapshot->fabric != NULL && snapshot->fabric->switch_count > 0;
+}
+
 /* Takes a reference of its own. */
 void np_snapshot_add_run(np_snapshot *snapshot, np_run *run);
 

@@ -92,7 +92,7 @@ static void add_groups(cJSON *json, const np_matrix *matrix)
             cJSON_CreateIntArray((int[]){(int)size[0], (int)size[1], (int)size[2]}, 3));
         return;
     }
-    bool wired = snapshot->fabric != NULL && snapshot->fabric->switch_count > 0;
+    bool wired = np_snapshot_is_wired(snapshot);
     g_autoptr(np_fabric) fabric =
         wired ? np_fabric_with_unique_names(snapshot->fabric, snapshot) : np_matrix_groups(matrix);
     cJSON_AddBoolToObject(json, "wired", wired);

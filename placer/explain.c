@@ -137,7 +137,7 @@ static void append_left_out(GString *text, const np_placement *placement)
     g_autoptr(GPtrArray) reasons = g_ptr_array_new();
     g_autoptr(GPtrArray) groups = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
     uint32_t unlisted = 0;
-    for (uint32_t i = 0; placement->left_out != NULL && i < placement->left_out->len; i++) {
+    for (uint32_t i = 0; i < placement->left_out->len; i++) {
         const np_left_out *out = &g_array_index(placement->left_out, np_left_out, i);
         guint group = reasons->len;
         if (!g_ptr_array_find_with_equal_func(reasons, out->reason, g_str_equal, &group) &&
@@ -178,7 +178,7 @@ char *np_placement_explain(const np_placement *placement)
         np_torus_answer_explain(placement, text);
     append_spares(text, placement);
     append_left_out(text, placement);
-    for (uint32_t i = 0; placement->notes != NULL && i < placement->notes->len; i++)
+    for (uint32_t i = 0; i < placement->notes->len; i++)
         g_string_append_printf(text, "%s\n", (const char *)placement->notes->pdata[i]);
     return g_string_free(text, false);
 }

@@ -8,7 +8,6 @@
 #include "matrix/host.h"
 
 #define NP_MAX_RANKS (1U << 21)
-#define NP_MAX_GPUS_PER_HOST 1024
 
 /* --nodes, --gpus-per-node, the degrees, the sizes, --model, --job and --traffic. */
 extern const np_option_group np_job_options;

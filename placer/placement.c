@@ -136,8 +136,6 @@ cJSON *np_placement_to_json(const np_placement *placement)
         np_json_add_text(entry, "reason", left->reason);
     }
     cJSON_AddNumberToObject(json, "not_needed", placement->unneeded_count);
-    cJSON *notes = cJSON_AddArrayToObject(json, "notes");
-    for (uint32_t i = 0; i < placement->notes->len; i++)
-        np_json_append_text(notes, placement->notes->pdata[i]);
+    np_json_add_texts(json, "notes", placement->notes);
     return json;
 }

@@ -1,7 +1,6 @@
 #include "report/phases.h"
 
 #include "base/table.h"
-#include "base/units.h"
 #include <math.h>
 
 const char *const np_spent_names[] = {"queue",    "preempted", "data",
@@ -10,17 +9,6 @@ const char *const np_spent_names[] = {"queue",    "preempted", "data",
 typedef struct {
     size_t phase, start, end, seconds;
 } columns;
-
-static np_status read_time(np_table *table, const np_row *row, size_t column, double *out,
-                           np_error *err)
-{
-    const char *field = np_row_field(row, column);
-    if (np_field_is_number(field))
-        return np_table_number(table, row, column, out, err);
-    if (np_instant_parse(field, out, err) != NP_OK)
-        return np_error_prefix(err, "line %zu", row->line);
-    return NP_OK;
-}
 
 static np_status read_phase(np_table *table, const np_row *row, const columns *at,
                             np_timed_phase *out, np_error *err)
@@ -32,9 +20,9 @@ static np_status read_phase(np_table *table, const np_row *row, const columns *a
                                 "line %zu: the phase \"%.40s\" is none of queue, preempted, data, "
                                 "transfer, compute and checkpoint",
                                 row->line, name);
-    NP_TRY(read_time(table, row, at->start, &out->start, err));
+    NP_TRY(np_table_time(table, row, at->start, &out->start, err));
     if (at->end != NP_NO_COLUMN) {
-        NP_TRY(read_time(table, row, at->end, &out->end, err));
+        NP_TRY(np_table_time(table, row, at->end, &out->end, err));
     } else {
         NP_TRY(np_table_number(table, row, at->seconds, &out->end, err));
         out->end += out->start;

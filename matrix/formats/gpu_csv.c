@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_GPUS = 1024, MAX_FIELDS = 512, MAX_READINGS = 1 << 24 };
+enum { MAX_FIELDS = 512, MAX_READINGS = 1 << 24 };
 
 #define THROTTLE "clocks_throttle_reasons"
 
@@ -106,8 +106,8 @@ static np_status find_gpu(gpu_table *self, const np_row *row, np_host *host, gui
                           np_error *err)
 {
     if (self->index != NP_NO_COLUMN) {
-        if (!g_ascii_string_to_unsigned(np_row_field(row, self->index), 10, 0, MAX_GPUS - 1, gpu,
-                                        NULL))
+        if (!g_ascii_string_to_unsigned(np_row_field(row, self->index), 10, 0,
+                                        NP_MAX_GPUS_PER_HOST - 1, gpu, NULL))
             return np_error_set(err, NP_EINVAL, "\"%.40s\" is not a GPU's index",
                                 np_row_field(row, self->index));
         return NP_OK;
@@ -120,8 +120,9 @@ static np_status find_gpu(gpu_table *self, const np_row *row, np_host *host, gui
     }
     g_hash_table_insert(self->gpus, key, GUINT_TO_POINTER(number));
     *gpu = number - 1;
-    return number <= MAX_GPUS ? NP_OK
-                              : np_error_set(err, NP_ETOOBIG, "more than %d GPUs", MAX_GPUS);
+    return number <= NP_MAX_GPUS_PER_HOST
+               ? NP_OK
+               : np_error_set(err, NP_ETOOBIG, "more than %d GPUs", NP_MAX_GPUS_PER_HOST);
 }
 
 static void keep_text(char **kept, const char *field)
@@ -132,8 +133,7 @@ static void keep_text(char **kept, const char *field)
 
 static void describe_gpu(const gpu_table *self, const np_row *row, np_host *host, guint64 gpu)
 {
-    while (host->gpu_count <= gpu)
-        np_host_add_gpu(host, NULL, NULL, NAN);
+    np_host_pad_gpus(host, (uint32_t)gpu + 1, NULL);
     keep_text(&host->gpus[gpu].uuid, np_row_field(row, self->uuid));
     keep_text(&host->gpus[gpu].model, np_row_field(row, self->model));
     double mebibytes = read_value(np_row_field(row, self->memory));

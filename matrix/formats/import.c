@@ -317,8 +317,7 @@ static void note_unwired_hosts(np_snapshot *snapshot)
 {
     const np_fabric *fabric = snapshot->fabric;
     g_autoptr(GPtrArray) names = g_ptr_array_new();
-    for (uint32_t host = 0; fabric != NULL && fabric->switch_count > 0 && host < fabric->host_count;
-         host++)
+    for (uint32_t host = 0; np_snapshot_is_wired(snapshot) && host < fabric->host_count; host++)
         if (fabric->ports[np_fabric_port(fabric, host, 0)].parent == NP_NONE)
             g_ptr_array_add(names, np_snapshot_host(snapshot, host)->name);
     g_autofree char *list = np_hostlist_compress((const char *const *)names->pdata, names->len);

@@ -4,8 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_GPUS = 1024 };
-
 /* The labels of one labeller, the widest first. The first family that any node has counts. */
 static const char *const families[] = {
     "fabric.topograph.run/tier-5,fabric.topograph.run/tier-4,fabric.topograph.run/tier-3,"
@@ -58,8 +56,9 @@ static void read_status(np_host *host, const cJSON *status)
     amounts = amounts != NULL ? amounts : np_loose_get(status, "allocatable");
     double gpus =
         fmax(np_loose_number(amounts, "nvidia.com/gpu"), np_loose_number(amounts, "amd.com/gpu"));
-    while (gpus <= MAX_GPUS && host->gpu_count < gpus)
-        np_host_add_gpu(host, NULL, np_pairs_get(&host->labels, "nvidia.com/gpu.product"), NAN);
+    if (gpus > 0 && gpus <= NP_MAX_GPUS_PER_HOST)
+        np_host_pad_gpus(host, (uint32_t)ceil(gpus),
+                         np_pairs_get(&host->labels, "nvidia.com/gpu.product"));
 }
 
 static np_status read_node(np_import *import, const cJSON *node, np_error *err)

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_GPUS = 1024, MAX_TESTS = 1 << 22 };
+enum { MAX_TESTS = 1 << 22 };
 
 #define ENGINE "nccl-tests"
 #define FAVOURITE "send-receive"
@@ -53,7 +53,7 @@ static outcome outcome_of(const np_nccl_test *test, const GPtrArray *ranks)
     }
     for (guint i = 0; i < found.hosts->len; i++) {
         guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, found.hosts->pdata[i]));
-        found.gpus = MIN(count, i == 0 ? MAX_GPUS : found.gpus);
+        found.gpus = MIN(count, i == 0 ? NP_MAX_GPUS_PER_HOST : found.gpus);
     }
     return found;
 }
@@ -124,9 +124,10 @@ static const char *choose_transport(const GArray *outcomes)
 typedef struct {
     np_import *import;
     GArray *outcomes;
-    np_run *run;                           /* of the usual transport */
-    const char *collectives[MAX_GPUS + 1]; /* what becomes cells, for each count of GPUs */
-    uint64_t largest_bytes[MAX_GPUS + 1];
+    np_run *run; /* of the usual transport */
+    const char
+        *collectives[NP_MAX_GPUS_PER_HOST + 1]; /* what becomes cells, for each count of GPUs */
+    uint64_t largest_bytes[NP_MAX_GPUS_PER_HOST + 1];
 } sweep;
 
 static void add_cells(np_run *run, const np_method *method, const uint32_t *hosts, double gbit)
@@ -151,8 +152,7 @@ static np_status add_hosts(sweep *self, np_run *run, const outcome *at, uint32_t
             return np_error_prefix(err, "%s", at->test->source);
         np_host *host =
             np_snapshot_host(snapshot, np_snapshot_find_host(snapshot, at->hosts->pdata[i]));
-        while (host->gpu_count < at->gpus)
-            np_host_add_gpu(host, NULL, at->test->gpu_model, NAN);
+        np_host_pad_gpus(host, at->gpus, at->test->gpu_model);
     }
     return NP_OK;
 }
@@ -263,7 +263,7 @@ static np_status plan_cells(sweep *self, np_error *err)
 
 static void note_cells(sweep *self)
 {
-    uint32_t gpus = MAX_GPUS;
+    uint32_t gpus = NP_MAX_GPUS_PER_HOST;
     while (gpus > 0 && self->largest_bytes[gpus] == 0)
         gpus--;
     if (gpus == 0)

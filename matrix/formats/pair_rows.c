@@ -64,11 +64,8 @@ static np_status find_header(pair_rows *self, np_error *err)
     bool on_top = !has_number(row);
     while (!on_top && row != NULL && (has_number(row) || find_sender(row) == NP_NO_COLUMN))
         NP_TRY(np_table_next(self->table, &row, err));
-    if (row != NULL) {
-        self->header = (np_row){g_new0(char *, row->count + 1), row->count, row->line};
-        for (size_t i = 0; i < row->count; i++)
-            self->header.fields[i] = g_strdup(row->fields[i]);
-    }
+    if (row != NULL)
+        self->header = (np_row){np_row_copy_fields(row), row->count, row->line};
     np_table_rewind(self->table);
     return NP_OK;
 }

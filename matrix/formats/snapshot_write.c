@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "matrix/formats/formats.h"
 #include "matrix/formats/snapshot_json.h"
+#include "matrix/torus.h"
 #include <math.h>
 
 static void add_nonzero(cJSON *object, const char *key, double value)
@@ -117,8 +118,7 @@ static void add_fabric(cJSON *json, const np_fabric *fabric)
     add_indexes(torus, "size", shape->size, 3);
     add_nonzero(torus, "cube", shape->cube);
     np_json_add_known(torus, "link_gbit", shape->link_gbit);
-    add_indexes(torus, "host_at", shape->host_at,
-                (size_t)shape->size[0] * shape->size[1] * shape->size[2]);
+    add_indexes(torus, "host_at", shape->host_at, np_torus_volume(shape->size));
 }
 
 /* Lists that would hold only zeros are left out. */
@@ -219,10 +219,8 @@ np_status np_snapshot_write(const np_matrix *matrix, const np_options *options G
     g_autoptr(cJSON) json = cJSON_CreateObject();
     cJSON_AddNumberToObject(json, "netplace", NP_SNAPSHOT_JSON_VERSION);
     np_json_add_text(json, "created", np_date(snapshot->created).text);
-    cJSON *list = cJSON_AddArrayToObject(json, "notes");
-    for (guint i = 0; i < snapshot->notes->len; i++)
-        np_json_append_text(list, snapshot->notes->pdata[i]);
-    list = cJSON_AddArrayToObject(json, "hosts");
+    np_json_add_texts(json, "notes", snapshot->notes);
+    cJSON *list = cJSON_AddArrayToObject(json, "hosts");
     for (uint32_t host = 0; host < snapshot->hosts->len; host++)
         cJSON_AddItemToArray(list, np_host_to_json(np_snapshot_host(snapshot, host)));
     if (snapshot->fabric != NULL)

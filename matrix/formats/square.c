@@ -64,18 +64,10 @@ static size_t find_name(char *const *names, size_t count, const char *name)
     return at;
 }
 
-static char **copy_fields(const np_row *row)
-{
-    char **fields = g_new0(char *, row->count + 1);
-    for (size_t i = 0; i < row->count; i++)
-        fields[i] = g_strdup(row->fields[i]);
-    return fields;
-}
-
 /* `row` is the header. A triangular table's first row is not among its columns; its second is. */
 static np_status find_row_names(np_table *table, const np_row *row, layout *found, np_error *err)
 {
-    g_auto(GStrv) header = copy_fields(row);
+    g_auto(GStrv) header = np_row_copy_fields(row);
     size_t width = row->count;
     bool values_only = true;
     for (size_t number = 0; number < 2; number++) {

@@ -99,13 +99,14 @@ static void grant_claims(naming *self, GArray *claims)
 static void keep_earlier_names(naming *self, const cJSON *const *nodes)
 {
     g_autoptr(GArray) claims = g_array_new(false, false, sizeof(claim));
+    g_autoptr(GRegex) label = g_regex_new("^" DNS_LABEL "\\z", 0, 0, NULL);
     g_autofree char *prefix = g_strdup_printf("tier%u-", self->tier + 1);
     for (uint32_t host = 0; host < self->tiers->snapshot->hosts->len; host++) {
         const char *name =
             np_json_text(np_object_labels(nodes[host]), self->tiers->keys[self->tier]);
         /* Another labeller's values may not do as the names of objects. */
         if (name == NULL || !g_str_has_prefix(name, prefix) || strlen(name) > 63 ||
-            !g_regex_match_simple("^" DNS_LABEL "\\z", name, 0, 0))
+            !g_regex_match(label, name, 0, NULL))
             continue;
         bool reachable = np_snapshot_host(self->tiers->snapshot, host)->health != NP_UNREACHABLE;
         claim vote = {self->group_of[host], reachable,

@@ -5,8 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_GPUS = 1024 };
-
 static bool recognises(const np_source *source)
 {
     return cJSON_IsObject(np_loose_get(source->json, "hosts"));
@@ -86,11 +84,10 @@ static np_status read_host(np_import *import, const cJSON *object, np_error *err
     NP_TRY(read_ports(import, index, object, err));
     np_host *host = np_snapshot_host(import->snapshot, index);
     double gpus = 0;
-    NP_TRY(read_amount(object, "gpus", 0, MAX_GPUS, &gpus, err));
+    NP_TRY(read_amount(object, "gpus", 0, NP_MAX_GPUS_PER_HOST, &gpus, err));
     if (gpus != floor(gpus))
         return np_error_set(err, NP_EINVAL, "\"gpus\" must be a whole number");
-    while (host->gpu_count < gpus)
-        np_host_add_gpu(host, NULL, NULL, NAN);
+    np_host_pad_gpus(host, (uint32_t)gpus, NULL);
     host->busy = np_json_flag(object, "busy");
     const char *health = np_loose_text(object, "health");
     for (int i = 0; health != NULL; i++) {
@@ -177,7 +174,7 @@ np_status np_topology_write(const np_matrix *matrix, const np_options *options G
     const np_snapshot *snapshot = np_matrix_snapshot(matrix);
     if (snapshot->fabric != NULL && snapshot->fabric->kind == NP_FABRIC_TORUS)
         return np_error_set(err, NP_EINVAL, "a torus has no switches; export it as json");
-    bool wired = snapshot->fabric != NULL && snapshot->fabric->switch_count > 0;
+    bool wired = np_snapshot_is_wired(snapshot);
     g_autoptr(np_fabric) fabric =
         wired ? np_fabric_with_unique_names(snapshot->fabric, snapshot) : np_scheduler_tree(matrix);
     g_autoptr(cJSON) json = cJSON_CreateObject();

@@ -72,7 +72,7 @@ static void copy_branch(np_fabric *tree, branch *at, const char *name, np_link u
 np_fabric *np_scheduler_tree(const np_matrix *matrix)
 {
     const np_snapshot *snapshot = np_matrix_snapshot(matrix);
-    bool wired = snapshot->fabric != NULL && snapshot->fabric->switch_count > 0;
+    bool wired = np_snapshot_is_wired(snapshot);
     g_autoptr(np_fabric) grouped = wired ? NULL : np_matrix_groups(matrix);
     if (!wired)
         np_groups_add_rates(grouped, matrix);

@@ -1,6 +1,5 @@
 #include "base/hostlist.h"
 #include "base/table.h"
-#include "base/units.h"
 #include "placer/simulator/workload.h"
 #include "placer/torus/layout.h"
 #include <math.h>
@@ -46,19 +45,6 @@ static np_status find_columns(reader *r, const np_row *header, const char *named
     return NP_OK;
 }
 
-/* Seconds, or a date. */
-static np_status read_arrival(reader *r, const np_row *row, double *out, np_error *err)
-{
-    const char *field = np_row_field(row, r->columns[ARRIVAL]);
-    if (*field == '\0' || np_field_is_number(field))
-        return np_table_number(r->table, row, r->columns[ARRIVAL], out, err);
-    int64_t date = 0;
-    if (np_date_parse(field, &date, err) != NP_OK)
-        return np_error_prefix(err, "line %zu", row->line);
-    *out = (double)date;
-    return NP_OK;
-}
-
 /* Leaves `nodes` at 0 where the row gives no size. */
 static np_status read_size(reader *r, const np_row *row, np_workload_job *job, np_error *err)
 {
@@ -82,7 +68,7 @@ static np_status read_size(reader *r, const np_row *row, np_workload_job *job, n
 
 static np_status read_job(reader *r, const np_row *row, np_workload_job *job, np_error *err)
 {
-    NP_TRY(read_arrival(r, row, &job->arrival, err));
+    NP_TRY(np_table_time(r->table, row, r->columns[ARRIVAL], &job->arrival, err));
     NP_TRY(np_table_number(r->table, row, r->columns[DURATION], &job->duration, err));
     if (job->duration < 0)
         return np_error_set(err, NP_EINVAL, "line %zu: the duration %g is negative", row->line,

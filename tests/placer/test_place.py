@@ -18,7 +18,7 @@ def topology(uplink_mbit):
     return {"hosts": hosts, "switches": switches}
 
 
-def racks(hosts):
+def per_rack(hosts):
     return Counter(host[0] for host in hosts)
 
 
@@ -51,12 +51,12 @@ class PlaceTest(ProgramTest):
     def test_each_pipeline_stays_in_one_rack(self):
         answer = self.netplace_json("place", "--nodes", 16, *PIPELINED)
         for replica in range(4):
-            self.assertEqual(len(racks(answer["hosts"][replica::4])), 1)
+            self.assertEqual(len(per_rack(answer["hosts"][replica::4])), 1)
         self.assertGreater(answer["sorted"]["step_seconds"], 1.5 * answer["step_seconds"])
 
     def test_the_smallest_rack_that_fits_is_taken(self):
         for nodes, rack in ((1, "d"), (3, "d"), (4, "c"), (5, "b"), (7, "a")):
-            self.assertEqual(racks(self.place(nodes)["hosts"]), {rack: nodes})
+            self.assertEqual(per_rack(self.place(nodes)["hosts"]), {rack: nodes})
 
     def test_a_flat_fabric_is_called_so(self):
         self.netplace("import", self.write("flat.json", topology(800_000)))
@@ -84,36 +84,36 @@ class PlaceTest(ProgramTest):
             host["gpus"] = [{"model": model, "memory_bytes": gib << 30}] * 4
         self.netplace("import", self.write("gpus.json", saved))
         answer = self.place(4, "--gpu-model", "h100")
-        self.assertEqual((racks(answer["hosts"]), answer["gpus_per_node"]), ({"b": 4}, 4))
-        self.assertEqual(racks(self.place(10, "--gpu-memory", "80GB")["hosts"]), {"b": 6, "c": 4})
+        self.assertEqual((per_rack(answer["hosts"]), answer["gpus_per_node"]), ({"b": 4}, 4))
+        self.assertEqual(per_rack(self.place(10, "--gpu-memory", "80GB")["hosts"]), {"b": 6, "c": 4})
         self.assertIn("21 with fewer GPUs", self.refusal(2, "--gpus-per-node", 8))
 
     def test_listed_hosts_and_the_slurm_allocation(self):
-        self.assertEqual(racks(self.place(4, "--hosts", "d0,a[0-3],b0")["hosts"]), {"a": 4})
+        self.assertEqual(per_rack(self.place(4, "--hosts", "d0,a[0-3],b0")["hosts"]), {"a": 4})
         piped = self.netplace_json("place", "--nodes", 2, "--hosts", "-", input="a0\nc1\nc3\n")
         self.assertEqual(sorted(piped["hosts"]), ["c1", "c3"])
         self.env["SLURM_JOB_NODELIST"] = "b[0-3],c0"
-        self.assertEqual(racks(self.place(4)["hosts"]), {"b": 4})
+        self.assertEqual(per_rack(self.place(4)["hosts"]), {"b": 4})
 
     def test_staying_within_a_level(self):
-        self.assertEqual(set(racks(self.place(9, "--within", "pod")["hosts"])), {"b", "d"})
-        self.assertEqual(set(racks(self.place(10, "--within", "pool")["hosts"])), {"a", "c"})
+        self.assertEqual(set(per_rack(self.place(9, "--within", "pod")["hosts"])), {"b", "d"})
+        self.assertEqual(set(per_rack(self.place(10, "--within", "pool")["hosts"])), {"a", "c"})
         self.assertIn("largest group has 8", self.refusal(9, "--within", "rack"))
         self.assertIn("spans several", self.place(9, "--prefer-within", "rack")["notes"][0])
 
     def test_replicas_are_spread_whole(self):
         hosts = self.place(8, "--pp", 2, "--pipeline-bytes", "1GB", "--spread", "rack")["hosts"]
-        self.assertEqual(racks(hosts), dict.fromkeys(RACKS, 2))
+        self.assertEqual(per_rack(hosts), dict.fromkeys(RACKS, 2))
         self.assertEqual([host[0] for host in hosts[:4]], [host[0] for host in hosts[4:]])
         self.assertIn("--spread rack", self.refusal(20, *PIPELINED, "--spread", "rack"))
 
     def test_nearness_and_spares(self):
         answer = self.place(4, "--near", "a7", "--spares", 3)
-        self.assertEqual(racks(answer["hosts"] + answer["spares"]), {"a": 7})
+        self.assertEqual(per_rack(answer["hosts"] + answer["spares"]), {"a": 7})
         self.assertEqual(len(set(answer["hosts"] + answer["spares"])), 7)
         answer = self.place(4, "--spares", 2)
-        self.assertEqual(racks(answer["hosts"] + answer["spares"]), {"b": 6})
-        self.assertEqual(set(racks(self.place(5, "--near", "d0")["hosts"])), {"b", "d"})
+        self.assertEqual(per_rack(answer["hosts"] + answer["spares"]), {"b": 6})
+        self.assertEqual(set(per_rack(self.place(5, "--near", "d0")["hosts"])), {"b", "d"})
 
     def reimport(self, change):
         saved = self.netplace_json("export")
@@ -124,12 +124,12 @@ class PlaceTest(ProgramTest):
     def test_the_data_host_runs_no_rank_unless_required(self):
         self.assertEqual(sorted(self.place(2, "--near", "d0")["hosts"]), ["d1", "d2"])
         self.assertIn("named by --near", self.refusal(21, "--near", "d0"))
-        self.assertEqual(racks(self.place(3, "--near", "d0", "--require", "d0")["hosts"]), {"d": 3})
+        self.assertEqual(per_rack(self.place(3, "--near", "d0", "--require", "d0")["hosts"]), {"d": 3})
 
     def test_a_host_without_gpus_is_left_out_among_gpu_hosts(self):
         self.reimport(lambda name: {"gpus": [] if name == "d1" else [{"model": "H100"}] * 8})
         answer = self.place(3)
-        self.assertEqual(racks(answer["hosts"]), {"c": 3})
+        self.assertEqual(per_rack(answer["hosts"]), {"c": 3})
         self.assertEqual([left["host"] for left in answer["left_out"]], ["d1"])
         self.assertIn("1 with no known GPU", self.refusal(21))
         self.assertEqual(self.place(1, "--hosts", "d1")["hosts"], ["d1"])
@@ -139,8 +139,8 @@ class PlaceTest(ProgramTest):
         for near, nearest in (("c0", "ac"), ("d0", "bd")):
             for flags in (("--nodes=2", "--spread=rack"), ("--nodes=8", "--nvlink-hosts=2")):
                 answer = self.netplace_json("place", *flags, "--near", near)
-                self.assertLessEqual(set(racks(answer["hosts"])), set(nearest))
-        self.assertEqual(len(racks(self.place(4, "--spread=rack", "--near=d0")["hosts"])), 4)
+                self.assertLessEqual(set(per_rack(answer["hosts"])), set(nearest))
+        self.assertEqual(len(per_rack(self.place(4, "--spread=rack", "--near=d0")["hosts"])), 4)
 
     def test_a_spread_that_achieves_nothing_is_noted(self):
         self.assertIn("one group", self.place(4, "--spread=rack", "--within=rack")["notes"][0])

@@ -1,4 +1,4 @@
-/* Slurm's block topology.conf, and topology.yaml. */
+/* Slurm's topology.conf, as a tree or as blocks, and topology.yaml with both. */
 #include "base/hostlist.h"
 #include "matrix/formats/formats.h"
 #include "matrix/formats/tree.h"
@@ -7,8 +7,9 @@ typedef struct {
     np_fabric *tree;
     GPtrArray *lists; /* by switch: its members, as a host list */
     uint32_t *levels;
-    GArray
-        *blocks; /* the switches above hosts; Slurm joins neighbours, so relatives stand together */
+
+    /* The switches above hosts. Slurm joins neighbours, so relatives stand together. */
+    GArray *blocks;
     GString *sizes;
 } layout;
 
@@ -57,6 +58,21 @@ static np_status lay_out(const np_matrix *matrix, layout *self, np_error *err)
     }
     for (uint32_t span = 1; runs_are_siblings(self, span); span *= 2)
         g_string_append_printf(self->sizes, "%s%u", span > 1 ? "," : "", span * smallest);
+    return NP_OK;
+}
+
+np_status np_slurm_tree_write(const np_matrix *matrix, const np_options *options G_GNUC_UNUSED,
+                              GString *out, np_error *err)
+{
+    g_auto(layout) self;
+    NP_TRY(lay_out(matrix, &self, err));
+    g_string_append(out, "# topology.conf, for TopologyPlugin=topology/tree\n");
+    for (uint32_t level = 1; level <= self.levels[0]; level++)
+        for (uint32_t i = 0; i < self.tree->switch_count; i++)
+            if (self.levels[i] == level)
+                g_string_append_printf(out, "SwitchName=%s %s=%s\n", self.tree->switches[i].name,
+                                       level == 1 ? "Nodes" : "Switches",
+                                       (const char *)self.lists->pdata[i]);
     return NP_OK;
 }
 

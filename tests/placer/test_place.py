@@ -85,7 +85,8 @@ class PlaceTest(ProgramTest):
         self.netplace("import", self.write("gpus.json", saved))
         answer = self.place(4, "--gpu-model", "h100")
         self.assertEqual((per_rack(answer["hosts"]), answer["gpus_per_node"]), ({"b": 4}, 4))
-        self.assertEqual(per_rack(self.place(10, "--gpu-memory", "80GB")["hosts"]), {"b": 6, "c": 4})
+        self.assertEqual(per_rack(self.place(10, "--gpu-memory", "80GB")["hosts"]),
+                         {"b": 6, "c": 4})
         self.assertIn("21 with fewer GPUs", self.refusal(2, "--gpus-per-node", 8))
 
     def test_listed_hosts_and_the_slurm_allocation(self):
@@ -124,7 +125,8 @@ class PlaceTest(ProgramTest):
     def test_the_data_host_runs_no_rank_unless_required(self):
         self.assertEqual(sorted(self.place(2, "--near", "d0")["hosts"]), ["d1", "d2"])
         self.assertIn("named by --near", self.refusal(21, "--near", "d0"))
-        self.assertEqual(per_rack(self.place(3, "--near", "d0", "--require", "d0")["hosts"]), {"d": 3})
+        self.assertEqual(per_rack(self.place(3, "--near", "d0", "--require", "d0")["hosts"]),
+                         {"d": 3})
 
     def test_a_host_without_gpus_is_left_out_among_gpu_hosts(self):
         self.reimport(lambda name: {"gpus": [] if name == "d1" else [{"model": "H100"}] * 8})

@@ -32,15 +32,27 @@ static void add(GArray *changes, np_change change, const char *const *hosts, siz
     g_array_append_val(changes, change);
 }
 
-void np_changes_add_link(GArray *changes, const np_snapshot *snapshot, uint32_t link,
-                         const double before[2], const double after[2])
+static GPtrArray *hosts_of(const np_snapshot *snapshot, const GPtrArray *below, uint32_t link)
+{
+    uint32_t ports = np_fabric_uplink(snapshot->fabric, 0);
+    if (link >= ports) {
+        g_autoptr(GPtrArray) own = below == NULL ? np_hosts_below(snapshot) : NULL;
+        return g_ptr_array_ref((below != NULL ? below : own)->pdata[link - ports]);
+    }
+    GPtrArray *names = g_ptr_array_new();
+    g_ptr_array_add(names, np_snapshot_host(snapshot, link / snapshot->fabric->rail_count)->name);
+    return names;
+}
+
+void np_changes_add_link(GArray *changes, const np_snapshot *snapshot, const GPtrArray *below,
+                         uint32_t link, const double before[2], const double after[2])
 {
     const np_fabric *fabric = snapshot->fabric;
     double moved[2];
     for (int way = NP_UP; way <= NP_DOWN; way++)
         moved[way] = fmax(fabs(log(after[way] / before[way])), 0);
     np_direction way = moved[NP_DOWN] > moved[NP_UP];
-    g_autoptr(GPtrArray) names = np_link_hosts(snapshot, link);
+    g_autoptr(GPtrArray) names = hosts_of(snapshot, below, link);
     g_autofree char *list = np_hostlist_compress((const char *const *)names->pdata, names->len);
     bool is_port = link < np_fabric_uplink(fabric, 0);
     GString *text = g_string_new(NULL);

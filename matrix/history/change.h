@@ -20,9 +20,10 @@ typedef struct {
 /* An empty array of np_change that frees what its elements hold. */
 GArray *np_changes_new(void);
 
-/* `before` and `after` are by np_direction. The direction that moved most is the one reported. */
-void np_changes_add_link(GArray *changes, const np_snapshot *snapshot, uint32_t link,
-                         const double before[2], const double after[2]);
+/* `before` and `after` are by np_direction. The direction that moved most is the one reported.
+ * `below` is from np_hosts_below; with NULL, it is worked out for this one link. */
+void np_changes_add_link(GArray *changes, const np_snapshot *snapshot, const GPtrArray *below,
+                         uint32_t link, const double before[2], const double after[2]);
 void np_changes_add_pair(GArray *changes, const char *from, const char *to, np_metric metric,
                          double before, double after);
 

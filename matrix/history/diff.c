@@ -82,6 +82,7 @@ static void compare_links(comparison *self, bool rates_are_like)
     if (fabric == NULL || self->old->fabric == NULL)
         return;
     g_autofree uint32_t *same = np_same_links(self->new, self->old);
+    g_autoptr(GPtrArray) below = np_hosts_below(self->new);
     for (uint32_t link = 0; rates_are_like && link < np_fabric_link_count(fabric); link++) {
         const np_link *now = np_fabric_link(fabric, link);
         if (same[link] == NP_NONE)
@@ -89,7 +90,7 @@ static void compare_links(comparison *self, bool rates_are_like)
         const np_link *then = np_fabric_link(self->old->fabric, same[link]);
         if (!link_has_moved(then, now, self->tolerance))
             continue;
-        np_changes_add_link(self->diff->changes, self->new, link, then->gbit, now->gbit);
+        np_changes_add_link(self->diff->changes, self->new, below, link, then->gbit, now->gbit);
         if (link < np_fabric_uplink(fabric, 0))
             self->blamed[link / fabric->rail_count] = true;
     }

@@ -89,19 +89,20 @@ char *np_why_unlike(const np_matrix *a, const np_matrix *b, np_metric metric)
                                  np_metric_names[metric], ways[0], ways[1]);
 }
 
-GPtrArray *np_link_hosts(const np_snapshot *snapshot, uint32_t link)
+GPtrArray *np_hosts_below(const np_snapshot *snapshot)
 {
     const np_fabric *fabric = snapshot->fabric;
-    uint32_t ports = np_fabric_uplink(fabric, 0);
-    GPtrArray *names = g_ptr_array_new();
-    if (link < ports)
-        g_ptr_array_add(names, np_snapshot_host(snapshot, link / fabric->rail_count)->name);
-    for (uint32_t host = 0; link >= ports && host < fabric->host_count; host++) {
-        bool below = false;
-        for (uint32_t rail = 0; rail < fabric->rail_count; rail++)
-            below |= np_fabric_below(fabric, np_fabric_port(fabric, host, rail), link - ports);
-        if (below)
-            g_ptr_array_add(names, np_snapshot_host(snapshot, host)->name);
+    GPtrArray *below = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+    for (uint32_t i = 0; i < fabric->switch_count; i++)
+        g_ptr_array_add(below, g_ptr_array_new());
+    for (uint32_t port = 0; port < np_fabric_uplink(fabric, 0); port++) {
+        char *name = np_snapshot_host(snapshot, port / fabric->rail_count)->name;
+        for (uint32_t at = fabric->ports[port].parent; at != NP_NONE;
+             at = fabric->switches[at].uplink.parent) {
+            GPtrArray *names = below->pdata[at];
+            if (names->len == 0 || names->pdata[names->len - 1] != name)
+                g_ptr_array_add(names, name);
+        }
     }
-    return names;
+    return below;
 }

@@ -14,5 +14,6 @@ uint32_t *np_same_links(const np_snapshot *snapshot, const np_snapshot *other);
 /* Why two matrices' figures for a metric cannot be compared, or NULL. Free with g_free. */
 char *np_why_unlike(const np_matrix *a, const np_matrix *b, np_metric metric);
 
-/* The names of the hosts that a link leads to, borrowed, in the snapshot's order. */
-GPtrArray *np_link_hosts(const np_snapshot *snapshot, uint32_t link);
+/* For each switch, an array of the names of the hosts below it, borrowed, in the snapshot's order.
+ */
+GPtrArray *np_hosts_below(const np_snapshot *snapshot);

@@ -108,16 +108,23 @@ static bool serve_required(fitting *f)
     return true;
 }
 
-/* To those of these blocks that have none, the first zone with room. */
+/* To those of these blocks that have none, the first zone with room. Each outer zone's hosts are
+ * a list, from which those of full zones are dropped. */
 static bool give_any_zones(fitting *f, uint32_t first, uint32_t end)
 {
     const np_scope *scope = f->scope;
-    g_autofree uint32_t *tried = g_new0(uint32_t, scope->rules->spread.zones.count + 1);
+    g_autofree uint32_t *heads = new_unset(scope->rules->spread.zones.count);
+    g_autofree uint32_t *next = g_new0(uint32_t, scope->host_count);
+    for (uint32_t i = scope->host_count; i-- > 0;) {
+        uint32_t *head = &heads[f->zones[zone_of(f, scope->hosts[i])].outer];
+        next[i] = *head;
+        *head = i;
+    }
     for (uint32_t b = first; b < end; b++) {
-        uint32_t *next = &tried[f->blocks[b].outer];
-        while (f->blocks[b].zone == NP_NONE && *next < scope->host_count &&
-               !give(f, b, zone_of(f, scope->hosts[*next])))
-            ++*next;
+        uint32_t *head = &heads[f->blocks[b].outer];
+        while (f->blocks[b].zone == NP_NONE && *head != NP_NONE &&
+               !give(f, b, zone_of(f, scope->hosts[*head])))
+            *head = next[*head];
         if (f->blocks[b].zone == NP_NONE)
             return false;
     }

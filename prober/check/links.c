@@ -98,10 +98,10 @@ static void accept(np_check *check, uint32_t index, const double gbit[2])
     link->confidence = (1 + link->confidence) / 2;
     double grown = fmax(gbit[NP_UP] / before[NP_UP], gbit[NP_DOWN] / before[NP_DOWN]);
     if (is_degraded(check, index, gbit))
-        np_changes_add_link(check->changes, check->snapshot, index,
+        np_changes_add_link(check->changes, check->snapshot, NULL, index,
                             &check->baseline[2 * (size_t)index], gbit);
     else if (was_measured && grown * (1 - check->tolerance) > 1)
-        np_changes_add_link(check->changes, check->snapshot, index, before, gbit);
+        np_changes_add_link(check->changes, check->snapshot, NULL, index, before, gbit);
 }
 
 /* Accepts the links that are as they were, and lists the others with what they gave. */

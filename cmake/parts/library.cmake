@@ -14,6 +14,9 @@ target_link_libraries(netplace_library PRIVATE netplace_core)
 target_link_options(netplace_library PRIVATE LINKER:--version-script=${version_script},--no-as-needed)
 target_include_directories(netplace_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# A user's linker must find the libraries that the tarball brings, and reads no RPATH for that.
+target_link_options(netplace_library INTERFACE
+    $<INSTALL_INTERFACE:LINKER:-rpath-link=$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}/netplace>)
 set_target_properties(netplace_library PROPERTIES OUTPUT_NAME netplace EXPORT_NAME netplace
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${version_script})
 
@@ -33,7 +36,7 @@ Name: netplace
 Description: Network-aware placement of training jobs
 Version: @PROJECT_VERSION@
 Cflags: -I${pcfiledir}/@to_headers@
-Libs: -L${pcfiledir}/.. -lnetplace
+Libs: -L${pcfiledir}/.. -Wl,-rpath-link=${pcfiledir}/../netplace -lnetplace
 ]])
 install(FILES ${PROJECT_BINARY_DIR}/netplace.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 

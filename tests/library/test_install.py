@@ -37,6 +37,16 @@ class Installation(ProgramTest):
         self.assertIn(sorted(hostfile.split()[::2]), fabric.racks(), self.errors)
         self.assertTrue((prefix / "share/man/man1/netplace-place.1").exists())
 
+    def build_with_pkg_config(self, prefix):
+        """Returns where the linker found what the library needs."""
+        folder = next(prefix.rglob("libnetplace.so")).parent
+        self.env.update(PKG_CONFIG_PATH=str(folder / "pkgconfig"), LD_LIBRARY_PATH=str(folder))
+        flags = shlex.split(self.run_("pkg-config", "--cflags", "--libs", "netplace"))
+        said = self.run_("cc", "-std=c99", "-Wall", "-Wpedantic", "-Werror", *CFLAGS, EXAMPLE,
+                         *flags, "-Wl,--verbose", "-o", "place")
+        self.assert_example_fills_each_rack("./place")
+        return re.findall(r"(?m)^found \S+ at (.*)", said)
+
     def build_with_cmake(self, finding, *flags):
         self.write("user/CMakeLists.txt", f"""
             cmake_minimum_required(VERSION 3.22)
@@ -61,12 +71,7 @@ class Library(Installation):
         self.library = next(self.prefix.rglob("libnetplace.so"))
 
     def test_the_example_builds_with_pkg_config(self):
-        self.env.update(PKG_CONFIG_PATH=str(self.library.parent / "pkgconfig"),
-                        LD_LIBRARY_PATH=str(self.library.parent))
-        flags = shlex.split(self.run_("pkg-config", "--cflags", "--libs", "netplace"))
-        self.run_("cc", "-std=c99", "-Wall", "-Wpedantic", "-Werror", *CFLAGS, EXAMPLE, *flags,
-                  "-o", "place")
-        self.assert_example_fills_each_rack("./place")
+        self.build_with_pkg_config(self.prefix)
 
     def test_the_example_builds_with_cmake(self):
         self.build_with_cmake("find_package(netplace 0.1 REQUIRED)",
@@ -92,10 +97,6 @@ if not SANITIZED:
             package, = self.folder.glob(pattern)
             return package
 
-        def libraries_of(self, prefix):
-            loaded = self.run_("ldd", next(prefix.rglob("libnetplace.so")), prefix / "bin/netplace")
-            return {Path(path).resolve() for path in re.findall(r"=> (\S+)", loaded)}
-
         def test_the_deb_depends_on_what_it_loads(self):
             package = self.pack("DEB", "netplace_*.deb")
             depends = self.run_("dpkg-deb", "--field", package, "Depends")
@@ -109,9 +110,11 @@ if not SANITIZED:
             self.run_("tar", "xf", self.pack("TGZ", "*.tar.gz"), "--one-top-level=unpacked",
                       "--strip-components=1")
             prefix = (self.folder / "unpacked").resolve()
-            for library in self.libraries_of(prefix):
-                if not library.is_relative_to(prefix):
-                    self.assertRegex(library.name, r"^lib(c|m|resolv)\.so")
+            loaded = self.run_("ldd", next(prefix.rglob("libnetplace.so")), prefix / "bin/netplace")
+            for path in re.findall(r"=> (\S+)", loaded) + self.build_with_pkg_config(prefix):
+                if not Path(path).resolve().is_relative_to(prefix):
+                    self.assertRegex(Path(path).name, r"^(ld-linux|lib(c|m|resolv|gcc_s)\.)")
+            del self.env["LD_LIBRARY_PATH"]
             self.assert_probes_and_places(prefix)
 
         def test_a_project_builds_it_from_a_git_url_without_mpi_or_cuda(self):

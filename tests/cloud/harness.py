@@ -65,7 +65,7 @@ class Customer(contextlib.ExitStack):
         """`status` None accepts any."""
         output, errors = process.communicate(timeout=300)
         self.transcript += f"{process.args[1:]}\n{output}{errors}"
-        self.printed += output + errors
+        self.printed += f"{output}{errors}"
         assert status in (None, process.returncode), f"{process.returncode}: {self.transcript}"
         assert not self.cloud.mistakes, self.cloud.mistakes
         return subprocess.CompletedProcess(process.args, process.returncode, output, errors)

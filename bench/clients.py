@@ -5,8 +5,9 @@ import http.client
 import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from bench.common import BUILD, netplace, serving
 
@@ -18,14 +19,16 @@ def flags(options: Options) -> list[str]:
             for name, value in options.items()]
 
 
-class CommandLine(NamedTuple):
+@dataclass
+class CommandLine:
     db: Path
 
     def __call__(self, *words: object, **options: Any) -> str:
         return netplace(self.db, *words, *flags(options))
 
 
-class Http(NamedTuple):
+@dataclass
+class Http:
     connection: http.client.HTTPConnection
 
     def __call__(self, method: str, path: str, body: Options | bytes | None = None) -> bytes:
@@ -42,24 +45,30 @@ class Http(NamedTuple):
 class Library:
     def __init__(self, db: Path) -> None:
         self.functions = ctypes.CDLL(str(BUILD / "libnetplace.so"))
-        self.session = self.call("np_session_open", bytes(db), None)
+        self.functions.np_ranking_id.restype = ctypes.c_int64
+        self.session = self.make("np_session_open", bytes(db), None)
 
-    def call(self, name: str, *arguments: object) -> ctypes.c_void_p:
-        result, error = ctypes.c_void_p(), ctypes.create_string_buffer(2048)
-        if getattr(self.functions, name)(*arguments, ctypes.byref(result), error) != 0:
+    def call(self, name: str, *arguments: object) -> None:
+        error = ctypes.create_string_buffer(2048)
+        if getattr(self.functions, name)(*arguments, error) != 0:
             raise RuntimeError(error.raw[ctypes.sizeof(ctypes.c_int):].rstrip(b"\0"))
+
+    def make(self, name: str, *arguments: object) -> ctypes.c_void_p:
+        result = ctypes.c_void_p()
+        self.call(name, *arguments, ctypes.byref(result))
         return result
 
-    def __call__(self, name: str, file: Path | None = None, **options: Any) -> None:
+    def __call__(self, name: str, file: Path | None = None, /, **options: Any) -> None:
         paths = [(ctypes.c_char_p * 2)(bytes(file), None)] if file else []
         self.functions.np_text_free(
-            self.call(f"np_session_{name}", self.session, *paths, json.dumps(options).encode()))
+            self.make(f"np_session_{name}", self.session, *paths, json.dumps(options).encode()))
 
-    def load(self) -> ctypes.c_void_p:
-        return self.call("np_session_load", self.session)
-
-    def place(self, loaded: ctypes.c_void_p, job: Options) -> None:
-        self.functions.np_ranking_free(self.call("np_map_place", loaded, json.dumps(job).encode()))
+    def rank(self, name: str, options: Options, *arguments: object) -> ctypes.c_int64:
+        """Makes a ranking, and gives the id of its record."""
+        ranking = self.make(name, *arguments, json.dumps(options).encode())
+        record = ctypes.c_int64(self.functions.np_ranking_id(ranking))
+        self.functions.np_ranking_free(ranking)
+        return record
 
     def close(self) -> None:
         self.functions.np_session_close(self.session)

@@ -5,6 +5,7 @@ or a single run where that takes over a quarter of a second. A full matrix of te
 has a hundred times the cells. HTTP's `show` is the first page of hosts. The emulated network has
 racks of eight hosts at 20 Mbit/s, and real agents."""
 
+import ctypes
 import json
 import sys
 import time
@@ -44,9 +45,10 @@ def reading(job: Options, cli: CommandLine, web: Http, lib: Library) -> Iterator
     yield "show", partial(cli, "show"), partial(web, "GET", "hosts"), None
     yield ("diff", partial(cli, "diff", 1, 2), partial(web, "GET", "snapshots/2/diff?against=1"),
            None)
-    loaded = lib.load()
     yield ("place", partial(cli, "place", **job), partial(web, "POST", "placements", job),
-           partial(lib.place, loaded, job))
+           partial(lib.rank, "np_session_place", job, lib.session))
+    loaded = lib.make("np_session_load", lib.session)
+    yield "place on a loaded map", None, None, partial(lib.rank, "np_map_place", job, loaded)
     lib.functions.np_map_free(loaded)
     asked = job | {"history": 2}
     yield ("diagnose", partial(cli, "diagnose", **asked), partial(web, "POST", "diagnosis", asked),
@@ -55,7 +57,7 @@ def reading(job: Options, cli: CommandLine, web: Http, lib: Library) -> Iterator
            partial(web, "POST", "/ui/clusters/bench/report", asked), None)
 
 
-def booking(job: Options, cli: CommandLine, web: Http) -> Iterator[Feature]:
+def booking(job: Options, cli: CommandLine, web: Http, lib: Library) -> Iterator[Feature]:
     def hold_by_command() -> None:
         held = json.loads(cli("place", **job, reserve=True, format="json"))["id"]
         cli("reservation", "renew", held)
@@ -66,13 +68,20 @@ def booking(job: Options, cli: CommandLine, web: Http) -> Iterator[Feature]:
         web("POST", f"placements/{held}/renew")
         web("DELETE", f"placements/{held}")
 
-    yield "reserve, renew and release", hold_by_command, hold_by_http, None
+    def hold_by_library() -> None:
+        held = lib.rank("np_session_place", job | {"reserve": True}, lib.session)
+        lib.call("np_session_renew", lib.session, held, None)
+        lib.call("np_session_release", lib.session, held)
+
+    yield "reserve, renew and release", hold_by_command, hold_by_http, hold_by_library
     order = cli.db.with_name("hostfile")
     order.write_text(cli("place", **job))
     placed = json.loads(web("POST", "placements", job))
-    failed = {"exclude": placed["hosts"][3]}
+    failed, listed = {"exclude": placed["hosts"][3]}, {"order_list": ",".join(placed["hosts"])}
     yield ("repair", partial(cli, "repair", order=order, **job, **failed),
-           partial(web, "POST", f"placements/{placed['id']}/repair", failed), None)
+           partial(web, "POST", f"placements/{placed['id']}/repair", failed),
+           partial(lib.rank, "np_session_repair", job | failed | listed, lib.session,
+                   ctypes.c_int64(0)))
 
 
 def on_a_tree(folder: Path, host_count: int) -> Iterator[Feature]:
@@ -81,9 +90,9 @@ def on_a_tree(folder: Path, host_count: int) -> Iterator[Feature]:
     with clients(folder) as (cli, web, lib):
         yield importing("import topology", tree, cli, web, lib)
         yield from (exporting(kind, cli, web, lib) for kind in ("topology", "slurm", "svg"))
-        yield "history", partial(cli, "history"), partial(web, "GET", "snapshots"), None
+        yield "history", partial(cli, "history"), partial(web, "GET", "history"), None
         yield from reading(job, cli, web, lib)
-        yield from booking(job, cli, web)
+        yield from booking(job, cli, web, lib)
     yield ("simulate 200 jobs",
            partial(run, NETPLACE, "simulate", "--policies=netplace", "--jobs=200",
                    f"--cluster-nodes={host_count}"), None, None)
@@ -109,14 +118,15 @@ def probe_by_http(web: Http) -> None:
 
 
 def with_agents(folder: Path, host_count: int, hosts: str, rsh: str) -> Iterator[Feature]:
-    launch = {"rsh": rsh, "engine": "tcp"}
+    launch: Options = {"rsh": rsh, "engine": "tcp"}
     with clients(folder, "--inventory", f"bench={hosts}", *flags(launch)) as (cli, web, lib):
         yield ("probe", partial(cli, "probe", hosts=hosts, **launch), partial(probe_by_http, web),
-               lambda: lib("probe", None, hosts=hosts, **launch))
+               partial(lib, "probe", hosts=hosts, **launch))
         # On a busy machine links slow down, and a degradation would count as a failure.
-        yield "check", partial(cli, "check", tolerance=90, **launch), None, None
-        job = {"nodes": host_count // 2, "allreduce-bytes": "64KiB", "effort": "fast"}
-        yield "verify", partial(cli, "verify", **job, **launch), None, None
+        check = launch | {"tolerance": 90}
+        yield "check", partial(cli, "check", **check), None, partial(lib, "check", **check)
+        job = launch | {"nodes": host_count // 2, "allreduce-bytes": "64KiB", "effort": "fast"}
+        yield "verify", partial(cli, "verify", **job), None, partial(lib, "verify", **job)
 
 
 def milliseconds(work: Callable[[], object]) -> str:

@@ -10,6 +10,7 @@
 
 /* A coordinator can vanish without its connection closing. */
 #define IDLE_PATIENCE_SECONDS 1800
+#define STEP_PATIENCE_SECONDS 60
 #define LOADED_PATIENCE_SECONDS 120
 
 typedef struct {
@@ -75,6 +76,21 @@ static void assign(session *self, np_message *message)
         np_tcp_assign(&self->round.round);
 }
 
+/* Each wait in a step has a bound of its own. This ends an agent that overruns them all. */
+static void step_by_tcp(np_message_type type, const np_assignment *round, np_result *results)
+{
+    double seconds = STEP_PATIENCE_SECONDS + 2 * (round->min_seconds + round->max_seconds);
+    bool bounded = round->iterations == 0;
+    for (uint32_t i = 0; i < round->task_count; i++) {
+        const np_task *task = &round->tasks[i];
+        bounded &= task->bytes == 0 || round->max_seconds > 0;
+        seconds += task->role == NP_ROLE_PING ? task->count * (round->rtt_seconds + 0.1) : 0;
+    }
+    if (bounded || type != NP_MSG_MEASURE)
+        np_control_promise(seconds);
+    np_tcp_step(type, results);
+}
+
 static void step(session *self, np_message_type type)
 {
     const np_assignment *round = &self->round.round;
@@ -82,7 +98,7 @@ static void step(session *self, np_message_type type)
     if (round->on_engine)
         np_workers_step(type, round, report.results);
     else
-        np_tcp_step(type, report.results);
+        step_by_tcp(type, round, report.results);
     np_control_answer(&report);
     np_message_clear(&report);
 }

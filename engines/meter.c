@@ -6,6 +6,8 @@
 #define GBIT_PER_BYTE 8e-9
 #define SILENCE_SECONDS 1.5
 #define LAG_SECONDS 2e-3
+#define LATE_SECONDS 4.5e-3
+#define BURST_SECONDS 0.015 /* how long the bursts last that follow a late look */
 #define LONGEST_HOLD_SECONDS 0.05
 #define BURST_RATIO 3
 #define EVEN_SPREAD 0.025
@@ -43,6 +45,14 @@ void np_meter_add(np_meter *meter, double time, double total_bytes, bool held)
         at--;
     meter->points[at] = (np_meter_point){time, total_bytes};
     meter->count = at + 1;
+}
+
+bool np_lookout_is_held(np_lookout *lookout, double now)
+{
+    if (now > lookout->looked_at + LATE_SECONDS)
+        lookout->held_until = now + BURST_SECONDS;
+    lookout->looked_at = now;
+    return now < lookout->held_until;
 }
 
 /* The share of the window's weight that lies before `time`. */

@@ -4,8 +4,7 @@
 #include "prober/wire/message.h"
 
 #define NP_METER_POINTS 256
-#define NP_HELD_SECONDS 0.015 /* how long the bursts last that follow a late look */
-#define NP_FAST_GBIT 0.8      /* above this, buffers and processors need longer to settle */
+#define NP_FAST_GBIT 0.8 /* above this, buffers and processors need longer to settle */
 
 typedef struct {
     double time, bytes;
@@ -22,6 +21,14 @@ typedef struct {
 /* The bytes since the point before count as having come evenly in between. If the machine has
  * just `held` the counting up, a burst counts towards the pause before it. */
 void np_meter_add(np_meter *meter, double time, double total_bytes, bool held);
+
+/* When a thread last looked for arrivals. Zeroed is never. */
+typedef struct {
+    double looked_at, held_until;
+} np_lookout;
+
+/* Notes a look. True if it or one just before came late, so the machine is holding things up. */
+bool np_lookout_is_held(np_lookout *lookout, double now);
 
 /* A flow's rate in Gbit/s between two times, given by the engine. */
 typedef double np_rate_between(void *flow, double from, double to);

@@ -11,23 +11,31 @@ file(GLOB engine_sources CONFIGURE_DEPENDS engines/*.c)
 file(GLOB_RECURSE agent_headers CONFIGURE_DEPENDS prober/wire/*.h agent/*.h engines/*.h)
 list(APPEND agent_sources ${wire_sources} ${engine_sources})
 
-# musl comes without the kernel's headers, so the system's are searched last. The distribution's
-# BearSSL calls glibc's checked string functions, which differ only by a last argument.
+# The distribution's BearSSL calls glibc's checked string functions, which differ from musl's plain
+# ones only by a last argument.
+function(netplace_static_agent file compiler)
+    cmake_parse_arguments(PARSE_ARGV 2 "" "" "" "FLAGS;LIBRARIES;DEPENDS")
+    add_custom_command(OUTPUT ${file} DEPENDS ${agent_sources} ${agent_headers} ${_DEPENDS}
+        COMMAND ${compiler} -std=gnu17 -O2 -static -s ${NETPLACE_WARNINGS} -fstack-protector-strong
+            -ffunction-sections -D_GNU_SOURCE -DNP_VERSION="${PROJECT_VERSION}"
+            -I${PROJECT_SOURCE_DIR} ${_FLAGS} ${agent_sources} ${_LIBRARIES}
+            -Wl,--gc-sections,--defsym=__memcpy_chk=memcpy,--defsym=__memset_chk=memset
+            -Wl,--defsym=__memmove_chk=memmove -o ${file}
+        COMMENT "Building the static agent with ${compiler}" COMMAND_EXPAND_LISTS VERBATIM)
+endfunction()
+
+# musl comes without the kernel's headers, so the system's are searched last.
 set(agent ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/netplace-agent)
-add_custom_command(OUTPUT ${agent} DEPENDS ${agent_sources} ${agent_headers}
-    COMMAND ${MUSL_GCC} -std=gnu17 -O2 -static -s ${NETPLACE_WARNINGS} -fstack-protector-strong
-        -ffunction-sections -D_GNU_SOURCE -DNP_VERSION="${PROJECT_VERSION}" -I${PROJECT_SOURCE_DIR}
-        -idirafter ${BEARSSL_INCLUDE} -idirafter /usr/include
-        -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} ${agent_sources} ${BEARSSL_ARCHIVE}
-        -Wl,--gc-sections,--defsym=__memcpy_chk=memcpy,--defsym=__memset_chk=memset
-        -Wl,--defsym=__memmove_chk=memmove -o ${agent}
-    COMMENT "Building the static agent" COMMAND_EXPAND_LISTS VERBATIM)
+netplace_static_agent(${agent} ${MUSL_GCC} LIBRARIES ${BEARSSL_ARCHIVE}
+    FLAGS -idirafter ${BEARSSL_INCLUDE} -idirafter /usr/include
+        -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
 install(PROGRAMS ${agent} TYPE BIN)
 
 # The same agent against the system's libc, for the sanitizers and the linter.
 if(NETPLACE_TESTS)
     add_executable(netplace-agent-hosted ${agent_sources})
     target_link_libraries(netplace-agent-hosted PRIVATE ${BEARSSL_LIBRARY} m)
+    target_sources(test_engines_meter PRIVATE engines/meter.c)
     add_executable(drive_agents tests/prober/drive_agents.c)
     target_link_libraries(drive_agents PRIVATE netplace_tested)
     set_target_properties(netplace-agent-hosted drive_agents PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
@@ -39,6 +47,26 @@ function(netplace_ship name machine file)
 endfunction()
 
 netplace_ship(agent ${CMAKE_SYSTEM_PROCESSOR} ${agent})
+
+# The agent for arm64 hosts is built on demand, since its libraries are downloaded.
+set(arm64 ${PROJECT_BINARY_DIR}/arm64)
+set(arm64_musl ${arm64}/root/usr/lib/aarch64-linux-musl)
+add_custom_command(OUTPUT ${arm64}/unpacked VERBATIM
+    COMMAND ${PROJECT_SOURCE_DIR}/tools/arm64_libraries.sh ${arm64}
+    COMMAND ${CMAKE_COMMAND} -E touch ${arm64}/unpacked)
+netplace_static_agent(${arm64}/netplace-agent aarch64-linux-gnu-gcc DEPENDS ${arm64}/unpacked
+    FLAGS -nostdinc -nostdlib -mno-outline-atomics
+        -isystem${arm64}/root/usr/include/aarch64-linux-musl -iwithprefix include
+        -idirafter${arm64}/root/usr/include -idirafter${arm64}/root/usr/include/aarch64-linux-gnu
+        ${arm64_musl}/crt1.o ${arm64_musl}/crti.o
+    LIBRARIES ${arm64}/root/usr/lib/aarch64-linux-gnu/libbearssl.a
+        -Wl,--start-group ${arm64_musl}/libc.a -lgcc -Wl,--end-group ${arm64_musl}/crtn.o)
+add_custom_target(agent-arm64 DEPENDS ${arm64}/netplace-agent)
+option(NETPLACE_ARM64 "Also ship an agent for arm64 hosts" OFF)
+if(NETPLACE_ARM64 AND NOT CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+    add_dependencies(netplace_core agent-arm64)
+    netplace_ship(agent aarch64 ${arm64}/netplace-agent)
+endif()
 
 function(netplace_engine name)
     netplace_sources(own_sources engines/${name} engines/worker)

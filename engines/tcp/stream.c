@@ -1,5 +1,6 @@
 #include "engines/tcp/stream.h"
 
+#include "engines/tcp/pacer.h"
 #include "engines/tcp/payload.h"
 #include "engines/tcp/pinger.h"
 #include <errno.h>
@@ -15,15 +16,8 @@
 
 #define CONNECT_SECONDS 2.5  /* leaves room for one lost SYN */
 #define WAKE_BYTES (1 << 20) /* a fast receiver wakes for this much */
-#define TICK_SECONDS 1.5e-3
-#define QUEUE_SECONDS 6e-3
-#define MAX_LATENESS_SECONDS 6e-3 /* a longer queue might overflow */
-#define LATENESS_MEMORY_SECONDS 0.1
-#define SPARE_SEGMENTS 4
+#define LEAST_SEGMENT 536
 #define NEAR_SECONDS 2e-3
-#define SETTLE_SECONDS 4e-3
-#define NO_QUEUE_SECONDS 0.05 /* a policer never lets one stand */
-#define MAX_SETTLE_SECONDS 0.3
 
 static struct tcp_info info_of(const np_stream *stream)
 {
@@ -70,8 +64,6 @@ static uint64_t share_of_bytes(const np_stream *stream)
     return task->bytes / task->count + (stream->index < task->bytes % task->count);
 }
 
-/* A short measurement of a near, slow path needs a queue that neither empties nor overflows, and
- * no congestion control gives that in its first milliseconds. */
 static bool wants_bounded_queue(const np_stream *stream)
 {
     return stream->task->bytes == 0 && stream->rtt_seconds < NEAR_SECONDS;
@@ -102,10 +94,10 @@ static bool dial(const np_stream *stream)
            np_auth_dial(stream->fd, &stream->crew->station->key, wish);
 }
 
-static bool send_payload(const np_stream *stream, uint64_t bytes)
+static bool send_payload(const np_stream *stream, uint64_t bytes, uint64_t piece)
 {
     while (bytes > 0 && !stream->crew->stopping) {
-        ssize_t sent = np_payload_send(stream->fd, bytes);
+        ssize_t sent = np_payload_send(stream->fd, bytes < piece ? bytes : piece);
         if (sent < 0 && errno != EINTR && errno != EAGAIN)
             return false;
         bytes -= sent > 0 ? (uint64_t)sent : 0;
@@ -131,83 +123,36 @@ static void tell_time(const np_stream *stream)
     send(stream->fd, &now, sizeof now, MSG_DONTWAIT);
 }
 
-/* What a sender with a bounded queue knows of its path. Rates are bytes a second. */
-typedef struct {
-    double segment, rate;
-    double waiting;    /* bytes not yet acknowledged */
-    double delay_back; /* how long acknowledgements wait in other flows' queues */
-    double lateness;   /* of this thread's recent ticks that found the queue empty */
-} path;
-
-/* A shaper lets a burst through first, and that is surely over once a queue stands. */
-static bool has_settled(const np_stream *stream, const path *way, double age)
-{
-    double in_flight = way->rate * (stream->rtt_seconds + way->delay_back);
-    bool stands = way->waiting > in_flight + 2 * way->segment;
-    double needed =
-        stands ? SETTLE_SECONDS + 2 * way->delay_back : NO_QUEUE_SECONDS + 8 * way->delay_back;
-    return age > fmin(needed, MAX_SETTLE_SECONDS);
-}
-
-/* Keeps in flight what was acknowledged in the last QUEUE_SECONDS, plus a few segments. That holds
- * a short standing queue at the bottleneck, and the spare segments make flows share it equally.
- * Returns how many bytes to send now. */
-static double refill(np_stream *stream, path *way, double acknowledged, double elapsed)
-{
-    way->lateness *= exp(-elapsed / LATENESS_MEMORY_SECONDS);
-    if (way->waiting == 0)
-        way->lateness = fmin(fmax(way->lateness, elapsed - TICK_SECONDS), MAX_LATENESS_SECONDS);
-    double horizon =
-        QUEUE_SECONDS + way->lateness + 2 * stream->rtt_seconds + 1.5 * way->delay_back;
-    if (way->waiting == 0 && elapsed > 2 * TICK_SECONDS) {
-        stream->starved_seconds += fmax(elapsed - horizon, 0);
-        elapsed = 2 * TICK_SECONDS;
-    }
-    way->rate = way->rate * exp(-elapsed / horizon) + acknowledged / horizon;
-    double more = floor((way->rate * horizon - way->waiting) / way->segment) + SPARE_SEGMENTS;
-    /* Whole windows sent at once would take turns at a shared link, and not mix. */
-    if (way->waiting > 0)
-        more = fmin(more, ceil(1.8 * way->rate * elapsed / way->segment));
-    return way->segment * fmax(more, 0);
-}
-
-/* One write may cross a shaper whole, and arrive as a lump that is long beside the window. */
-static bool send_in_pieces(const np_stream *stream, const path *way, double bytes)
-{
-    double piece = way->segment * fmax(ceil(2 * way->rate * TICK_SECONDS / way->segment), 2);
-    for (uint64_t left = (uint64_t)bytes, step = 0; left > 0; left -= step)
-        if (!send_payload(stream, step = (uint64_t)fmin((double)left, piece)))
-            return false;
-    return true;
-}
-
 /* Returns once the flow is fast enough to be left to the kernel, or the round ends. */
 static bool send_with_bounded_queue(np_stream *stream, double idle_way_back)
 {
-    path way = {.segment = info_of(stream).tcpi_snd_mss};
+    int segment = 0;
+    getsockopt(stream->fd, IPPROTO_TCP, TCP_MAXSEG, &segment, &(socklen_t){sizeof segment});
+    np_pacer pacer = {fmax(segment, LEAST_SEGMENT), stream->rtt_seconds};
     double start = np_now(), before = start, sent_at = start, queued = 0;
-    while (!stream->crew->stopping && way.rate * 8e-9 * stream->task->count < NP_FAST_GBIT) {
+    while (!stream->crew->stopping && pacer.rate * 8e-9 * stream->task->count < NP_FAST_GBIT) {
         int waiting = 0;
         ioctl(stream->fd, SIOCOUTQ, &waiting);
-        way.waiting = waiting;
+        pacer.waiting = waiting;
         double back = way_back(stream, MSG_DONTWAIT), now = np_now();
         if (!isnan(back)) {
             idle_way_back = fmin(idle_way_back, back);
-            way.delay_back = back - idle_way_back;
-            if (stream->state < NP_STREAM_FLOWING && has_settled(stream, &way, now - start))
+            pacer.delay_back = back - idle_way_back;
+            if (stream->state < NP_STREAM_FLOWING && np_pacer_has_settled(&pacer, now - start))
                 advance(stream, NP_STREAM_FLOWING);
         }
-        double more = refill(stream, &way, queued - waiting, now - before);
+        double more = np_pacer_tick(&pacer, queued - waiting, now - before);
+        stream->starved_seconds = pacer.starved_seconds;
         /* After two round trips of silence TCP would send a whole segment again. One byte restarts
          * that timer for less. */
-        if (more == 0 && now - sent_at + TICK_SECONDS > 2e-6 * info_of(stream).tcpi_rtt)
+        if (more == 0 && now - sent_at + NP_TICK_SECONDS > 2e-6 * info_of(stream).tcpi_rtt)
             more = 1;
         sent_at = more > 0 ? now : sent_at;
-        if (!send_in_pieces(stream, &way, more))
+        if (!send_payload(stream, (uint64_t)more, (uint64_t)np_pacer_piece(&pacer)))
             return false;
         queued = waiting + more;
         before = now;
-        np_sleep_until(now + TICK_SECONDS);
+        np_sleep_until(now + NP_TICK_SECONDS);
     }
     return true;
 }
@@ -236,7 +181,7 @@ static bool run_sender(np_stream *stream)
     stream->starved_seconds = 0;
     setsockopt(stream->fd, IPPROTO_TCP, TCP_CONGESTION, usual, length);
     advance(stream, NP_STREAM_FLOWING);
-    return send_payload(stream, share_of_bytes(stream));
+    return send_payload(stream, share_of_bytes(stream), UINT64_MAX);
 }
 
 /* Notes one look at the socket, which found `fresh` bytes more. */
@@ -248,19 +193,15 @@ static void note_look(np_stream *stream, double arrival, uint64_t total, uint64_
         stream->first_at = arrival;
         np_monitor_wake(stream->crew->monitor);
     }
-    double now = np_now();
-    if (now - stream->looked_at > 3 * TICK_SECONDS)
-        stream->held_until = now + NP_HELD_SECONDS;
     /* A pause that this thread watched is the network's. Any other may be this machine's. */
-    bool held = now < stream->held_until;
-    double quiet_until = fmin(stream->looked_at, arrival - QUEUE_SECONDS);
+    double quiet_until = fmin(stream->lookout.looked_at, arrival - NP_QUEUE_SECONDS);
+    bool held = np_lookout_is_held(&stream->lookout, np_now());
     if (fresh > 0 && !held && quiet_until > stream->last_at)
         np_meter_add(stream->meter, quiet_until, (double)(total - fresh), false);
     if (fresh > 0) {
         stream->last_at = fmax(arrival, stream->last_at);
         np_meter_add(stream->meter, stream->last_at, (double)total, held);
     }
-    stream->looked_at = now;
     np_monitor_leave(stream->crew->monitor);
 }
 
@@ -271,7 +212,7 @@ static bool run_receiver(np_stream *stream)
     uint64_t wanted = share_of_bytes(stream), total = 0, wake_bytes = 1;
     /* Arrivals carry their own times, so looking now and then is as exact as waking for each. */
     struct timespec tick =
-        np_timespec(wanted == UINT64_MAX ? fmax(TICK_SECONDS, stream->rtt_seconds / 8) : 0.05);
+        np_timespec(wanted == UINT64_MAX ? fmax(NP_TICK_SECONDS, stream->rtt_seconds / 8) : 0.05);
     for (uint32_t turn = 0; total < wanted && !stream->crew->stopping; turn++) {
         ppoll(&(struct pollfd){stream->fd, POLLIN}, 1, total > 0 ? &tick : NULL, NULL);
         double arrival = 0;

@@ -35,7 +35,7 @@ typedef struct {
     np_fault fault;
     double rtt_seconds;       /* while idle */
     double first_at, last_at; /* of arrivals */
-    double looked_at, held_until;
+    np_lookout lookout;
     np_meter *meter;     /* a receiver's */
     double *round_trips; /* a pinger's */
     uint32_t replies;

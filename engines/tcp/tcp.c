@@ -283,7 +283,7 @@ static double judge_endless(uint32_t task, np_result *result)
 {
     double now = np_now(), known = now;
     EACH_STREAM (stream, task)
-        known = fmin(known, stream->looked_at + LOOK_SECONDS);
+        known = fmin(known, stream->lookout.looked_at + LOOK_SECONDS);
     double again =
         np_judge_flow(tcp.crew.round, tcp.bundles[task].streams->rtt_seconds, rate_of_bundle,
                       &tcp.bundles[task], tcp.crew.measure_at, known, result);

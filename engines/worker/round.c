@@ -16,7 +16,6 @@
 #define LONGEST_NAP_SECONDS 400e-6
 #define FAST_MESSAGE_BYTES (32 << 10)
 #define LEAST_RTT_SECONDS 2e-3 /* with the queue that a flow holds */
-#define LATE_SECONDS 4e-3
 #define QUEUE_SECONDS 4e-3
 #define SPARE_MESSAGES 2
 #define SETTLING_MESSAGES 8 /* outlast the burst that a shaper lets through first */
@@ -45,7 +44,8 @@ static struct {
     bool flowing; /* endless flows are under way */
     bool moving;  /* any flows are */
     bool pinging;
-    double news_at, turned_at, held_until;
+    double news_at;
+    np_lookout lookout;
     np_group *world, *last_group;
     char *last_ticket;
 } worker;
@@ -135,11 +135,7 @@ static void turn(void)
 {
     np_control_promise(np_library_patience_seconds);
     uint64_t size = worker.round->message_bytes;
-    double now = np_now();
-    if (now > worker.turned_at + LATE_SECONDS)
-        worker.held_until = now + NP_HELD_SECONDS;
-    worker.turned_at = now;
-    bool held = now < worker.held_until;
+    bool held = np_lookout_is_held(&worker.lookout, np_now());
     EACH_JOB (one) {
         if (!worker.flowing || !is_endless(one))
             continue;

@@ -34,7 +34,9 @@ const np_option_group np_launch_options = {
         {"token-file", NP_OPTION_TEXT, "FILE", NULL,
          "the token of standing agents (default: the variable NETPLACE_TOKEN)", true},
         {"agent", NP_OPTION_TEXT, "FILE", NULL,
-         "the netplace-agent to ship, or for srun and mpirun its path on the hosts", true},
+         "a netplace-agent to ship to the hosts of its kind, or for srun and mpirun its path on "
+         "the hosts",
+         true},
         {"mpirun", NP_OPTION_TEXT, "COMMAND", "mpirun", "Open MPI's mpirun, with any flags", true},
         {"engine-wrap", NP_OPTION_TEXT, "COMMAND", NULL,
          "run the MPI or NCCL engine behind this command, such as docker exec -i NAME", true},

@@ -14,8 +14,8 @@ NP_CHECKED np_status np_rsh_words(const np_options *options, char ***out, np_err
 
 /* The snapshot's hosts need only their names. This fills in their identity, aliases, NICs (one a
  * rail), GPUs, facts and health. A host that does not answer is marked unreachable and is `lost`
- * to the engine; it is an error only if none answers. With a snapshot that has no hosts, the
- * launchers that know an allocation (srun, mpirun) add them.
+ * to the engine; it is an error only if none answers. A snapshot that has no hosts gets those
+ * of the Slurm allocation, or with --launcher mpirun those of mpirun's.
  *
  * The engine borrows `progress`, and its rounds end early once that is cancelled. Closing it stops
  * every agent. */

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "prober/launch/programs.h"
 #include "prober/wire/system.h"
+#include <elf.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -145,11 +146,31 @@ void np_fleet_send(np_fleet *fleet, uint32_t host, const np_message *message)
     free(wire.data);
 }
 
+/* Whether both are ELF files, for different processors. */
+static bool differ_in_kind(const char *one, size_t one_size, const char *other, size_t other_size)
+{
+    size_t kind = offsetof(Elf64_Ehdr, e_machine);
+    return MIN(one_size, other_size) >= sizeof(Elf64_Ehdr) && memcmp(one, other, SELFMAG) == 0 &&
+           memcmp(one + kind, other + kind, sizeof(Elf64_Half)) != 0;
+}
+
+static const char *agent_for(const np_fleet *fleet, const char *machine, size_t *size)
+{
+    const char *built_in = np_shipped_program("agent", machine, size);
+    if (fleet->program == NULL)
+        return built_in;
+    size_t given_size = 0;
+    const char *given = g_bytes_get_data(fleet->program, &given_size);
+    if (built_in != NULL && differ_in_kind(built_in, *size, given, given_size))
+        return built_in;
+    *size = given_size;
+    return given;
+}
+
 static void ship_agent(np_fleet *fleet, uint32_t host, const char *machine)
 {
     size_t size = 0;
-    const char *program = fleet->program != NULL ? g_bytes_get_data(fleet->program, &size)
-                                                 : np_shipped_program("agent", machine, &size);
+    const char *program = agent_for(fleet, machine, &size);
     if (program == NULL) {
         np_fleet_lose(fleet, host, "this netplace has no agent for %s; build one and give --agent",
                       machine);

@@ -20,7 +20,7 @@ typedef struct {
     np_agent *agents;
     uint32_t count, awaited;
     np_progress *progress;
-    GBytes *program; /* shipped in place of the built-in agent, or NULL */
+    GBytes *program; /* --agent, shipped to the hosts of its kind; or NULL */
     int events;
 } np_fleet;
 

@@ -30,7 +30,7 @@ static void fill_bins(linkage *self, const np_matrix *matrix, np_metric metric)
             if (isnan(value))
                 continue;
             float distance = (metric == NP_BANDWIDTH ? -BINS_PER_E : BINS_PER_E) * logf(value);
-            GArray **bin = &self->bins[(int)fminf(fmaxf(distance + BINS / 2.0F, 0), BINS - 1)];
+            GArray **bin = &self->bins[(int)CLAMP(distance + BINS / 2.0F, 0, BINS - 1)];
             if (*bin == NULL)
                 *bin = g_array_new(false, false, sizeof(pair));
             pair found = {from, receivers[i]};

@@ -3,7 +3,7 @@
 #include "base/statistics.h"
 #include "matrix/sampled.h"
 
-enum { ROW_SAMPLE = 65, FEWEST_HOSTS = 4 };
+enum { ROW_SAMPLE = 65, FEWEST_HOSTS = 4, RANKED = 10000 };
 
 /* Latency varies more than bandwidth does on a healthy network. */
 static const double slow_share[] = {[NP_BANDWIDTH] = 0.7, [NP_LATENCY] = 0.4};
@@ -62,10 +62,32 @@ static double times_worse(const np_outlier *found)
     return MAX(found->value, found->usual) / MIN(found->value, found->usual);
 }
 
-static int worst_first(const void *first, const void *second)
+static int worst_first(const void *first, const void *second, void *unused G_GNUC_UNUSED)
 {
     double a = times_worse(first), b = times_worse(second);
     return (b > a) - (b < a);
+}
+
+/* A matrix of noise has millions of slow pairs, and only the worst are ever read. */
+static void rank_the_worst(GArray *found)
+{
+    np_outlier *all = (np_outlier *)found->data;
+    guint ranked = found->len;
+    if (found->len > RANKED) {
+        g_autofree double *sample = g_new(double, RANKED);
+        for (size_t i = 0; i < RANKED; i++)
+            sample[i] = times_worse(&all[i * found->len / RANKED]);
+        double least = np_quantile(sample, RANKED, 1 - (double)RANKED / found->len);
+        ranked = 0;
+        for (guint i = 0; i < found->len; i++) {
+            np_outlier one = all[i];
+            if (times_worse(&one) >= least) {
+                all[i] = all[ranked];
+                all[ranked++] = one;
+            }
+        }
+    }
+    g_qsort_with_data(all, (int)ranked, sizeof *all, worst_first, NULL);
 }
 
 typedef struct {
@@ -123,7 +145,7 @@ GArray *np_slow_hosts(const np_matrix *matrix, np_metric metric)
         if (share_of(metric, found.value, found.usual) < slow_share[metric])
             g_array_append_val(slow, found);
     }
-    g_array_sort(slow, worst_first);
+    g_array_sort_with_data(slow, worst_first, NULL);
     return slow;
 }
 
@@ -169,6 +191,6 @@ GArray *np_slow_pairs(const np_matrix *matrix, np_metric metric)
                 g_array_append_val(slow, found);
         }
     }
-    g_array_sort(slow, worst_first);
+    rank_the_worst(slow);
     return slow;
 }

@@ -15,7 +15,8 @@ typedef struct {
 GArray *np_slow_hosts(const np_matrix *matrix, np_metric metric);
 
 /* Sampled pairs that are well short of what both of their hosts usually get, and of what the
- * fabric gives them. A pair stands once, by its slower direction; the worst come first. */
+ * fabric gives them. A pair stands once, by its slower direction; the worst 10,000 or so come
+ * first, in order. */
 GArray *np_slow_pairs(const np_matrix *matrix, np_metric metric);
 
 /* The median of the senders' medians; NaN if nothing was sampled. */

@@ -158,8 +158,8 @@ void np_sampled_init(np_sampled *sampled, const np_snapshot *snapshot, np_metric
                      np_matrix_choice wanted)
 {
     size_t hosts = snapshot->hosts->len;
-    *sampled =
-        (np_sampled){settle(snapshot, metric, wanted), g_new0(size_t, hosts + 1), NULL, NULL};
+    *sampled = (np_sampled){settle(snapshot, metric, wanted), g_new0(size_t, hosts + 1), NULL, NULL,
+                            hosts};
     g_autofree size_t *cursor = g_new0(size_t, hosts + 1);
     scatter(sampled, snapshot, metric, cursor + 1);
     for (size_t host = 0; host < hosts; host++)
@@ -185,9 +185,10 @@ const np_sampled_cell *np_sampled_find(const np_sampled *sampled, uint32_t from,
 {
     size_t low = sampled->row_start[from];
     size_t high = sampled->row_start[from + 1];
-
-    /* In a full row only the diagonal is missing, so the first look finds the cell. */
-    for (size_t at = MIN(low + to - (to > from), high - 1); low < high; at = (low + high) / 2) {
+    if (high - low == sampled->host_count - 1) /* only the diagonal is missing */
+        return &sampled->cells[low + to - (to > from)];
+    while (low < high) {
+        size_t at = (low + high) / 2;
         if (sampled->receivers[at] == to)
             return &sampled->cells[at];
         if (sampled->receivers[at] < to)

@@ -17,13 +17,14 @@ typedef struct {
     size_t *row_start; /* one more than there are hosts */
     uint32_t *receivers;
     np_sampled_cell *cells;
+    size_t host_count;
 } np_sampled;
 
 void np_sampled_init(np_sampled *sampled, const np_snapshot *snapshot, np_metric metric,
                      np_matrix_choice wanted);
 void np_sampled_clear(np_sampled *sampled);
 
-/* NULL if the pair has no sample. */
+/* NULL if the pair, of two different hosts, has no sample. */
 const np_sampled_cell *np_sampled_find(const np_sampled *sampled, uint32_t from, uint32_t to);
 
 /* An unknown value is worse than any other. */

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 import time
 
 from tests.support.program import SOURCE, ProgramTest
@@ -88,6 +89,17 @@ class Tables(FormatTest):
         self.assertEqual(text, "host,'@SUM,'+1:x\n'@SUM,,1.23457\n'+1:x,1.23457,\n")
         self.load(self.write("again.csv", text), *GBIT)
         self.assertEqual(self.export("csv"), text)
+
+    def test_the_worst_of_very_many_slow_pairs_come_first(self):
+        chance = random.Random(1)
+        rates = {(a, b): round(chance.uniform(1, 60), 4) if (a + b) % 3 == 0 else 100
+                 for a in range(300) for b in range(a)}
+        table = "".join(f"n{a},n{b},{rate}\nn{b},n{a},{rate}\n" for (a, b), rate in rates.items())
+        self.load(self.write("noise.csv", "from,to,Gbit/s\n" + table))
+        shown = self.netplace_json("show")
+        self.assertEqual(shown["slow_pair_count"], sum(rate < 100 for rate in rates.values()))
+        self.assertEqual([round(pair["value"], 4) for pair in shown["slow_pairs"]],
+                         sorted(rates.values())[:1000])
 
     def test_show_finds_groups_slow_hosts_and_slow_pairs(self):
         def rate(a, b):

@@ -2,9 +2,11 @@
 succeeds or fails."""
 
 import shlex
+import socket
 import subprocess
 
 from tests.faults.site import COMMANDS, EXEC, PROBE, FaultTest, model_site
+from tests.support.agents import AGENT
 from tests.support.postgres import Postgres, program
 from tests.support.server import Server
 
@@ -89,6 +91,24 @@ class Secrets(FaultTest):
             self.assertIn(done.returncode, (1, 2), done)
             self.assert_hidden(site, done, set(files))
         self.for_each(MISHAPS, trial)
+
+    def test_a_standing_agent_with_the_right_token_and_a_wrong_one(self):
+        site = self.site()
+        with socket.create_server(("127.0.0.1", 0)) as finder:
+            port = finder.getsockname()[1]
+        site.env["NETPLACE_TOKEN"] = f"{MARK}-that-the-agent-has"
+        agent = subprocess.Popen([AGENT, f"--port={port}"], env=site.env, text=True,
+                                 stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        self.addCleanup(agent.kill)
+        said = agent.stdout.readline()
+        reach = f"--hosts 127.0.0.1 --launcher standing --port {port} --interface lo --format json"
+        for token, status in (site.env["NETPLACE_TOKEN"], 0), (f"{MARK}-that-nobody-has", 1):
+            site.env["NETPLACE_TOKEN"] = token
+            done = site.run(f"probe {reach} --max-time 1ms".split())
+            self.assertEqual(done.returncode, status, done)
+            self.assert_hidden(site, done, set())
+        agent.terminate()
+        self.assertNotIn(MARK, said + agent.communicate()[0])
 
     def test_a_server_on_postgresql(self):
         site = self.site()

@@ -91,10 +91,11 @@ static np_status plan_srun(planning *p, np_error *err)
     p->start.slurm = true;
     NP_TRY(write_hostfile(p, err));
     g_autofree char *hostfile = g_strconcat("SLURM_HOSTFILE=", p->plan->hostfile, NULL);
-    g_autofree char *nodes = g_strdup_printf("--nodes=%u", p->plan->roster->host_count);
     g_autoptr(GStrvBuilder) command = g_strv_builder_new();
-    g_strv_builder_add_many(command, "env", "-u", "SLURM_NTASKS_PER_NODE", hostfile, "srun",
-                            "--distribution=arbitrary", "--kill-on-bad-exit", nodes, NULL);
+    /* The hostfile alone gives the counts: newer Slurms refuse --nodes beside it. */
+    g_strv_builder_add_many(command, "env", "-u", "SLURM_NTASKS_PER_NODE", "-u", "SLURM_NNODES",
+                            "-u", "SLURM_JOB_NUM_NODES", hostfile, "srun",
+                            "--distribution=arbitrary", "--kill-on-bad-exit", NULL);
     if (p->start.bind)
         g_strv_builder_add(command, "--cpu-bind=none");
     return finish_launcher(p, command, err);

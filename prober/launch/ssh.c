@@ -30,9 +30,10 @@ np_status np_rsh_words(const np_options *options, char ***out, np_error *err)
 {
     if (np_options_given(options, "rsh"))
         return np_command_split(np_options_text(options, "rsh"), out, err);
+    /* At a quieter level, newer ssh does not say that a server turned it away. */
     g_autofree char *usual =
         g_strdup_printf("ssh -T -x -o BatchMode=yes -o RemoteCommand=none "
-                        "-o ClearAllForwardings=yes -o ConnectTimeout=%.0f",
+                        "-o ClearAllForwardings=yes -o LogLevel=INFO -o ConnectTimeout=%.0f",
                         ceil(np_options_number(options, "connect-timeout")) + 1);
     return np_command_split(usual, out, err);
 }

@@ -28,6 +28,18 @@ np_status np_mpirun_words(const np_options *options, GStrvBuilder *words, np_err
     return NP_OK;
 }
 
+/* Each rank picks its own program and meeting point from the arguments. A program for each host on
+ * mpirun's command line would crash the daemons of Open MPI 5.0. */
+static char *rank_script(char **wrap)
+{
+    GString *script = g_string_new("shift $((2 * OMPI_COMM_WORLD_RANK)); exec");
+    for (; *wrap != NULL; wrap++) {
+        g_autofree char *quoted = g_shell_quote(*wrap);
+        g_string_append_printf(script, " %s", quoted);
+    }
+    return g_string_free(g_string_append(script, " \"$1\" \"$2\""), false);
+}
+
 static np_status mpirun_command(const np_cluster *cluster, char **wrap, char ***out, np_error *err)
 {
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
@@ -36,7 +48,8 @@ static np_status mpirun_command(const np_cluster *cluster, char **wrap, char ***
     network = network ?: np_options_text(cluster->options, "interface");
     if (network != NULL && strchr(network, '*') == NULL)
         g_strv_builder_add_many(words, "--mca", "btl_tcp_if_include", network, NULL);
-    g_strv_builder_add(words, "--oversubscribe");
+    g_autoptr(GString) hosts = g_string_new(NULL);
+    g_autoptr(GStrvBuilder) programs = g_strv_builder_new();
     for (uint32_t host = 0; host < cluster->fleet->count; host++) {
         const np_agent *agent = &cluster->fleet->agents[host];
         if (agent->lost != NULL)
@@ -47,13 +60,16 @@ static np_status mpirun_command(const np_cluster *cluster, char **wrap, char ***
         if (!g_regex_match_simple("\\A/proc/\\d+/fd/\\d+\\z", program, 0, 0) ||
             !g_regex_match_simple("\\Anetplace-[0-9a-f]+\\z", point, 0, 0))
             return np_error_set(err, NP_EFAILED, "the agent on %s answered wrongly", agent->name);
-        if (cluster->stations[host].first_rank > 0)
-            g_strv_builder_add(words, ":");
-        g_strv_builder_add_many(words, "--host", cluster->one_machine ? "localhost" : agent->name,
-                                "-n", "1", "--wdir", "/", NULL);
-        g_strv_builder_addv(words, (const char **)wrap);
-        g_strv_builder_add_many(words, program, point, NULL);
+        g_string_append_printf(hosts, "%s%s", hosts->len > 0 ? "," : "",
+                               cluster->one_machine ? "localhost" : agent->name);
+        g_strv_builder_add_many(programs, program, point, NULL);
     }
+    g_autofree char *count = g_strdup_printf("%u", cluster->rank_count);
+    g_autofree char *script = rank_script(wrap);
+    g_auto(GStrv) arguments = g_strv_builder_end(programs);
+    g_strv_builder_add_many(words, "--oversubscribe", "--map-by", "seq", "--host", hosts->str, "-n",
+                            count, "--wdir", "/", "sh", "-c", script, "sh", NULL);
+    g_strv_builder_addv(words, (const char **)arguments);
     *out = g_strv_builder_end(words);
     return NP_OK;
 }

@@ -1,6 +1,7 @@
 """The MPI engine and the mpirun launcher, with the real mpirun across namespaces."""
 
 import json
+import subprocess
 
 from tests.support.agents import AGENT, KINDS, Agents, StartFailure, best_gbit, eventually
 from tests.support.program import SANITIZED, ProgramTest
@@ -35,7 +36,13 @@ class OpenMpi(ProgramTest):
             lost = agents.round(flows=[[0, 2]])["lost"]
             self.assertEqual([bool(cause) for cause in lost], [False, False, True, False], lost)
             self.assertGreater(best_gbit(agents, [3, 1], 1), 0, agents.notes())
-        self.assertTrue(eventually(lambda: not self.fabric.processes()))
+        self.assertTrue(eventually(lambda: not self.leftovers()))
+
+    def leftovers(self):
+        """Open MPI 5's own daemon waits on a host that is cut off, since no goodbye reaches it."""
+        listed = subprocess.run(["ps", "-wwo", "args=", "-p", ",".join(
+            map(str, self.fabric.processes()))], capture_output=True, text=True).stdout
+        return [line for line in listed.splitlines() if "prted" not in line]
 
     def probe_errors(self, fabric):
         """Whether a whole probe found the racks, and its worst capacity's error."""
@@ -66,7 +73,8 @@ class OpenMpi(ProgramTest):
             self.start(engine="mpi", mpirun="sh -c 'echo no licence >&2'")
 
     def test_mpirun_gives_the_hosts_of_its_allocation(self):
-        self.env["OMPI_MCA_orte_default_hostfile"] = self.write("given", "node003\nnode001 slots=4\n")
+        given = self.write("given", "node003\nnode001 slots=4\n")
+        self.env.update(OMPI_MCA_orte_default_hostfile=given, PRTE_MCA_prte_default_hostfile=given)
         for engine in "tcp", "mpi":
             self.netplace("probe", "--launcher", "mpirun", "--rsh", self.fabric.rsh, "--engine",
                           engine, prefix=self.fabric.control)

@@ -13,7 +13,7 @@
 bool np_pacer_has_settled(const np_pacer *pacer, double age)
 {
     double in_flight = pacer->rate * (pacer->rtt_seconds + pacer->delay_back);
-    bool stands = pacer->waiting > in_flight + 2 * pacer->segment;
+    bool stands = pacer->heard && pacer->waiting > in_flight + 2 * pacer->segment;
     double needed =
         stands ? SETTLE_SECONDS + 2 * pacer->delay_back : NO_QUEUE_SECONDS + 8 * pacer->delay_back;
     return age > fmin(needed, MAX_SETTLE_SECONDS);

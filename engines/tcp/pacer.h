@@ -13,6 +13,7 @@ typedef struct {
     double segment, rtt_seconds;
     double waiting;    /* bytes not yet acknowledged */
     double delay_back; /* how long acknowledgements wait in other flows' queues */
+    bool heard;        /* from the receiver, so that delay is known */
 
     double rate;            /* bytes a second */
     double lateness;        /* of recent ticks that found the queue empty */

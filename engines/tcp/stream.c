@@ -35,11 +35,19 @@ double np_stream_count_segments(const np_stream *stream, double *sent, double *s
     return (info.tcpi_rtt + info.tcpi_rttvar) * 1e-6;
 }
 
+/* The handshake may have waited behind what is left of the last round. No path is much longer than
+ * the longest that idle pings have found. */
+static double idle_round_trip(const np_stream *stream)
+{
+    double known = stream->crew->round->rtt_seconds;
+    return fmin(info_of(stream).tcpi_min_rtt * 1e-6, known > 0 ? 3 * known : CONNECT_SECONDS);
+}
+
 static void advance(np_stream *stream, np_stream_state state)
 {
     np_monitor_enter(stream->crew->monitor);
     if (state == NP_STREAM_CONNECTED)
-        stream->rtt_seconds = fmin(info_of(stream).tcpi_min_rtt * 1e-6, CONNECT_SECONDS);
+        stream->rtt_seconds = idle_round_trip(stream);
     stream->state = state;
     np_monitor_wake(stream->crew->monitor);
     np_monitor_leave(stream->crew->monitor);
@@ -138,9 +146,10 @@ static bool send_with_bounded_queue(np_stream *stream, double idle_way_back)
         if (!isnan(back)) {
             idle_way_back = fmin(idle_way_back, back);
             pacer.delay_back = back - idle_way_back;
-            if (stream->state < NP_STREAM_FLOWING && np_pacer_has_settled(&pacer, now - start))
-                advance(stream, NP_STREAM_FLOWING);
+            pacer.heard = true;
         }
+        if (stream->state < NP_STREAM_FLOWING && np_pacer_has_settled(&pacer, now - start))
+            advance(stream, NP_STREAM_FLOWING);
         double more = np_pacer_tick(&pacer, queued - waiting, now - before);
         stream->starved_seconds = pacer.starved_seconds;
         /* After two round trips of silence TCP would send a whole segment again. One byte restarts

@@ -385,8 +385,9 @@ void np_worker_assign(const np_assignment *round)
         one->task = &round->tasks[one - worker.jobs];
         one->meter = is_endless(one) ? np_allocate(1, sizeof(np_meter)) : NULL;
         one->round_trips = is_ping(one) ? np_allocate(trips_of(one), sizeof(double)) : NULL;
-        if (is_endless(one) && round->message_bytes > NP_MAX_MESSAGE_BYTES)
-            fail(one, "its messages are too large");
+        if (is_endless(one) &&
+            (round->message_bytes == 0 || round->message_bytes > NP_MAX_MESSAGE_BYTES))
+            fail(one, "its messages are empty or too large");
     }
 }
 

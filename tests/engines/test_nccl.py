@@ -86,7 +86,8 @@ class OnTheDouble(ProgramTest):
     def test_a_whole_probe_and_the_launch_files_that_follow(self):
         self.netplace("probe", "--hosts", "node000,node001", "--rsh", self.rsh,
                       prefix=self.fabric.control)
-        launch = self.netplace("place", "--nodes", 2, "--format", "torchrun", "--nccl-interfaces").stdout
+        launch = self.netplace("place", "--nodes", 2, "--format", "torchrun",
+                               "--nccl-interfaces").stdout
         self.assertRegex(launch, "NCCL_SOCKET_IFNAME='?=eth0")
 
     def test_readings(self):

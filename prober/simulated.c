@@ -179,9 +179,15 @@ static void run_ping(simulated_round *r, np_probe_ping *ping)
     uint32_t count = path_of(self, ping->route, lanes);
     double us = HOP_US * (self->settings.level_latency ? 6 : count) +
                 host_offset_us(self, ping->route.from) + host_offset_us(self, ping->route.to);
+    double queued_us = 0;
     for (uint32_t k = 0; k < count; k++)
-        us += r->queue_us[lanes[k]] + r->queue_us[lanes[k] ^ 1];
-    us = count > 0 ? noisy(r, us) : NAN;
+        queued_us += r->queue_us[lanes[k]] + r->queue_us[lanes[k] ^ 1];
+    uint32_t strays = 0;
+    for (uint32_t i = 0; self->settings.stray_pings > 0 && i < ping->count; i++)
+        strays += np_random_unit(&r->random) < self->settings.stray_pings;
+    if (2 * strays > ping->count)
+        queued_us = queued_us > 0 ? 0 : QUEUE_US * np_random_unit(&r->random);
+    us = count > 0 ? noisy(r, us + queued_us) : NAN;
     double jitter = self->settings.noise * us;
     *ping = (np_probe_ping){ping->route,
                             ping->count,

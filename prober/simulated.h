@@ -7,13 +7,14 @@
 
 typedef struct {
     uint64_t seed;
-    double noise;         /* the standard deviation of each sample, as a share of it */
-    double tenant_links;  /* the share of the uplinks that other tenants use in any one round */
-    double tenant_share;  /* the most of such a link that they take */
-    bool level_latency;   /* idle round trips are the same however long the path */
-    bool no_queues;       /* full lanes drop packets and delay nothing, as policers do */
-    double shared_gbit;   /* what a processor that all hosts share can move; 0: there is none */
-    double stream_gbit;   /* the most that one stream gets; 0: no limit */
+    double noise;        /* the standard deviation of each sample, as a share of it */
+    double tenant_links; /* the share of the uplinks that other tenants use in any one round */
+    double tenant_share; /* the most of such a link that they take */
+    double stray_pings;  /* the share that slip through a queue, or else wait where there is none */
+    bool level_latency;  /* idle round trips are the same however long the path */
+    bool no_queues;      /* full lanes drop packets and delay nothing, as policers do */
+    double shared_gbit;  /* what a processor that all hosts share can move; 0: there is none */
+    double stream_gbit;  /* the most that one stream gets; 0: no limit */
     double burst_seconds; /* of sending at full rate, after which a port gets a quarter; 0: never */
 } np_simulation;
 

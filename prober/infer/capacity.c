@@ -117,11 +117,13 @@ static void find_lone_flows(estimator *e)
     double usual = usual_port_floor(e);
     for (uint32_t r = 0; r < e->log->len; r++) {
         const np_logged_round *round = &g_array_index(e->log, np_logged_round, r);
-        if (round->crowded || (round->kind != NP_ROUND_PAIRS && round->kind != NP_ROUND_SUSTAINED))
+        if (round->crowded || round->kind == NP_ROUND_SHUFFLE || round->kind == NP_ROUND_SINGLE)
             continue;
         load_round(e, round);
-        for (uint32_t i = 0; i < round->count; i++)
-            prove_ports(e, &round->flows[i], r, usual);
+        const np_link *ports = e->tree->fabric->ports;
+        for (const np_logged_flow *flow = round->flows; flow < round->flows + round->count; flow++)
+            if (round->kind != NP_ROUND_GAUGE || ports[flow->from].parent == ports[flow->to].parent)
+                prove_ports(e, flow, r, usual);
     }
 }
 
@@ -180,7 +182,7 @@ static int by_lane_then_fastest(const void *first, const void *second)
 }
 
 /* Other traffic only ever lowers a rate, so the proofs near a lane's best decide. */
-static void settle_proofs(estimator *e, double same)
+static void settle_proofs(estimator *e, double same, bool quiet)
 {
     g_array_sort(e->proofs, by_lane_then_fastest);
     const proof *proofs = (const proof *)e->proofs->data;
@@ -191,7 +193,7 @@ static void settle_proofs(estimator *e, double same)
             agreeing += proofs[end].shaky == proofs[first].shaky &&
                         proofs[end].gbit >= same * proofs[first].gbit;
         /* One round can overshoot, on stored-up tokens; several that agree outweigh it. */
-        if (proofs[first].gbit < (agreeing < 3 ? same : same * same) * lane->gbit)
+        if (proofs[first].gbit < (agreeing < 3 || !quiet ? same : same * same) * lane->gbit)
             continue;
         lane->proofs = proofs[first].shaky ? (agreeing + 1) / 2 : agreeing;
         lane->gbit =
@@ -236,13 +238,16 @@ static peerage level_with_peers(estimator *e, const uint32_t *level, uint32_t wa
     return (peerage){count > 0 ? median : 0, noise};
 }
 
-/* Links are built the same both ways, so two directions that agree confirm each other. */
-static void pair_directions(estimator *e)
+/* Links are built the same both ways, so two directions that agree confirm each other. In noise,
+ * two that fall short of their peers may both have met other tenants. */
+static void pair_directions(estimator *e, const uint32_t *level, const np_capacities *known)
 {
     for (uint32_t i = 2 * e->tree->port_count; i < np_tree_lane_count(e->tree); i++) {
+        np_lane *lane = &e->lanes[i];
         const np_lane *back = &e->lanes[i ^ 1];
-        e->lanes[i].usual |= e->lanes[i].proofs > 0 && back->proofs > 0 && expected(e, i) == 0 &&
-                             fabs(e->lanes[i].gbit / back->gbit - 1) <= LEAST_TOLERANCE;
+        lane->usual |= lane->proofs > 0 && back->proofs > 0 && expected(e, i) == 0 &&
+                       fabs(lane->gbit / back->gbit - 1) <= LEAST_TOLERANCE &&
+                       (known->noise < NP_QUIET_NOISE || lane->gbit >= known->level_gbit[level[i]]);
     }
 }
 
@@ -294,14 +299,14 @@ np_capacities np_capacities_estimate(const np_tree *tree, const GArray *log,
 
     find_floors(&e);
     find_lone_flows(&e);
-    settle_proofs(&e, SAME_PORT_RATE);
+    settle_proofs(&e, SAME_PORT_RATE, true);
     peerage ports = level_with_peers(&e, level, 0);
     find_full_lanes(&e);
-    settle_proofs(&e, SAME_LINK_RATE);
+    settle_proofs(&e, SAME_LINK_RATE, ports.noise < NP_QUIET_NOISE);
     np_capacities known = {.lanes = e.lanes, .port_gbit = ports.median, .noise = ports.noise};
     for (uint32_t i = 1; i < top; i++)
         known.level_gbit[i] = level_with_peers(&e, level, i).median;
-    pair_directions(&e);
+    pair_directions(&e, level, &known);
     for (uint32_t lane = 0; lane < count; lane++)
         if (e.lanes[lane].proofs == 0)
             e.lanes[lane].gbit = fmax(e.lanes[lane].gbit, expected(&e, lane));

@@ -7,6 +7,9 @@
 /* A flow, or a lane, fell short if it got less than this share of what it was offered. */
 #define NP_SHORT 0.88
 
+/* Above this noise, one sample settles less. */
+#define NP_QUIET_NOISE 0.02
+
 typedef struct {
     double gbit;     /* its capacity once it has proofs; until then the most it carried, or 0 */
     double ceiling;  /* the most that the lanes on its two sides are known to bring it */

@@ -25,7 +25,7 @@ typedef struct {
     np_lane_prior *priors; /* for each lane, once the tree is fixed; else NULL */
     np_fault *faults;      /* for each host */
     np_fabric *declared;   /* NULL if nobody declared one */
-    double top_gbit;       /* the fastest flow that can be trusted */
+    double top_gbit;       /* the usual rate of the fastest flows */
     GPtrArray *notes;
 } np_findings;
 

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #define LEAST_SURPRISE 0.15
+#define NEAR_FASTEST 0.8
+#define SAMPLE_ERROR 0.2
 
 void np_findings_note(np_findings *findings, const char *format, ...)
 {
@@ -18,13 +20,22 @@ void np_findings_raise_top(np_findings *findings, const np_logged_round *round)
 {
     g_autofree double *rates = g_new(double, round->count + 1);
     size_t count = 0;
+    double fastest = 0;
     for (uint32_t i = 0; i < round->count; i++) {
         if (round->flows[i].gbit > 0)
             rates[count++] = round->flows[i].gbit;
         if (np_flow_is_steady(&round->flows[i]))
-            findings->top_gbit = fmax(findings->top_gbit, round->flows[i].gbit);
+            fastest = fmax(fastest, round->flows[i].gbit);
     }
-    findings->top_gbit = fmax(findings->top_gbit, np_median(rates, count));
+    fastest = fmax(fastest, np_median(rates, count));
+
+    /* The fastest of many noisy samples is too high, so those near it are outvoted. */
+    size_t first = 0;
+    while (first < count && rates[first] < NEAR_FASTEST * fastest)
+        first++;
+    double top = fmin(np_median(rates + first, count - first), fastest);
+    if (top > (1 + SAMPLE_ERROR / sqrt((double)(count - first))) * findings->top_gbit)
+        findings->top_gbit = top;
 }
 
 bool *np_findings_alone(const np_findings *findings, const np_logged_round *round)

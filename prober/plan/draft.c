@@ -1,10 +1,11 @@
 #include "prober/plan/draft.h"
 
+#include "prober/plan/watch.h"
 #include <math.h>
 
 static void watch_clear(void *element)
 {
-    g_array_unref(((np_watch *)element)->ports);
+    g_array_unref(((np_watch *)element)->pingers);
 }
 
 np_draft *np_draft_new(np_survey *survey, np_round_kind kind)
@@ -36,22 +37,6 @@ void np_draft_free(np_draft *draft)
     g_free(draft);
 }
 
-double np_draft_capacity(const np_draft *draft, uint32_t lane)
-{
-    const np_findings *found = &draft->survey->found;
-    const np_lane *known = &found->known.lanes[lane];
-    if (known->proofs > 0 || (known->gbit > 0 && lane / 2 >= draft->tree->port_count) ||
-        (found->priors != NULL && found->priors[lane].gbit > 0))
-        return known->gbit;
-    return found->top_gbit > 0 ? found->top_gbit : 1;
-}
-
-double np_draft_port_gbit(const np_draft *draft, uint32_t from, uint32_t to)
-{
-    return fmin(np_draft_capacity(draft, 2 * from + NP_UP),
-                np_draft_capacity(draft, 2 * to + NP_DOWN));
-}
-
 static uint32_t path_of(const np_draft *draft, uint32_t from, uint32_t to, uint32_t *lanes)
 {
     return np_same_host(draft->survey, from, to)
@@ -64,7 +49,7 @@ double np_draft_lone_gbit(const np_draft *draft, uint32_t from, uint32_t to)
     uint32_t lanes[NP_MAX_PATH];
     double gbit = INFINITY;
     for (uint32_t k = path_of(draft, from, to, lanes); k-- > 0;)
-        gbit = fmin(gbit, np_draft_capacity(draft, lanes[k]));
+        gbit = fmin(gbit, np_survey_capacity(draft->survey, lanes[k]));
     return gbit;
 }
 
@@ -75,8 +60,20 @@ double np_draft_room(const np_draft *draft, uint32_t from, uint32_t to, uint32_t
     double room = count > 0 ? INFINITY : 0;
     for (uint32_t k = 0; k < count; k++)
         if (lanes[k] != except)
-            room = fmin(room, np_draft_capacity(draft, lanes[k]) - draft->taken[lanes[k]]);
+            room = fmin(room, np_survey_capacity(draft->survey, lanes[k]) - draft->taken[lanes[k]]);
     return fmax(room, 0);
+}
+
+double np_draft_room_below(const np_draft *draft, uint32_t port, uint32_t unit, np_direction way)
+{
+    double room = INFINITY;
+    for (uint32_t link = port;;) {
+        uint32_t lane = 2 * link + way;
+        room = fmin(room, np_survey_capacity(draft->survey, lane) - draft->taken[lane]);
+        if (link == unit)
+            return room;
+        link = draft->tree->port_count + np_fabric_link(draft->tree->fabric, link)->parent;
+    }
 }
 
 bool np_draft_is_clear(const np_draft *draft, uint32_t from, uint32_t to)
@@ -89,9 +86,10 @@ bool np_draft_is_clear(const np_draft *draft, uint32_t from, uint32_t to)
     for (uint32_t k = 0; k < count; k++) {
         double back = draft->taken[lanes[k] ^ 1];
         if (draft->taken[lanes[k]] > 0 ||
-            (back > 0 && (lanes[k] / 2 < draft->tree->port_count ||
-                          NP_ROOM_FOR_ACKS * gbit > np_draft_capacity(draft, lanes[k]) ||
-                          NP_ROOM_FOR_ACKS * back > np_draft_capacity(draft, lanes[k] ^ 1))))
+            (back > 0 &&
+             (lanes[k] / 2 < draft->tree->port_count ||
+              NP_ROOM_FOR_ACKS * gbit > np_survey_capacity(draft->survey, lanes[k]) ||
+              NP_ROOM_FOR_ACKS * back > np_survey_capacity(draft->survey, lanes[k] ^ 1))))
             return false;
     }
     return count > 0;
@@ -148,7 +146,6 @@ static np_logged_round to_log(const np_draft *draft)
     }
     np_findings_raise_top(&survey->found, &round);
     round.crowded = np_budget_update(&survey->budget, &round, survey->found.top_gbit);
-
     return round;
 }
 
@@ -169,14 +166,8 @@ np_status np_draft_run(np_draft *draft, np_error *err)
     np_logged_round logged = to_log(draft);
     g_array_append_val(survey->found.log, logged);
     NP_TRY(np_roll_call_failures(survey, &logged, err));
-    for (uint32_t i = 0; draft->blind && i < logged.count; i++) {
-        g_array_index(draft->offered, double, i) =
-            np_draft_port_gbit(draft, logged.flows[i].from, logged.flows[i].to);
-        if (logged.crowded)
-            survey->ports[logged.flows[i].from].shuffled_among = 0;
-    }
     np_watch_read(draft, &logged);
-    if (!draft->keeps_fit || survey->stale)
+    if (!draft->keeps_fit || survey->sketch.edited)
         np_survey_refit(survey);
     const np_survey_settings *settings = &survey->settings;
     return settings->after_round != NULL ? settings->after_round(settings->self, err) : NP_OK;

@@ -2,6 +2,7 @@
  * another network. Each port sends to several others at once. Its flows over the full uplink split
  * a share of that, so that one to a port of its own leaf stands out by its speed. This takes more
  * rounds than pings do, and finds the level that fills first. */
+#include "base/sets.h"
 #include "base/statistics.h"
 #include "prober/plan/draft.h"
 #include <math.h>
@@ -18,13 +19,6 @@ typedef struct {
     uint32_t *leader; /* by port */
 } search;
 
-static uint32_t find(uint32_t *leader, uint32_t port)
-{
-    while (leader[port] != port)
-        port = leader[port] = leader[leader[port]];
-    return port;
-}
-
 static uint32_t join_fast_flows(const search *self, const np_logged_round *round)
 {
     uint32_t joined = 0;
@@ -35,8 +29,8 @@ static uint32_t join_fast_flows(const search *self, const np_logged_round *round
         double least = fmax(STANDS_OUT * np_quantile(rates, end - first, 0.25),
                             LEAST_SHARE * self->survey->found.top_gbit);
         for (const np_logged_flow *flow = round->flows + first; flow < round->flows + end; flow++) {
-            uint32_t from = find(self->leader, flow->from);
-            uint32_t to = find(self->leader, flow->to);
+            uint32_t from = np_sets_find(self->leader, flow->from);
+            uint32_t to = np_sets_find(self->leader, flow->to);
             if (flow->gbit >= least && from != to) {
                 self->leader[from] = to;
                 joined++;
@@ -66,23 +60,20 @@ static np_status fan_out_once(const search *self, uint32_t *joined, np_error *er
     return NP_OK;
 }
 
+/* A port that joined no other makes a group of one, which the next refit drops. */
 static void propose_joined(const search *self)
 {
-    g_autofree uint32_t *part = g_new0(uint32_t, self->survey->found.tree->port_count);
-    uint32_t part_count = 0;
+    np_sketch *sketch = &self->survey->sketch;
+    g_autofree uint32_t *group = g_new0(uint32_t, self->survey->found.tree->port_count);
     for (uint32_t i = 0; i < self->count; i++) {
-        uint32_t leader = find(self->leader, self->ports[i]);
-        if (leader != self->ports[i] && part[leader] == 0 && part_count < NP_MAX_PARTS)
-            part[leader] = ++part_count;
+        uint32_t port = self->ports[i];
+        uint32_t leader = np_sets_find(self->leader, port);
+        if (self->survey->absent[port])
+            continue;
+        if (group[leader] == 0)
+            group[leader] = np_sketch_add(sketch, np_sketch_unit(sketch, port)->parent);
+        np_sketch_move(sketch, port, group[leader]);
     }
-    np_view *view = np_view_blank(self->ports, self->count, part_count);
-    view->kind = NP_VIEW_BLIND;
-    for (uint32_t i = 0; i < self->count; i++)
-        view->part[i] = (uint16_t)(part[find(self->leader, self->ports[i])] - 1);
-    for (uint32_t i = 0; i < part_count; i++)
-        view->proposed[i] = true;
-    g_ptr_array_add(self->survey->evidence.views, view);
-    self->survey->stale = true;
 }
 
 /* The rounds refit the tree, so the ports are copied first. */
@@ -90,9 +81,7 @@ static np_status search_ports(np_survey *survey, np_node node, np_error *err)
 {
     const np_tree *tree = survey->found.tree;
     g_autofree uint32_t *ports = np_tree_shuffled(tree, node.first, node.loose, &survey->random);
-    g_autofree uint32_t *leader = g_new0(uint32_t, tree->port_count);
-    for (uint32_t port = 0; port < tree->port_count; port++)
-        leader[port] = port;
+    g_autofree uint32_t *leader = np_sets_new(tree->port_count);
     search self = {survey, ports, node.loose, leader};
     uint32_t most = (uint32_t)(ROUNDS_A_DOUBLING * log2(node.loose));
     for (uint32_t round = 0, quiet = 0; round < most && quiet < QUIET_ROUNDS; round++) {
@@ -106,16 +95,15 @@ static np_status search_ports(np_survey *survey, np_node node, np_error *err)
 
 np_status np_fan_out(np_survey *survey, np_error *err)
 {
-    guint before = survey->found.log->len;
     for (uint32_t root = 0; root < survey->found.tree->fabric->switch_count; root++) {
         np_node node = survey->found.tree->nodes[root];
         if (np_tree_above(survey->found.tree, root) == NP_NONE && node.loose >= 4)
             NP_TRY(search_ports(survey, node, err));
     }
-    survey->extra_rounds += survey->found.log->len - before;
     np_survey_refit(survey);
-    np_findings_note(&survey->found,
-                     "Flows slowed each other while pings met no queue, so groups were found by "
-                     "rates alone. Higher levels may be missing; declare them with labels.");
+    np_findings_note(
+        &survey->found,
+        "Flows slowed each other while pings showed no steady queue, so groups were found by "
+        "rates alone. Higher levels may be missing; declare them with labels.");
     return NP_OK;
 }

@@ -1,71 +1,92 @@
 /* A shared link is measured by offering it clearly more than it is known to carry, over lanes that
  * are known to have the room. Meanwhile pings show who is behind it. */
-#include "prober/plan/draft.h"
+#include "prober/plan/watch.h"
 
 #include <math.h>
 
-#define MAX_TRIES 6
-#define MAX_MEMBER_TRIES 4 /* gauges of both directions together */
-#define FIRST_OFFER 1.45   /* times what the lane is known to carry */
+#define MAX_TRIES 7
+#define MAX_UNSEEN_TRIES 5
+#define MAX_BLIND_TRIES 4 /* of both directions together, for a member that cannot be heard */
+#define FIRST_OFFER 1.45  /* times what the lane is known to carry */
 #define LATER_OFFER 4
+#define NEARLY_ALL                                                                                 \
+    0.95 /* in a trial, one idle member may be all that keeps a link from filling                  \
+          */
 #define LEAST_FLOW_SHARE 0.2
 #define PARTNER_DRAWS 48
-#define MAX_MISSES 3
+#define MAX_MISSES 3 /* in a row, of gauges or of draws for a partner */
 
 typedef struct {
     uint32_t node;
     np_direction way;
     uint32_t first_flow, end_flow;
-    bool vouched_only; /* the others are not to send, since a sender that is no member hides */
-    bool with_strays;  /* as partners; they are better left idle, to ping */
+    bool with_strays; /* as partners; they are better left idle, to ping */
 } target;
 
-static const np_lane *lane_of(const np_survey *survey, uint32_t node, np_direction way)
-{
-    return &survey->found.known.lanes[np_tree_lane(survey->found.tree, node, way)];
-}
-
-static bool members_are_open(np_survey *survey, uint32_t node)
+/* Whether a sibling below this height has yet to say if it belongs to a node. */
+static bool has_unasked_sibling(const np_survey *survey, uint32_t node, uint32_t height)
 {
     const np_tree *tree = survey->found.tree;
-    const np_node *self = &tree->nodes[node];
-    np_dossier *dossier = np_survey_dossier(survey, node);
+    uint32_t parent = np_tree_above(tree, node);
+    for (uint32_t i = 0; survey->found.priors == NULL && i < np_tree_width(tree, parent); i++) {
+        uint32_t unit = np_tree_children(tree, parent)[i];
+        if (np_tree_unit(tree, unit).height < height &&
+            np_survey_unit(survey, unit)->since >= np_survey_group(survey, node)->asked_at)
+            return true;
+    }
+    return false;
+}
+
+static bool members_are_open(const np_survey *survey, uint32_t node)
+{
+    const np_tree *tree = survey->found.tree;
+    const np_dossier *dossier = np_survey_group(survey, node);
     if (survey->found.priors != NULL || !survey->saw_queues)
         return false;
-    dossier->strays_asked = MIN(dossier->strays_asked, np_count_strays(tree, node));
-    uint32_t tries = dossier->tries[NP_UP] + dossier->tries[NP_DOWN];
-    if (np_count_strays(tree, node) > dossier->strays_asked && tries < MAX_TRIES)
+    if (dossier->seen && dossier->misses >= MAX_MISSES)
+        return false;
+    if (!dossier->seen || has_unasked_sibling(survey, node, tree->nodes[node].height))
         return true;
-    bool open = dossier->wholes == 0;
-    for (uint32_t i = 0; self->groups == 0 && i < self->count; i++)
-        open |= !survey->ports[tree->order[self->first + i]].vouched;
-    return open && tries < MAX_MEMBER_TRIES;
+    for (uint32_t i = 0; i < np_tree_width(tree, node); i++) {
+        uint32_t unit = np_tree_children(tree, node)[i];
+        if (!np_survey_is_vouched(survey, unit) &&
+            (np_survey_unit(survey, unit)->since > dossier->asked_at ||
+             dossier->tries[NP_UP] + dossier->tries[NP_DOWN] < MAX_BLIND_TRIES))
+            return true;
+    }
+    return false;
 }
 
-static bool may_try(np_survey *survey, uint32_t node, np_direction way)
+static bool may_try(const np_survey *survey, uint32_t node, np_direction way)
 {
     const np_findings *found = &survey->found;
-    const np_lane *lane = lane_of(survey, node, way);
+    const np_lane *lane = np_survey_lane(survey, node, way);
     bool trusted =
         found->priors != NULL && !found->priors[np_tree_lane(found->tree, node, way)].doubted;
-    const np_dossier *dossier = np_survey_dossier(survey, node);
+    const np_dossier *dossier = np_survey_group(survey, node);
     bool took_all =
         (dossier->maxed[way] && lane->proofs == 0) ||
-        (dossier->maxed[!way] && lane->proofs + lane_of(survey, node, !way)->proofs == 0);
-    return !trusted && !took_all && (np_lane_can_fill(lane) || lane->gbit == 0) &&
-           dossier->tries[way] < MAX_TRIES;
+        (dossier->maxed[!way] && lane->proofs + np_survey_lane(survey, node, !way)->proofs == 0);
+    bool hopeless = found->priors == NULL && survey->saw_queues && !dossier->seen &&
+                    dossier->tries[NP_UP] + dossier->tries[NP_DOWN] >= MAX_UNSEEN_TRIES;
+    return !trusted && (dossier->seen || !took_all) && !hopeless &&
+           (np_lane_can_fill(lane) || lane->gbit == 0) && dossier->tries[way] < MAX_TRIES;
 }
 
-static bool capacity_is_open(np_survey *survey, uint32_t node, np_direction way)
+/* A lane also fills when other tenants take part of it while it serves another's gauge, so in noise
+ * only its own gauges count. */
+static bool capacity_is_open(const np_survey *survey, uint32_t node, np_direction way)
 {
-    const np_lane *lane = lane_of(survey, node, way);
-    return !lane->usual && lane->proofs < (survey->found.known.noise < NP_QUIET_NOISE ? 2U : 3U);
+    const np_lane *lane = np_survey_lane(survey, node, way);
+    if (survey->found.known.noise < NP_QUIET_NOISE)
+        return !lane->usual && lane->proofs < 2;
+    return !lane->usual && MIN(lane->proofs, np_survey_group(survey, node)->tries[way]) < 3;
 }
 
 /* Settles the direction in which a node's link is next to be filled, if any. */
-static bool choose_way(np_survey *survey, target *goal)
+static bool choose_way(const np_survey *survey, target *goal)
 {
-    const uint8_t *tries = np_survey_dossier(survey, goal->node)->tries;
+    const uint8_t *tries = np_survey_group(survey, goal->node)->tries;
     np_direction first = tries[NP_UP] != tries[NP_DOWN] ? tries[NP_UP] > tries[NP_DOWN] : goal->way;
     for (int turn = 0; turn < 4; turn++) {
         goal->way = (first + turn) % 2;
@@ -75,6 +96,12 @@ static bool choose_way(np_survey *survey, target *goal)
             return true;
     }
     return false;
+}
+
+bool np_gauge_has_questions(const np_survey *survey, uint32_t node)
+{
+    return (may_try(survey, node, NP_UP) || may_try(survey, node, NP_DOWN)) &&
+           members_are_open(survey, node);
 }
 
 /* Closed both ways, since acknowledgements would wait in the queue as well. */
@@ -88,11 +115,11 @@ static double room_inside(const np_draft *draft, const target *goal, uint32_t po
 {
     const np_tree *tree = draft->tree;
     double room =
-        np_draft_is_idle(draft, port) ? np_draft_capacity(draft, 2 * port + goal->way) : 0;
+        np_draft_is_idle(draft, port) ? np_survey_capacity(draft->survey, 2 * port + goal->way) : 0;
     for (uint32_t at = tree->fabric->ports[port].parent; at != goal->node;
          at = np_tree_above(tree, at)) {
         uint32_t lane = np_tree_lane(tree, at, goal->way);
-        room = fmin(room, np_draft_capacity(draft, lane) - draft->taken[lane]);
+        room = fmin(room, np_survey_capacity(draft->survey, lane) - draft->taken[lane]);
     }
     return room;
 }
@@ -140,7 +167,7 @@ static int best_senders_first(const void *a, const void *b, void *self)
     for (int i = 0; i < 2; i++) {
         uint32_t port = *(const uint32_t *)(i == 0 ? a : b);
         const np_capacities *known = &survey->found.known;
-        rank[i] = 2 * !survey->ports[port].vouched +
+        rank[i] = 2 * !np_survey_is_vouched(survey, port) +
                   (known->lanes[2 * (size_t)port].gbit < NP_SLOW_SHARE * known->port_gbit);
     }
     return rank[0] - rank[1];
@@ -154,7 +181,7 @@ static double add_flows(np_draft *draft, const target *goal, const uint32_t *por
     double offered = 0;
     for (uint32_t i = 0, misses = 0; i < count && offered < wanted && misses < MAX_MISSES; i++) {
         double room = room_inside(draft, goal, ports[i]);
-        if (room < least || (goal->vouched_only && !draft->survey->ports[ports[i]].vouched))
+        if (room < least)
             continue;
         uint32_t partner = NP_NONE;
         room = find_partner(draft, goal, ports[i], room, &partner);
@@ -172,15 +199,15 @@ static bool offer(np_draft *draft, target *goal)
 {
     np_survey *survey = draft->survey;
     const np_node *self = &draft->tree->nodes[goal->node];
-    const np_lane *lane = lane_of(survey, goal->node, goal->way);
-    np_dossier *dossier = np_survey_dossier(survey, goal->node);
-    double known = np_draft_capacity(draft, np_tree_lane(draft->tree, goal->node, goal->way));
-    const np_lane *back = lane_of(survey, goal->node, !goal->way);
-    if (lane->proofs == 0)
+    const np_lane *lane = np_survey_lane(survey, goal->node, goal->way);
+    const np_lane *back = np_survey_lane(survey, goal->node, !goal->way);
+    np_dossier *dossier = np_survey_group(survey, goal->node);
+    double known = np_survey_capacity(survey, np_tree_lane(draft->tree, goal->node, goal->way));
+    if (!lane->usual && survey->found.priors == NULL)
         known = fmax(known, back->gbit);
-    bool elusive = lane->proofs == 0 && (dossier->tries[goal->way] > 0 ||
+    bool elusive = lane->proofs == 0 && (dossier->on_trial || dossier->tries[goal->way] > 0 ||
                                          (dossier->tries[!goal->way] > 0 && back->proofs == 0));
-    double wanted = known * (elusive ? LATER_OFFER : FIRST_OFFER);
+    double wanted = dossier->on_trial ? INFINITY : known * (elusive ? LATER_OFFER : FIRST_OFFER);
     double moved = elusive ? fmin(wanted, lane->ceiling) : known;
     if (!np_draft_affords(draft, moved))
         return false;
@@ -189,29 +216,26 @@ static bool offer(np_draft *draft, target *goal)
     g_qsort_with_data(ports, (int)self->count, sizeof *ports, best_senders_first, survey);
     double least = LEAST_FLOW_SHARE * fmin(known, survey->found.top_gbit);
     double spent = draft->gbit;
-    double enough = NP_SHORT * fmin(wanted, lane->ceiling);
+    double enough = (dossier->on_trial ? NEARLY_ALL : NP_SHORT) * fmin(wanted, lane->ceiling);
     goal->first_flow = draft->flows->len;
-    goal->vouched_only = self->groups == 0 && dossier->wholes > 0 && !dossier->rested &&
-                         !survey->ports[ports[self->count - 1]].vouched &&
-                         survey->ports[ports[0]].vouched;
     double offered = add_flows(draft, goal, ports, wanted, least);
-    uint32_t strays = np_count_strays(draft->tree, goal->node);
-    bool asks = offered > 0 && dossier->tries[NP_UP] + dossier->tries[NP_DOWN] == 0 && strays > 0 &&
-                strays < self->count;
-    goal->with_strays = !asks && offered < fmin(enough, known / NP_SHORT / NP_SHORT);
+
+    /* Every other try leaves the strays idle, to ping. Traffic with its own strays makes a link
+     * seem larger than it is, so less than that may fill it. */
+    bool asks = offered > 0 && (dossier->tries[NP_UP] + dossier->tries[NP_DOWN]) % 2 == 0 &&
+                draft->tree->nodes[np_tree_above(draft->tree, goal->node)].loose < self->count &&
+                has_unasked_sibling(survey, goal->node, 1);
+    goal->with_strays =
+        !asks && offered < (elusive ? enough : fmin(enough, known / NP_SHORT / NP_SHORT));
     if (goal->with_strays)
-        offered += add_flows(draft, goal, ports, wanted - offered, least);
-    double needed = goal->first_flow == 0 ? 0 : enough;
-    if (goal->vouched_only || (asks && goal->first_flow == 0)
-            ? offered == 0
-            : offered < needed || NP_SHORT * offered <= lane->gbit) {
+        offered += add_flows(draft, goal, ports, wanted - offered, least / 3);
+    if ((goal->first_flow > 0 && offered < enough) || (!asks && NP_SHORT * offered <= lane->gbit)) {
         np_draft_undo(draft, goal->first_flow);
         return false;
     }
     goal->end_flow = draft->flows->len;
     draft->gbit = spent + moved;
     dossier->tries[goal->way]++;
-    dossier->rested |= goal->vouched_only;
     dossier->maxed[goal->way] |= elusive && offered >= NP_SHORT * lane->ceiling;
     return true;
 }
@@ -253,91 +277,49 @@ static void plan_level(np_draft *draft, const uint32_t *nodes, uint32_t count, G
             if (draft->flows->len > 0)
                 break;
             /* It failed with the whole fabric to itself. */
-            np_survey_dossier(draft->survey, goal.node)->tries[goal.way]++;
+            np_survey_group(draft->survey, goal.node)->tries[goal.way]++;
         }
     }
 }
 
-static int least_tried_first(const void *a, const void *b, void *survey)
+/* The least tried first, with a head start for candidates, which the levels above wait for. */
+static int most_urgent_first(const void *a, const void *b, void *survey)
 {
-    const uint8_t *first = np_survey_dossier(survey, *(const uint32_t *)a)->tries;
-    const uint8_t *second = np_survey_dossier(survey, *(const uint32_t *)b)->tries;
-    return first[NP_UP] + first[NP_DOWN] - second[NP_UP] - second[NP_DOWN];
-}
-
-static void plan_up_to(np_draft *draft, uint32_t top_level)
-{
-    const np_tree *tree = draft->tree;
-    g_autofree uint32_t *levels = np_fabric_levels(tree->fabric);
-    g_autofree uint32_t *nodes = g_new(uint32_t, tree->fabric->switch_count + 1);
-    g_autoptr(GArray) targets = g_array_new(false, false, sizeof(target));
-    draft->kind = NP_ROUND_GAUGE;
-    for (uint32_t level = 1; level <= top_level; level++) {
-        uint32_t count = 0;
-        for (uint32_t node = 0; node < tree->fabric->switch_count; node++)
-            if (levels[node] == level && np_tree_above(tree, node) != NP_NONE)
-                nodes[count++] = node;
-        np_random_shuffle(&draft->survey->random, nodes, count);
-        g_qsort_with_data(nodes, (int)count, sizeof *nodes, least_tried_first, draft->survey);
-        plan_level(draft, nodes, count, targets);
-    }
-    for (guint i = 0; draft->survey->found.priors == NULL && i < targets->len; i++) {
-        const target *goal = &g_array_index(targets, target, i);
-        np_watch_gauge(draft, goal->node, goal->first_flow, goal->end_flow);
-    }
-}
-
-void np_plan_leaf_gauges(np_draft *draft)
-{
-    plan_up_to(draft, 1);
+    const np_dossier *first = np_survey_group(survey, *(const uint32_t *)a);
+    const np_dossier *second = np_survey_group(survey, *(const uint32_t *)b);
+    return 2 * (first->tries[NP_UP] + first->tries[NP_DOWN]) + 3 * first->seen -
+           2 * (second->tries[NP_UP] + second->tries[NP_DOWN]) - 3 * second->seen;
 }
 
 void np_plan_gauges(np_draft *draft)
 {
-    plan_up_to(draft, NP_MAX_DEPTH);
-}
-
-static bool has_own_link(np_survey *survey, uint32_t node)
-{
-    const np_dossier *dossier = np_survey_dossier(survey, node);
-    if (survey->saw_queues && dossier->wholes == 0)
-        return false;
-    for (int way = NP_UP; way <= NP_DOWN; way++)
-        if (lane_of(survey, node, way)->proofs > 0 && np_lane_can_fill(lane_of(survey, node, way)))
-            return true;
-    return false;
-}
-
-static bool refute(np_survey *survey, bool leaves_only)
-{
-    const np_tree *tree = survey->found.tree;
-    g_autofree bool *loses_a_child = g_new0(bool, tree->fabric->switch_count);
-    bool any = false;
-    for (uint32_t node = tree->fabric->switch_count; node-- > 0;) {
-        uint32_t parent = np_tree_above(tree, node);
-        /* A leaf that took all it could be offered is false whatever the links above it carry. */
-        const np_dossier *dossier = np_survey_dossier(survey, node);
-        bool early =
-            tree->nodes[node].groups == 0 && (dossier->maxed[NP_UP] || dossier->maxed[NP_DOWN]);
-        if (parent == NP_NONE || (leaves_only && !early) || has_own_link(survey, node))
-            continue;
-        /* A false child may be all that keeps a true link from being filled. */
-        if (!loses_a_child[node])
-            np_evidence_refute(&survey->evidence, tree->nodes[node].key);
-        for (uint32_t i = 0; tree->nodes[node].groups == 0 && i < tree->nodes[node].count; i++)
-            survey->ports[tree->order[tree->nodes[node].first + i]].shuffled_among = 0;
-        any = loses_a_child[parent] = true;
+    np_survey *survey = draft->survey;
+    const np_tree *tree = draft->tree;
+    uint32_t switches = tree->fabric->switch_count;
+    g_autofree uint32_t *nodes = g_new(uint32_t, switches + 1);
+    g_autofree bool *waits = g_new0(bool, switches + 1);
+    g_autoptr(GArray) targets = g_array_new(false, false, sizeof(target));
+    draft->kind = NP_ROUND_GAUGE;
+    for (uint32_t height = 1; height < NP_MAX_DEPTH; height++) {
+        uint32_t count = 0;
+        for (uint32_t node = 0; node < switches; node++)
+            if (tree->nodes[node].height == height && np_tree_above(tree, node) != NP_NONE &&
+                !waits[node])
+                nodes[count++] = node;
+        np_random_shuffle(&survey->random, nodes, count);
+        g_qsort_with_data(nodes, (int)count, sizeof *nodes, most_urgent_first, survey);
+        plan_level(draft, nodes, count, targets);
+        for (uint32_t node = 0; node < switches; node++)
+            if (tree->nodes[node].height == height && np_tree_above(tree, node) != NP_NONE)
+                waits[np_tree_above(tree, node)] |=
+                    waits[node] || isinf(draft->taken[np_tree_lane(tree, node, NP_UP)]) ||
+                    np_gauge_has_questions(survey, node);
     }
-    survey->stale |= any;
-    return any;
-}
-
-bool np_refute_leaves(np_survey *survey)
-{
-    return refute(survey, true);
-}
-
-bool np_refute_groups(np_survey *survey)
-{
-    return refute(survey, false);
+    if (targets->len > 0)
+        np_add_retests(draft);
+    for (guint i = 0; survey->found.priors == NULL && i < targets->len; i++) {
+        const target *goal = &g_array_index(targets, target, i);
+        np_watch_add(draft,
+                     (np_watch){NP_WATCH_GAUGE, goal->node, goal->first_flow, goal->end_flow});
+    }
 }

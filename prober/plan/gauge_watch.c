@@ -1,197 +1,194 @@
 /* While a gauge fills one link, pings show exactly who is behind it: members that are not, and
  * outsiders that are. */
-#include "prober/plan/draft.h"
+#include "prober/plan/watch.h"
 
-#include <math.h>
+#define SLIGHT_SHORTFALL 0.94
+#define SURELY_CLEAR 0.65 /* other tenants seldom leave a link less than this */
+#define PATIENT_TRIES 5   /* after these, a stray that could not be heard is no reason for more */
 
-#define PORTS_A_LANDMARK 5
-#define MOST_LANDMARKS 16
-#define LANDMARKS 2
-#define LANDMARKS_IN_DOUBT 6
-#define FEW_STRAYS 6 /* more are likely a leaf of their own, and not worth a second asking */
-#define MOST_STRAYS 256
-#define MOST_ENVOYS 1024
-#define FEW_ENVOYS 2     /* enough to see that a link is full */
-#define TRIES_WITH_FEW 2 /* a leaf that takes more may be part of something larger */
+typedef enum { UNHEARD, NEAR, FAR } answer;
 
-uint32_t np_count_strays(const np_tree *tree, uint32_t node)
+/* A busy port whose rate is not known may be a slow one, and full. */
+static bool may_have_queue(const np_sighting *seen, uint32_t row, double share)
 {
-    uint32_t count = 0;
-    for (uint32_t at = np_tree_above(tree, node); at != NP_NONE; at = np_tree_above(tree, at))
-        count += tree->nodes[at].loose;
-    return count;
+    uint32_t port = seen->pingers[row].port;
+    const np_lane *lanes = &seen->survey->found.known.lanes[2 * (size_t)port];
+    return seen->fullness[row] >= share ||
+           (seen->pingers[row].unit == port && !np_draft_is_idle(seen->draft, port) &&
+            (lanes[NP_UP].proofs == 0 || lanes[NP_DOWN].proofs == 0));
 }
 
-/* Below a link that another gauge fills, a port is far from everyone. */
-static bool is_shut_in(const np_draft *draft, uint32_t node, uint32_t port)
+static answer answer_of(const np_sighting *seen, uint32_t row)
 {
-    for (uint32_t at = draft->tree->fabric->ports[port].parent; at != node && at != NP_NONE;
-         at = np_tree_above(draft->tree, at))
-        if (isinf(draft->taken[np_tree_lane(draft->tree, at, NP_UP)]) &&
-            (np_tree_holds(draft->tree, node, port) ||
-             !np_tree_holds(draft->tree, at, draft->tree->order[draft->tree->nodes[node].first])))
-            return true;
-    return false;
+    uint32_t asked = 0;
+    uint32_t near = 0;
+    for (uint32_t j = 0; j < MIN(seen->watch->landmarks, NP_OUTER_LANDMARKS); j++) {
+        if (seen->part[j] == NP_NONE ||
+            np_same_host(seen->survey, seen->pingers[row].port, seen->pingers[j].port))
+            continue;
+        asked++;
+        near += seen->near[(size_t)row * seen->watch->landmarks + j];
+    }
+    if (2 * near > asked)
+        return NEAR;
+    return asked > 0 && near == 0 && !may_have_queue(seen, row, NP_BLINDING) ? FAR : UNHEARD;
 }
 
-static void add_members(np_draft *draft, uint32_t node, GArray *ports)
+static bool fell_short(const np_sighting *seen)
 {
-    const np_node *self = &draft->tree->nodes[node];
-    g_autofree uint32_t *own =
-        np_tree_shuffled(draft->tree, self->first, self->count, &draft->survey->random);
-    for (int busy = 0; busy < 2; busy++)
-        for (uint32_t i = 0; i < self->count; i++)
-            if (np_draft_is_idle(draft, own[i]) != busy && !is_shut_in(draft, node, own[i]))
-                g_array_append_val(ports, own[i]);
+    double got = 0;
+    double offered = 0;
+    for (uint32_t i = seen->watch->first_flow; i < seen->watch->end_flow; i++) {
+        if (!(seen->round->flows[i].gbit > 0))
+            continue;
+        got += seen->round->flows[i].gbit;
+        offered += g_array_index(seen->draft->offered, double, i);
+    }
+    return got < SLIGHT_SHORTFALL * offered;
 }
 
-static void add_strays(np_draft *draft, uint32_t node, GArray *ports)
+/* The outsiders' answers. A peer is at least as tall as the gauged group, and a stray is shorter.
+ */
+typedef struct {
+    uint32_t far, near_ports, near_peers, unheard_strays;
+    uint32_t peer; /* a near one */
+} poll;
+
+static poll take_poll(const np_sighting *seen)
 {
-    const np_tree *tree = draft->tree;
-    guint end = ports->len + MOST_STRAYS;
-    bool all_idle = true;
-    for (uint32_t at = np_tree_above(tree, node); at != NP_NONE; at = np_tree_above(tree, at)) {
-        g_autofree uint32_t *strays = np_tree_shuffled(
-            tree, tree->nodes[at].first, tree->nodes[at].loose, &draft->survey->random);
-        for (uint32_t i = 0; i < tree->nodes[at].loose && ports->len < end; i++) {
-            g_array_append_val(ports, strays[i]);
-            all_idle &= np_draft_is_idle(draft, strays[i]);
+    const np_tree *tree = seen->draft->tree;
+    uint32_t node = seen->watch->node;
+    poll result = {0};
+    for (uint32_t row = seen->watch->members; row < seen->watch->pingers->len; row++) {
+        uint32_t unit = seen->pingers[row].unit;
+        bool peer = np_tree_unit(tree, unit).height >= tree->nodes[node].height;
+        bool sibling = np_fabric_link(tree->fabric, unit)->parent == np_tree_above(tree, node);
+        answer said = answer_of(seen, row);
+        result.far += said == FAR;
+        result.unheard_strays += said == UNHEARD && sibling && !peer;
+        if (said != NEAR)
+            continue;
+        result.near_ports += np_tree_unit(tree, unit).count;
+        result.near_peers += peer;
+        result.peer = peer ? unit : result.peer;
+    }
+    return result;
+}
+
+/* Otherwise the queues were at the partners, and the group stood in the middle of the fabric. */
+static bool is_behind_the_queue(const np_sighting *seen, poll answers)
+{
+    const np_tree *tree = seen->draft->tree;
+    uint32_t inside = tree->nodes[seen->watch->node].count + answers.near_ports;
+    uint32_t all = tree->nodes[np_tree_root(tree, seen->watch->node)].count;
+    return seen->part_count == 1 && fell_short(seen) && answers.far > 0 &&
+           (answers.near_peers == 0 ||
+            (2 * inside <= all && answers.near_peers <= 2 * answers.far));
+}
+
+static void take_in(const np_sighting *seen, uint32_t node, bool vouch)
+{
+    np_sketch *sketch = &seen->survey->sketch;
+    for (uint32_t row = seen->watch->members; row < seen->watch->pingers->len; row++) {
+        if (answer_of(seen, row) != NEAR)
+            continue;
+        np_dossier *stray = np_sketch_unit(sketch, seen->pingers[row].unit);
+        np_sketch_move(sketch, seen->pingers[row].unit, node);
+        if (vouch)
+            stray->vouched_by = np_sketch_group(sketch, node)->serial;
+    }
+}
+
+/* A member that sends may have a queue of its own. If that hides it twice, it is put out, to be
+ * asked again as a stray, which stays idle. */
+static bool is_intruder(const np_sighting *seen, uint32_t i)
+{
+    return !may_have_queue(seen, i, SURELY_CLEAR) ||
+           (np_survey_group(seen->survey, seen->watch->node)->seen &&
+            !np_survey_is_vouched(seen->survey, seen->pingers[i].unit));
+}
+
+static void sort_members(const np_sighting *seen)
+{
+    np_sketch *sketch = &seen->survey->sketch;
+    uint32_t node = seen->watch->node;
+    for (uint32_t i = 0; i < seen->watch->members; i++) {
+        uint32_t unit = seen->pingers[i].unit;
+        if (seen->part[i] != NP_NONE) {
+            np_sketch_unit(sketch, unit)->vouched_by = np_sketch_group(sketch, node)->serial;
+        } else if (is_intruder(seen, i)) {
+            np_sketch_move(sketch, unit, np_tree_above(seen->draft->tree, node));
+            seen->survey->misplaced++;
         }
     }
-    if (all_idle || np_count_strays(tree, node) > FEW_STRAYS)
-        np_survey_dossier(draft->survey, node)->strays_asked = np_count_strays(tree, node);
 }
 
-static uint32_t root_above(const np_tree *tree, uint32_t node)
+/* The full link was above the group and its near peers. Two such leaves are most likely one, and
+ * otherwise a shuffle parts them again. */
+static void widen(const np_sighting *seen, poll answers)
 {
-    while (np_tree_above(tree, node) != NP_NONE)
-        node = np_tree_above(tree, node);
-    return node;
-}
-
-/* One port of each leaf outside, an idle one if there is one. */
-static uint32_t add_envoys(np_draft *draft, uint32_t node, GArray *ports)
-{
-    const np_tree *tree = draft->tree;
-    const uint8_t *tries = np_survey_dossier(draft->survey, node)->tries;
-    bool leaf = tree->nodes[node].groups == 0;
-    uint32_t most =
-        leaf && tries[NP_UP] + tries[NP_DOWN] <= TRIES_WITH_FEW ? FEW_ENVOYS : MOST_ENVOYS;
-    uint32_t root = root_above(tree, node);
-    uint32_t start = np_random_below(&draft->survey->random, tree->fabric->switch_count);
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < tree->fabric->switch_count && count < most; i++) {
-        const np_node *other = &tree->nodes[(start + i) % tree->fabric->switch_count];
-        const uint32_t *own = tree->order + other->first;
-        if (other->groups > 0 || other->count == 0 || np_tree_holds(tree, node, own[0]) ||
-            !np_tree_holds(tree, root, own[0]) || is_shut_in(draft, node, own[0]))
-            continue;
-        uint32_t pick = 0;
-        while (pick + 1 < other->count && !np_draft_is_idle(draft, own[pick]))
-            pick++;
-        g_array_append_val(ports, own[pick]);
-        count++;
+    const np_tree *tree = seen->draft->tree;
+    np_sketch *sketch = &seen->survey->sketch;
+    uint32_t node = seen->watch->node;
+    uint32_t wider = np_sketch_add(sketch, np_tree_above(tree, node));
+    np_sketch_move(sketch, tree->port_count + node, wider);
+    take_in(seen, wider, false);
+    np_node peer = np_tree_unit(tree, answers.peer);
+    uint64_t key = peer.key + tree->nodes[node].key;
+    if (answers.near_peers == 1 && peer.height == 1 && np_sketch_refuted(sketch, ~key) == 0) {
+        np_sketch_refute(sketch, node, ~key, 1);
+        np_sketch_unit(sketch, answers.peer)->gone = true;
+    } else {
+        np_sketch_group(sketch, wider)->blanks = 1;
     }
-    return count;
 }
 
-void np_watch_gauge(np_draft *draft, uint32_t node, uint32_t first_flow, uint32_t end_flow)
+/* If every member of a trial was offered its full rate, those in its largest part hide no link. */
+static void note_exhausted(const np_sighting *seen)
 {
-    np_watch watch = {.node = node,
-                      .gauge = true,
-                      .ports = g_array_new(false, false, sizeof(uint32_t)),
-                      .first_flow = first_flow,
-                      .end_flow = end_flow};
-    add_members(draft, node, watch.ports);
-    watch.members = watch.ports->len;
-    const np_dossier *dossier = np_survey_dossier(draft->survey, node);
-    bool doubtful = dossier->wholes == 0 && dossier->tries[NP_UP] + dossier->tries[NP_DOWN] > 1;
-    uint32_t least = doubtful ? LANDMARKS_IN_DOUBT : LANDMARKS;
-    watch.landmarks =
-        MIN(watch.members, CLAMP(watch.members / PORTS_A_LANDMARK, least, MOST_LANDMARKS));
-    add_strays(draft, node, watch.ports);
-    watch.envoys = add_envoys(draft, node, watch.ports);
-    np_watch_add(draft, watch);
-}
-
-/* In place of the envoys, the whole leaves of those that were inside. */
-static np_view *with_whole_leaves(const np_tree *tree, const np_watch *watch, const np_view *view)
-{
-    uint32_t own = view->count - watch->envoys;
-    g_autoptr(GArray) ports = g_array_new(false, false, sizeof(uint32_t));
-    g_autoptr(GArray) parts = g_array_new(false, false, sizeof(uint16_t));
-    g_array_append_vals(ports, view->ports, own);
-    g_array_append_vals(parts, view->part, own);
-    for (uint32_t i = own; i < view->count; i++) {
-        const np_node *leaf = &tree->nodes[tree->fabric->ports[view->ports[i]].parent];
-        uint32_t count = view->part[i] == 0 ? leaf->count : 1;
-        g_array_append_vals(ports, count > 1 ? tree->order + leaf->first : &view->ports[i], count);
-        for (uint32_t k = 0; k < count; k++)
-            g_array_append_val(parts, view->part[i]);
+    g_autofree uint32_t *sizes = g_new0(uint32_t, seen->part_count + 1);
+    uint32_t largest = seen->part_count;
+    for (uint32_t i = 0; i < seen->watch->members; i++) {
+        const double *taken = &seen->draft->taken[2 * (size_t)seen->pingers[i].unit];
+        if (MAX(taken[NP_UP], taken[NP_DOWN]) <
+            NP_SHORT * np_survey_capacity(seen->survey, 2 * seen->pingers[i].unit))
+            return;
+        uint32_t part = MIN(seen->part[i], seen->part_count);
+        largest = ++sizes[part] > sizes[largest] ? part : largest;
     }
-    np_view *whole = np_view_blank((const uint32_t *)ports->data, ports->len, 1);
-    for (guint i = 0; i < parts->len; i++)
-        whole->part[i] = g_array_index(parts, uint16_t, i);
-    whole->proposed[0] = true;
-    return whole;
+    for (uint32_t i = 0; i < seen->watch->members; i++)
+        if (seen->part_count < 2 || MIN(seen->part[i], seen->part_count) == largest)
+            np_survey_unit(seen->survey, seen->pingers[i].unit)->exhausted = true;
 }
 
-/* A group that has leaves on both sides of a real link, and does not hold it, is no group. */
-static void refute_straddlers(const np_draft *draft, const np_watch *watch, const np_view *view)
+void np_gauge_seen(const np_sighting *seen)
 {
-    const np_tree *tree = draft->tree;
-    g_autofree uint8_t *sides = g_new0(uint8_t, tree->fabric->switch_count);
-    for (uint32_t i = view->count - watch->envoys; i < view->count; i++)
-        for (uint32_t at = tree->fabric->ports[view->ports[i]].parent;
-             view->part[i] != NP_PART_UNKNOWN && !np_tree_holds(tree, at, view->ports[0]);
-             at = np_tree_above(tree, at))
-            sides[at] |= view->part[i] == 0 ? 1 : 2;
-    for (uint32_t node = 0; node < tree->fabric->switch_count; node++)
-        if (sides[node] == 3)
-            np_evidence_refute(&draft->survey->evidence, tree->nodes[node].key);
-}
-
-static uint32_t count_part(const np_view *view, uint32_t first, uint32_t end, uint16_t part)
-{
-    uint32_t count = 0;
-    for (uint32_t i = first; i < end; i++)
-        count += view->part[i] == part;
-    return count;
-}
-
-np_view *np_gauge_seen(const np_draft *draft, const np_watch *watch, np_view *view)
-{
-    np_survey *survey = draft->survey;
-    const np_node *node = &draft->tree->nodes[watch->node];
-    uint32_t first_witness = watch->envoys > 0 ? view->count - watch->envoys : watch->members;
-    uint32_t far = count_part(view, first_witness, view->count, NP_PART_ELSEWHERE);
-    uint32_t near = count_part(view, first_witness, view->count, 0);
-    uint32_t intruders = count_part(view, 0, watch->members, NP_PART_ELSEWHERE);
-
-    uint32_t inside = count_part(view, 0, view->count - watch->envoys, 0);
-    for (uint32_t i = view->count - watch->envoys; i < view->count; i++)
-        if (view->part[i] == 0)
-            inside += draft->tree->nodes[draft->tree->fabric->ports[view->ports[i]].parent].count;
-    bool swollen = inside > 2 * node->count + FEW_STRAYS &&
-                   2 * inside > draft->tree->nodes[root_above(draft->tree, watch->node)].count;
-    if (view->part_count > 1 || near > far || swollen || 4 * intruders > watch->members) {
-        /* The queue is somewhere else, so the view only speaks of the members. */
-        view->count = watch->members;
-        return view;
+    np_survey *survey = seen->survey;
+    const np_tree *tree = seen->draft->tree;
+    uint32_t node = seen->watch->node;
+    if (np_survey_group(survey, node)->leftovers)
+        note_exhausted(seen);
+    poll answers = take_poll(seen);
+    if (!is_behind_the_queue(seen, answers)) {
+        np_survey_group(survey, node)->misses++;
+        np_split(seen);
+        return;
     }
-    if (intruders > 0)
-        np_evidence_refute(&survey->evidence, node->key);
-    else
-        np_survey_dossier(survey, watch->node)->wholes++;
-    for (uint32_t i = 0; node->groups == 0 && i < view->count - watch->envoys; i++)
-        survey->ports[view->ports[i]].vouched |= view->part[i] == 0;
-
-    /* A stray may be behind the link of another gauge of this round, and still be this group's. */
-    for (uint32_t i = watch->members; node->groups > 0 && i < view->count - watch->envoys; i++)
-        view->part[i] = view->part[i] == 0 ? 0 : NP_PART_UNKNOWN;
-    refute_straddlers(draft, watch, view);
-    np_view *whole = with_whole_leaves(draft->tree, watch, view);
-    np_view_free(view);
-    np_survey_pardon(survey, whole);
-    return whole;
+    survey->saw_queues = true;
+    if (answers.near_peers > 0) {
+        widen(seen, answers);
+        return;
+    }
+    sort_members(seen);
+    take_in(seen, node, true);
+    np_dossier *dossier = np_survey_group(survey, node);
+    survey->sketch.edited |= dossier->on_trial;
+    if (!dossier->seen)
+        np_survey_group(survey, np_tree_above(tree, node))->drawn_gbit = 0;
+    dossier->seen = true;
+    dossier->misses = 0;
+    dossier->on_trial = dossier->leftovers = false;
+    if (answers.unheard_strays == 0 ||
+        dossier->tries[NP_UP] + dossier->tries[NP_DOWN] >= PATIENT_TRIES)
+        dossier->asked_at = survey->found.log->len;
 }

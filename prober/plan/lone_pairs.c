@@ -25,7 +25,7 @@ static np_status try_across_rails(np_survey *survey, double *gbit, np_error *err
 {
     np_probe_flow flows[OPENING_FLOWS];
     np_round round = {.flows = flows};
-    const bool *absent = survey->evidence.absent;
+    const bool *absent = survey->absent;
     uint32_t rails = survey->engine->rail_count;
     for (uint32_t draw = 0; draw < 64 && round.flow_count < MIN(OPENING_FLOWS, rails); draw++) {
         uint32_t from = any_port_of_rail(survey, (uint32_t)round.flow_count);
@@ -52,12 +52,13 @@ static np_status join_rails(np_survey *survey, np_error *err)
 {
     double gbit = 0;
     NP_TRY(try_across_rails(survey, &gbit, err));
-    survey->evidence.rails_joined = gbit > NP_SLOW_SHARE * survey->found.top_gbit;
-    survey->stale = true;
+    bool joined = gbit > NP_SLOW_SHARE * survey->found.top_gbit;
+    if (joined)
+        np_sketch_join_rails(&survey->sketch);
     np_survey_refit(survey);
     if (gbit == 0)
         np_findings_note(&survey->found, "Rails do not reach each other.");
-    else if (!survey->evidence.rails_joined)
+    else if (!joined)
         np_findings_note(&survey->found, "Crossing rails gets %.0f%% of the rate within one.",
                          100 * gbit / survey->found.top_gbit);
     return NP_OK;
@@ -85,7 +86,9 @@ static GArray *random_pairs(np_survey *survey)
 np_status np_pairs_open(np_survey *survey, np_error *err)
 {
     g_autoptr(GArray) pairs = random_pairs(survey);
-    g_autoptr(np_draft) draft = np_draft_new(survey, NP_ROUND_PAIRS);
+
+    /* They may share links that are yet to be found, so they prove no port's rate. */
+    g_autoptr(np_draft) draft = np_draft_new(survey, NP_ROUND_SHUFFLE);
     for (guint i = 0; i < pairs->len && draft->flows->len < OPENING_FLOWS; i++) {
         np_port_pair pair = g_array_index(pairs, np_port_pair, i);
         if (np_draft_is_clear(draft, pair.from, pair.to))
@@ -101,7 +104,7 @@ np_status np_pairs_open(np_survey *survey, np_error *err)
  */
 static void pack(np_draft *draft, GArray *pairs)
 {
-    const bool *absent = draft->survey->evidence.absent;
+    const bool *absent = draft->survey->absent;
     guint scanned = MIN(pairs->len, PAIRS_SCANNED_A_PORT * draft->tree->port_count);
     for (guint i = pairs->len; scanned-- > 0;) {
         np_port_pair pair = g_array_index(pairs, np_port_pair, --i);
@@ -200,9 +203,7 @@ np_status np_pairs_retest(np_survey *survey, np_error *err)
         }
         if (doubtful->len == 0 || pass == 2 || np_survey_must_stop(survey))
             return NP_OK;
-        uint32_t left = survey->found.tree->attached > SWEEP_PORTS ? np_survey_rounds_left(survey)
-                                                                   : RETEST_ROUNDS;
-        NP_TRY(np_pairs_measure(survey, doubtful, NP_ROUND_PAIRS, MIN(left, RETEST_ROUNDS), err));
+        NP_TRY(np_pairs_measure(survey, doubtful, NP_ROUND_PAIRS, RETEST_ROUNDS, err));
     }
 }
 

@@ -13,14 +13,14 @@ static bool is_open(const np_survey *survey, uint32_t port, np_direction way)
     const np_findings *found = &survey->found;
     const np_lane *lane = &found->known.lanes[2 * port + way];
     bool trusted = found->priors != NULL && !found->priors[2 * port + way].doubted;
-    uint32_t enough = lane->gbit < NP_SLOW_SHARE * found->known.port_gbit ? 3 : 2;
+    uint32_t enough = found->known.noise < NP_QUIET_NOISE ? 2 : 3;
     return !trusted && !lane->usual && lane->proofs < enough &&
-           survey->ports[port].tries[way] < MAX_TRIES;
+           np_survey_unit(survey, port)->tries[way] < MAX_TRIES;
 }
 
 static bool is_new(const np_survey *survey, uint32_t port, np_direction way)
 {
-    return survey->ports[port].tries[way] == 0 &&
+    return np_survey_unit(survey, port)->tries[way] == 0 &&
            survey->found.known.lanes[2 * port + way].proofs == 0 && is_open(survey, port, way);
 }
 
@@ -59,7 +59,7 @@ static candidate find_partner(const np_draft *draft, const uint32_t *ports, uint
         next.merit = merit(draft, ports[index], way, next.port);
         best = next.merit > best.merit ? next : best;
     }
-    if (best.merit < 1 && count > 3 && draft->flows->len > 0)
+    if (best.merit < 1 && (draft->kind == NP_ROUND_GAUGE || (count > 3 && draft->flows->len > 0)))
         return (candidate){NP_NONE, 0}; /* its good neighbours are merely busy */
     for (uint32_t node = tree->fabric->ports[ports[index]].parent;
          node != NP_NONE && best.merit < 1; node = np_tree_above(tree, node)) {
@@ -78,11 +78,14 @@ static void pair_up(np_draft *draft, const uint32_t *ports, uint32_t count, uint
 {
     np_survey *survey = draft->survey;
     uint32_t port = ports[index];
-    const uint8_t *tries = survey->ports[port].tries;
-    np_direction way = is_open(survey, port, NP_UP) &&
-                               (tries[NP_UP] <= tries[NP_DOWN] || !is_open(survey, port, NP_DOWN))
-                           ? NP_UP
-                           : NP_DOWN;
+    const uint8_t *tries = np_survey_unit(survey, port)->tries;
+
+    /* Suspects take opposite directions, in case they are slow only for sharing an unknown link. */
+    np_direction way = tries[NP_UP] != tries[NP_DOWN] ? tries[NP_UP] > tries[NP_DOWN]
+                       : tries[NP_UP] > 0             ? draft->flows->len % 2
+                                                      : NP_UP;
+    if (!is_open(survey, port, way))
+        way = !way;
     if (!is_open(survey, port, way) || !np_draft_is_idle(draft, port))
         return;
     uint32_t partner = find_partner(draft, ports, count, index, way).port;
@@ -94,23 +97,16 @@ static void pair_up(np_draft *draft, const uint32_t *ports, uint32_t count, uint
     if (!np_draft_affords(draft, gbit))
         return;
     np_draft_add(draft, from, to, gbit);
-    survey->ports[from].tries[NP_UP] += is_open(survey, from, NP_UP);
-    survey->ports[to].tries[NP_DOWN] += is_open(survey, to, NP_DOWN);
+    np_survey_unit(survey, from)->tries[NP_UP] += is_open(survey, from, NP_UP);
+    np_survey_unit(survey, to)->tries[NP_DOWN] += is_open(survey, to, NP_DOWN);
 }
 
-static bool is_stray(const np_node *parent)
-{
-    return 2 * parent->loose < parent->count;
-}
-
-static void plan(np_draft *draft, bool strays_too)
+void np_plan_ports(np_draft *draft)
 {
     const np_tree *tree = draft->tree;
     draft->kind = NP_ROUND_PAIRS;
     for (uint32_t node = 0; node < tree->fabric->switch_count; node++) {
         const np_node *self = &tree->nodes[node];
-        if (!strays_too && is_stray(self))
-            continue;
         g_autofree uint32_t *ports =
             np_tree_shuffled(tree, self->first, self->loose, &draft->survey->random);
         for (uint32_t i = 0; i < self->loose; i++)
@@ -118,20 +114,32 @@ static void plan(np_draft *draft, bool strays_too)
     }
 }
 
-void np_plan_ports(np_draft *draft)
+/* A port that has yet to be vouched for stays idle, so that its pings tell. */
+void np_add_retests(np_draft *draft)
 {
-    plan(draft, true);
+    const np_tree *tree = draft->tree;
+    for (uint32_t node = 0; node < tree->fabric->switch_count; node++) {
+        const np_node *self = &tree->nodes[node];
+        g_autofree uint32_t *ports =
+            np_tree_shuffled(tree, self->first, self->loose, &draft->survey->random);
+        uint32_t count = 0;
+        for (uint32_t i = 0; draft->survey->found.priors == NULL && i < self->loose; i++)
+            if (np_survey_is_vouched(draft->survey, ports[i]) && np_draft_is_idle(draft, ports[i]))
+                ports[count++] = ports[i];
+        for (uint32_t i = 0; count > 2 && i < count; i++)
+            pair_up(draft, ports, count, i);
+    }
 }
 
-void np_plan_leaf_ports(np_draft *draft)
+void np_plan_many_ports(np_draft *draft)
 {
     const np_tree *tree = draft->tree;
     uint32_t open = 0;
     for (uint32_t i = 0; i < 2 * tree->attached; i++) {
-        uint32_t port = tree->order[i / 2];
-        open += !is_stray(&tree->nodes[tree->fabric->ports[port].parent]) &&
-                is_open(draft->survey, port, i % 2);
+        const np_node *parent = &tree->nodes[tree->fabric->ports[tree->order[i / 2]].parent];
+        bool stray = 2 * parent->loose < parent->count;
+        open += !stray && is_open(draft->survey, tree->order[i / 2], i % 2);
     }
     if (open > tree->attached / WORTH_A_ROUND)
-        plan(draft, false);
+        np_plan_ports(draft);
 }

@@ -19,15 +19,12 @@ void np_survey_fix_tree(np_survey *survey)
 static void doubt(np_survey *survey, uint32_t link)
 {
     np_findings *found = &survey->found;
-    uint32_t ports = found->tree->port_count;
-    uint8_t *tries =
-        link < ports ? survey->ports[link].tries : np_survey_dossier(survey, link - ports)->tries;
+    np_dossier *dossier = np_survey_unit(survey, link);
     for (int way = NP_UP; way <= NP_DOWN; way++) {
         found->priors[2 * link + way] =
             (np_lane_prior){found->known.lanes[2 * link + way].gbit, found->log->len, true};
-        tries[way] = 0;
-        if (link >= ports)
-            np_survey_dossier(survey, link - ports)->maxed[way] = false;
+        dossier->tries[way] = 0;
+        dossier->maxed[way] = false;
     }
 }
 
@@ -50,6 +47,7 @@ np_status np_survey_adopt(np_survey *survey, const np_fabric *fabric, np_error *
                             survey->engine->host_count, survey->engine->rail_count);
     np_tree_free(found->tree);
     found->tree = np_tree_new(np_fabric_copy(fabric));
+    g_array_set_size(survey->sketch.dossiers, np_fabric_link_count(fabric));
     found->priors = g_new0(np_lane_prior, np_tree_lane_count(found->tree));
     for (uint32_t lane = 0; lane < np_tree_lane_count(found->tree); lane++) {
         found->priors[lane].gbit = fmax(np_fabric_lane_gbit(fabric, lane), 0);

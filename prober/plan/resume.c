@@ -41,8 +41,6 @@ static np_fabric *read_tree(const np_run *run, uint32_t rails)
 void np_survey_resume(np_survey *survey, const np_run *run, const np_snapshot *hosts)
 {
     np_findings_replay(&survey->found, run, hosts);
-    survey->extra_rounds = survey->found.log->len;
-    survey->stale = true;
     g_autoptr(np_fabric) then = read_tree(run, survey->engine->rail_count);
     if (then == NULL)
         return;
@@ -54,5 +52,5 @@ void np_survey_resume(np_survey *survey, const np_run *run, const np_snapshot *h
         if (host_now[host] != NP_NONE)
             host_then[host_now[host]] = host;
     g_autoptr(np_fabric) now = np_fabric_remap(then, host_then, hosts->hosts->len);
-    np_evidence_add_fabric(&survey->evidence, now);
+    np_sketch_plant(&survey->sketch, now);
 }

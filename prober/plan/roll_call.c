@@ -17,11 +17,11 @@ static void give_up(np_survey *survey, uint32_t port, np_health health, const ch
 {
     uint32_t rails = survey->engine->rail_count;
     uint32_t host = port / rails;
-    survey->evidence.absent[port] = true;
-    survey->stale = true;
+    survey->absent[port] = true;
+    survey->sketch.edited = true;
     bool has_rails_left = false;
     for (uint32_t rail = 0; rail < rails; rail++)
-        has_rails_left |= !survey->evidence.absent[host * rails + rail];
+        has_rails_left |= !survey->absent[host * rails + rail];
     np_fault *fault = &survey->found.faults[host];
     g_free(fault->reason);
     *fault = has_rails_left
@@ -34,14 +34,14 @@ static void drop_lost_hosts(np_survey *survey)
     const np_engine *engine = survey->engine;
     for (uint32_t port = 0; port < survey->found.tree->port_count; port++) {
         const char *reason = engine->ops->lost(engine, port / engine->rail_count);
-        if (reason != NULL && !survey->evidence.absent[port])
+        if (reason != NULL && !survey->absent[port])
             give_up(survey, port, NP_UNREACHABLE, reason);
     }
 }
 
 static void add_ping(const np_survey *survey, GArray *pings, np_port_pair pair, uint32_t count)
 {
-    const bool *absent = survey->evidence.absent;
+    const bool *absent = survey->absent;
     np_probe_ping ping = {np_route_between(survey, pair.from, pair.to), count};
     if (!np_same_host(survey, pair.from, pair.to) && !absent[pair.from] && !absent[pair.to])
         g_array_append_val(pings, ping);
@@ -86,7 +86,7 @@ static np_status judge_silent(np_survey *survey, bool *silent, np_error *err)
     for (int chance = 0; chance < CHANCES && !np_progress_cancelled(survey->progress); chance++) {
         g_array_set_size(pings, 0);
         for (uint32_t port = 0; port < survey->found.tree->port_count; port++)
-            if (silent[port] && !survey->evidence.absent[port])
+            if (silent[port] && !survey->absent[port])
                 add_second_opinions(survey, pings, port, silent);
         if (pings->len == 0)
             return NP_OK;
@@ -96,7 +96,7 @@ static np_status judge_silent(np_survey *survey, bool *silent, np_error *err)
     }
     for (guint i = 0; i < pings->len && !np_progress_cancelled(survey->progress); i++) {
         uint32_t port = np_ports_of(survey, g_array_index(pings, np_probe_ping, i).route).from;
-        if (silent[port] && !survey->evidence.absent[port])
+        if (silent[port] && !survey->absent[port])
             give_up(survey, port, NP_UNREACHABLE,
                     "its agent runs, but no other host can reach it over the data network");
     }
@@ -149,7 +149,7 @@ static void keep_samples(np_survey *survey, const GArray *pings)
         np_logged_ping logged = {pair.from,           pair.to,
                                  (float)ping->min_us, (float)ping->p50_us,
                                  (float)ping->p95_us, (float)ping->p99_us};
-        if (!survey->evidence.absent[pair.from] && !survey->evidence.absent[pair.to])
+        if (!survey->absent[pair.from] && !survey->absent[pair.to])
             g_array_append_val(survey->found.idle, logged);
     }
 }
@@ -221,7 +221,7 @@ np_status np_roll_call_failures(np_survey *survey, const np_logged_round *round,
     NP_TRY(judge_silent(survey, silent, err));
 
     /* A port that answers pings, and stalls with one partner after another. */
-    const bool *absent = survey->evidence.absent;
+    const bool *absent = survey->absent;
     for (const np_logged_flow *flow = round->flows; flow < round->flows + round->count; flow++) {
         const uint32_t ends[2] = {flow->from, flow->to};
         for (int way = NP_UP; way <= NP_DOWN && !absent[flow->from] && !absent[flow->to]; way++) {

@@ -1,346 +1,213 @@
-/* Rounds that look for links that the tree does not have yet. Traffic among the ports of one node
- * stays below it, so all nodes of a level are searched at once. */
-#include "prober/plan/draft.h"
+/* Rounds that look for links that the tree does not have yet. Each child of a node sends all that
+ * its own link takes to another, so that a link above some of them fills. That traffic stays below
+ * the node, so all nodes of a level are searched at once, the lowest first. */
+#include "prober/plan/watch.h"
 
 #include <math.h>
-#include <string.h>
 
-#define LEAST_PORTS 4 /* fewer cannot hide a shared link */
-#define LEAST_LANDMARKS 7
-#define MOST_LANDMARKS 96
-#define WHOLE_FLOW 0.75 /* of its rate, that a flow must find room for */
-#define PART_FLOW 0.34
-#define CROWD 24 /* so many loose ports are leaves of their own, not stragglers */
-#define ENVOYS 2
-#define LOOK_AHEAD 32
-#define OVERVIEWS_OF_FEW 2
-#define SHUFFLES_OF_FEW 8
+#define CRUSHED 0.58   /* of its rate; a flow that gets less is far from filling a NIC */
+#define PART_FLOW 0.34 /* of its rate, that a flow must find room for */
 
-#define FEW_CHILDREN 12 /* so few that one random draw may well miss a link */
-
-/* A port is shuffled again once the ports that it stands among have clearly thinned out. */
-static bool is_due(const np_survey *survey, uint32_t port, uint32_t loose)
+/* A few ports beside known groups stay idle, so that no queue of their own blinds them. */
+static uint32_t idle_children(const np_node *node)
 {
-    uint32_t before = survey->ports[port].shuffled_among;
-    return before == 0 || before > loose + MIN(loose / 4, MOST_LANDMARKS);
+    return 4 * node->loose <= node->count ? node->loose : 0;
 }
 
-static bool needs_shuffle(const np_draft *draft, const np_node *node)
-{
-    /* Among few hosts, one draw often sends no two flows over the link between their racks. */
-    if (draft->tree->fabric->switch_count == 1 && node->loose >= LEAST_PORTS &&
-        node->loose <= FEW_CHILDREN && draft->survey->found.log->len < SHUFFLES_OF_FEW)
-        return true;
-    uint32_t due = 0;
-    for (uint32_t i = 0; i < node->loose; i++)
-        due += is_due(draft->survey, draft->tree->order[node->first + i], node->loose);
+/* One child, with its ports in random order. */
+typedef struct {
+    uint32_t unit;
+    uint32_t *ports, count;
+    uint32_t next[2]; /* the first that may have room, by direction */
+    double gbit;
+} party;
 
-    /* A few ports beside many groups are sorted out more cheaply while those are gauged. */
-    return node->loose >= LEAST_PORTS && 4 * due > node->loose &&
-           (isfinite(draft->survey->budget.gbit) ? 4 : 8) * node->loose > node->count &&
-           (node->groups > 0 || node->count > draft->survey->flat_leaf_size);
+static void party_clear(void *element)
+{
+    g_free(((party *)element)->ports);
 }
 
-/* The switch below `node` that a port is under, or NP_NONE if it is loose there. */
-static uint32_t child_holding(const np_tree *tree, uint32_t node, uint32_t port)
-{
-    uint32_t child = NP_NONE;
-    for (uint32_t at = tree->fabric->ports[port].parent; at != node; at = np_tree_above(tree, at))
-        child = at;
-    return child;
-}
-
-static bool are_apart(const np_draft *draft, uint32_t node, uint32_t a, uint32_t b)
-{
-    uint32_t child = child_holding(draft->tree, node, a);
-    return !np_same_host(draft->survey, a, b) &&
-           (child == NP_NONE || child != child_holding(draft->tree, node, b));
-}
-
-static void swap(uint32_t *ports, uint32_t a, uint32_t b)
-{
-    uint32_t kept = ports[a];
-    ports[a] = ports[b];
-    ports[b] = kept;
-}
-
-void np_watch_node(np_draft *draft, uint32_t node, uint32_t first_flow)
-{
-    const np_tree *tree = draft->tree;
-    const np_node *self = &tree->nodes[node];
-    uint32_t most = CLAMP((uint32_t)sqrt(self->count), LEAST_LANDMARKS, MOST_LANDMARKS);
-    uint32_t loose_left = MIN(most, self->loose);
-    uint32_t groups_left = MIN(self->groups, MOST_LANDMARKS);
-    g_autofree uint32_t *ports =
-        np_tree_shuffled(tree, self->first, self->count, &draft->survey->random);
-    g_autofree bool *has_landmark = g_new0(bool, tree->fabric->switch_count);
-    uint32_t landmarks = 0;
-
-    /* A port that does not send is the least likely to have a queue of its own. */
-    for (uint32_t i = 0, quiet = 0; i < self->count; i++)
-        if (draft->taken[2 * ports[i] + NP_UP] == 0 || isinf(draft->taken[2 * ports[i] + NP_UP]))
-            swap(ports, i, quiet++);
-    for (uint32_t i = 0; i < self->count; i++) {
-        uint32_t port = ports[i];
-        uint32_t child = child_holding(tree, node, port);
-        uint32_t *left = child == NP_NONE ? &loose_left : &groups_left;
-        if (*left == 0 || (child != NP_NONE && has_landmark[child]))
-            continue;
-        if (child != NP_NONE)
-            has_landmark[child] = true;
-        --*left;
-        memmove(ports + landmarks + 1, ports + landmarks, (i - landmarks) * sizeof *ports);
-        ports[landmarks++] = port;
-    }
-
-    /* Leaves that are not in doubt ping through two of their ports. */
-    bool by_envoys = self->groups > 0 && !draft->blind;
-    g_autofree uint32_t *sent = g_new0(uint32_t, tree->fabric->switch_count);
-    GArray *watched = g_array_new(false, false, sizeof(uint32_t));
-    for (uint32_t i = 0; i < self->count; i++) {
-        uint32_t parent = tree->fabric->ports[ports[i]].parent;
-        if (!by_envoys || tree->nodes[parent].groups > 0 || sent[parent]++ < ENVOYS ||
-            i < landmarks)
-            g_array_append_val(watched, ports[i]);
-    }
-    np_watch_add(draft, (np_watch){.node = node,
-                                   .ports = watched,
-                                   .by_envoys = by_envoys,
-                                   .landmarks = landmarks,
-                                   .members = watched->len,
-
-                                   .first_flow = first_flow,
-                                   .end_flow = draft->flows->len});
-}
-
-static void shuffle(np_draft *draft, uint32_t node)
+static GArray *list_parties(const np_draft *draft, uint32_t node)
 {
     np_survey *survey = draft->survey;
-    const np_node *self = &draft->tree->nodes[node];
-    double flow_gbit = survey->found.top_gbit;
-
-    /* A few ports beside known groups stay idle, so that no queue of their own blinds them. */
-    uint32_t idle = 4 * self->loose <= self->count ? self->loose : 0;
-    uint32_t count = self->count - idle;
-    if (!np_draft_affords(draft, NP_SHORT * count * flow_gbit))
-        return;
-    for (uint32_t i = 0; i < idle; i++)
-        survey->ports[draft->tree->order[self->first + i]].shuffled_among = self->loose;
-    g_autofree uint32_t *from =
-        np_tree_shuffled(draft->tree, self->first + idle, count, &survey->random);
-    g_autofree uint32_t *to =
-        np_tree_shuffled(draft->tree, self->first + idle, count, &survey->random);
-    for (uint32_t i = 0, due = 0; i < count; i++)
-        if (draft->tree->fabric->ports[from[i]].parent == node &&
-            is_due(survey, from[i], self->loose))
-            swap(from, i, due++);
-
-    /* Where not all can send, known groups take the traffic first: links that are full both ways
-     * are slow to settle. */
-    bool rationed = count * flow_gbit > survey->budget.gbit;
-    for (uint32_t i = 0, known = 0; rationed && 3 * self->loose < 2 * self->count && i < count; i++)
-        if (draft->tree->fabric->ports[to[i]].parent != node)
-            swap(to, i, known++);
-    uint32_t first_flow = draft->flows->len;
-    double spent = draft->gbit;
-    for (uint32_t i = 0; i < count && (i < 2 || spent < survey->budget.gbit); i++) {
-        uint32_t end = MIN(count, i + LOOK_AHEAD);
-        uint32_t j = i;
-        while (j < end && !are_apart(draft, node, from[i], to[j]))
-            j++;
-        if (draft->tree->fabric->ports[from[i]].parent == node)
-            survey->ports[from[i]].shuffled_among = self->loose;
-        if (j == end)
+    const np_tree *tree = draft->tree;
+    uint32_t idle = idle_children(&tree->nodes[node]);
+    uint32_t count = np_tree_width(tree, node) - idle;
+    g_autofree uint32_t *units =
+        g_memdup2(np_tree_children(tree, node) + idle, count * sizeof *units);
+    np_random_shuffle(&survey->random, units, count);
+    GArray *parties = g_array_new(false, false, sizeof(party));
+    g_array_set_clear_func(parties, party_clear);
+    for (uint32_t i = 0; i < count; i++) {
+        np_node unit = np_tree_unit(tree, units[i]);
+        if (np_survey_unit(survey, units[i])->sits_out)
             continue;
-        swap(to, i, j);
-        np_draft_add(draft, from[i], to[i], np_draft_port_gbit(draft, from[i], to[i]));
-        spent += flow_gbit;
+        party next = {units[i], np_tree_shuffled(tree, unit.first, unit.count, &survey->random),
+                      unit.count, .gbit = np_survey_capacity(survey, 2 * units[i] + NP_UP)};
+        g_array_append_val(parties, next);
     }
-    draft->gbit = spent;
-    draft->blind = true;
-    if (draft->flows->len > first_flow)
-        np_watch_node(draft, node, first_flow);
+    return parties;
 }
 
-typedef enum { SHUFFLE, OVERVIEW, CROSSING } search;
-
-static bool needs_crossing(const np_draft *draft, uint32_t node, search kind)
+/* NP_NONE once the party is full that way. */
+static uint32_t next_port(const np_draft *draft, party *self, np_direction way)
 {
-    const np_node *self = &draft->tree->nodes[node];
-    const np_dossier *dossier = np_survey_dossier(draft->survey, node);
-    if (kind == OVERVIEW)
-        return self->groups >= LEAST_PORTS &&
-               (np_tree_above(draft->tree, node) == NP_NONE || self->groups > FEW_CHILDREN) &&
-               dossier->crossings < (2 * self->groups <= FEW_CHILDREN ? OVERVIEWS_OF_FEW : 1);
-    return self->groups > 0 && self->groups + self->loose >= LEAST_PORTS && !dossier->brimmed;
+    double least = PART_FLOW * fmin(self->gbit, draft->survey->found.top_gbit);
+    for (; self->next[way] < self->count; self->next[way]++) {
+        uint32_t port = self->ports[self->next[way]];
+        if (draft->taken[2 * port + way] == 0 &&
+            np_draft_room_below(draft, port, self->unit, way) >= least)
+            return port;
+    }
+    return NP_NONE;
 }
 
-/* Adds flows from `senders` to `receivers` while there is room. False once the budget is spent. */
-static bool fill(np_draft *draft, uint32_t node, const np_node *senders, const np_node *receivers)
+/* Senders take the receivers in turn, starting halfway round the circle. That pairs the children
+ * off, which now and then sends nearly all traffic across any one link. */
+static uint32_t first_receiver(const party *parties, uint32_t count)
+{
+    double total = 0;
+    for (uint32_t i = 0; i < count; i++)
+        total += parties[i].gbit;
+    uint32_t first = 0;
+    for (double passed = 0; first < count && 2 * passed + parties[first].gbit < total; first++)
+        passed += parties[first].gbit;
+    return first;
+}
+
+static void send_round_the_circle(np_draft *draft, party *parties, uint32_t count, bool rationed)
+{
+    uint32_t first_flow = draft->flows->len;
+    uint32_t first = first_receiver(parties, count);
+    for (uint32_t s = 0, r = first; s < count && r < first + 2 * count;) {
+        uint32_t from = next_port(draft, &parties[s], NP_UP);
+        uint32_t to = next_port(draft, &parties[r % count], NP_DOWN);
+        double room = from == NP_NONE || to == NP_NONE || r % count == s
+                          ? 0
+                          : np_draft_room(draft, from, to, NP_NONE);
+        if (rationed && draft->flows->len >= first_flow + 2 && !np_draft_affords(draft, room / 2))
+            return;
+        if (room > 0)
+            np_draft_add(draft, from, to, room);
+        else if (from == NP_NONE)
+            s++;
+        else
+            r++;
+    }
+}
+
+/* False if it has to wait for a later round. */
+static bool shuffle(np_draft *draft, np_watch *watch)
 {
     np_survey *survey = draft->survey;
-
-    /* Few children may need every part of a flow to fill a link above them; many do not. */
-    double least_share = draft->tree->nodes[node].groups > FEW_CHILDREN ? WHOLE_FLOW : PART_FLOW;
-    g_autofree uint32_t *from =
-        np_tree_shuffled(draft->tree, senders->first, senders->count, &survey->random);
-    g_autofree uint32_t *to =
-        np_tree_shuffled(draft->tree, receivers->first, receivers->count, &survey->random);
-    for (uint32_t i = 0, next = 0; i < senders->count; i++) {
-        for (uint32_t tried = 0; tried < MIN(receivers->count, LOOK_AHEAD); tried++) {
-            uint32_t partner = to[next++ % receivers->count];
-            double room = np_draft_room(draft, from[i], partner, NP_NONE);
-            double lone = np_draft_lone_gbit(draft, from[i], partner);
-            if (room < least_share * lone || room == 0 || !are_apart(draft, node, from[i], partner))
-                continue;
-            if (!np_draft_affords(draft, room))
-                return false;
-            np_draft_add(draft, from[i], partner, room);
-            break;
-        }
+    g_autoptr(GArray) parties = list_parties(draft, watch->node);
+    double total = 0;
+    double largest = 0;
+    for (guint i = 0; i < parties->len; i++) {
+        total += g_array_index(parties, party, i).gbit;
+        largest = fmax(largest, g_array_index(parties, party, i).gbit);
     }
-    return true;
-}
-
-/* Leaves that stand beside higher groups may share a link that is only just too small for them. It
- * fills only if all of their traffic leaves, so they have the first claim on those groups. */
-static bool send_from_leaves(np_draft *draft, uint32_t node)
-{
-    const np_tree *tree = draft->tree;
-    g_autoptr(GArray) leaves = g_array_new(false, false, sizeof(uint32_t));
-    g_autoptr(GArray) higher = g_array_new(false, false, sizeof(uint32_t));
-    for (uint32_t child = node; child < tree->fabric->switch_count; child++)
-        if (np_tree_above(tree, child) == node)
-            g_array_append_vals(tree->nodes[child].groups > 0 ? higher : leaves, &child, 1);
-    np_random_shuffle(&draft->survey->random, (uint32_t *)leaves->data, leaves->len);
-    bool afforded = true;
-    for (guint turn = 0; turn < MIN(higher->len, 2); turn++)
-        for (guint i = 0; i < leaves->len; i++)
-            afforded &=
-                fill(draft, node, &tree->nodes[g_array_index(leaves, uint32_t, i)],
-                     &tree->nodes[g_array_index(higher, uint32_t, (i + turn) % higher->len)]);
-    return afforded;
-}
-
-/* Among few children, each sends to one further on in each turn, so that every way of halving them
- * is tried. What room is left goes to random pairs. */
-static void cross(np_draft *draft, uint32_t node, search kind)
-{
-    const np_tree *tree = draft->tree;
-    const np_node *self = &tree->nodes[node];
-    np_dossier *dossier = np_survey_dossier(draft->survey, node);
-    const np_node *children[FEW_CHILDREN];
-    uint32_t count = 0;
-    for (uint32_t child = node; self->groups <= FEW_CHILDREN && count < self->groups; child++)
-        if (np_tree_above(tree, child) == node)
-            children[count++] = &tree->nodes[child];
-    uint32_t first_flow = draft->flows->len;
-    bool afforded = true;
-    for (uint32_t i = 0; kind == OVERVIEW && i < 2 * self->loose; i++)
-        draft->taken[2 * tree->order[self->first + i / 2] + i % 2] = INFINITY;
-    afforded &= send_from_leaves(draft, node);
-    for (uint32_t i = 0; count > 1 && i < count; i++)
-        afforded &= fill(draft, node, children[i],
-                         children[(i + 1 + (dossier->crossings + 1) % (count - 1)) % count]);
-    afforded &= fill(draft, node, self, self);
-    if (!afforded && first_flow > 0) {
-        np_draft_undo(draft, first_flow);
-        return;
-    }
-    dossier->crossings++;
-    dossier->brimmed = kind == CROSSING;
-    if (draft->flows->len > first_flow)
-        np_watch_node(draft, node, first_flow);
-}
-
-/* Of the nodes that need it, those that have none such above them. */
-static void plan_topmost(np_draft *draft, search kind)
-{
-    const np_tree *tree = draft->tree;
-    g_autofree bool *claimed = g_new0(bool, tree->fabric->switch_count + 1);
-    draft->kind = NP_ROUND_SHUFFLE;
-    for (uint32_t node = 0; node < tree->fabric->switch_count; node++) {
-        claimed[node] = claimed[MIN(np_tree_above(tree, node), tree->fabric->switch_count)];
-        if (claimed[node])
-            continue;
-        claimed[node] = kind == SHUFFLE ? needs_shuffle(draft, &tree->nodes[node])
-                                        : needs_crossing(draft, node, kind);
-        if (claimed[node] && kind == SHUFFLE)
-            shuffle(draft, node);
-        else if (claimed[node])
-            cross(draft, node, kind);
-    }
-}
-
-static bool propose_peers(np_survey *survey, uint32_t node, const uint32_t *levels, bool loose_only)
-{
-    const np_tree *tree = survey->found.tree;
-    const np_node *self = &tree->nodes[node];
-    g_autoptr(np_view) view = np_view_blank(tree->order + self->first, self->count, 1);
-    uint32_t first_child = NP_NONE;
-    bool several = false;
-    bool all = true;
-    for (uint32_t i = 0; i < self->count; i++) {
-        uint32_t child = child_holding(tree, node, view->ports[i]);
-        bool shorter = child == NP_NONE || (!loose_only && levels[child] + 1 < levels[node]);
-        view->part[i] = shorter ? 0 : NP_PART_ELSEWHERE;
-        all &= shorter;
-        if (shorter && first_child == NP_NONE)
-            first_child = child != NP_NONE ? child : node;
-        else if (shorter)
-            several |= child != first_child || child == NP_NONE;
-    }
-    if (all || !several)
+    total = NP_SHORT * fmin(total, 2 * (total - largest));
+    if (!np_draft_affords(draft, total))
         return false;
-    view->proposed[0] = true;
-    view->kind = loose_only ? NP_VIEW_BLIND : NP_VIEW_BOUNDED;
-    if (loose_only)
-        np_survey_pardon(survey, view);
-    g_ptr_array_add(survey->evidence.views, g_steal_pointer(&view));
+    watch->kind = total > survey->budget.gbit ? NP_WATCH_RATIONED : NP_WATCH_SHUFFLE;
+    send_round_the_circle(draft, (party *)parties->data, parties->len,
+                          watch->kind == NP_WATCH_RATIONED);
+    np_dossier *dossier = np_survey_group(survey, watch->node);
+    if (dossier->blanks == 0)
+        dossier->drawn_gbit = np_survey_inflow(survey, watch->node, NP_UP);
+    dossier->shuffles++;
     return true;
 }
 
-static bool propose_everywhere(np_survey *survey, bool loose_only, uint32_t least_loose)
+/* Without the flows that went well, no NIC has a queue, and the same hidden links fill. Where most
+ * flows were far slower than their ports, those that were only a little slower go too, since they
+ * might then speed up. */
+static void replay(np_draft *draft, np_watch *watch, const bool *slowed, const bool *crushed)
 {
-    const np_tree *tree = survey->found.tree;
-    g_autofree uint32_t *levels = np_fabric_levels(tree->fabric);
-    for (uint32_t node = 0; node < tree->fabric->switch_count; node++) {
-        np_dossier *dossier = np_survey_dossier(survey, node);
-        if (tree->nodes[node].loose < least_loose)
-            continue;
-        if (tree->nodes[node].groups > 0 && !dossier->proposed[loose_only])
-            survey->stale |= propose_peers(survey, node, levels, loose_only);
-        dossier->proposed[loose_only] = true;
+    const GArray *log = draft->survey->found.log;
+    const np_logged_round *round = &g_array_index(log, np_logged_round, log->len - 1);
+    int32_t majority = 0;
+    for (uint32_t i = 0; i < round->count; i++)
+        if (slowed[i] && np_tree_holds(draft->tree, watch->node, round->flows[i].from))
+            majority += crushed[i] ? 1 : -3;
+    for (uint32_t i = 0; i < round->count; i++) {
+        const np_logged_flow *flow = &round->flows[i];
+        if ((majority > 0 ? crushed : slowed)[i] &&
+            np_tree_holds(draft->tree, watch->node, flow->from))
+            np_draft_add(draft, flow->from, flow->to, flow->gbit);
     }
-    return survey->stale;
+    watch->kind = NP_WATCH_REPLAY;
+    np_survey_group(draft->survey, watch->node)->replays = false;
 }
 
-bool np_propose_strays(np_survey *survey)
+static int replays_then_larger(const void *first, const void *second, void *self)
 {
-    return propose_everywhere(survey, true, 2);
+    const np_survey *survey = self;
+    uint32_t a = *(const uint32_t *)first;
+    uint32_t b = *(const uint32_t *)second;
+    int replays = np_survey_group(survey, b)->replays - np_survey_group(survey, a)->replays;
+    const np_node *nodes = survey->found.tree->nodes;
+    return replays != 0 ? replays : (int)nodes[b].count - (int)nodes[a].count;
 }
 
-bool np_propose_crowds(np_survey *survey)
+/* The nodes that are due, and have none such below them. */
+static GArray *list_due(const np_draft *draft, bool last)
 {
-    return propose_everywhere(survey, true, CROWD);
+    const np_tree *tree = draft->tree;
+    GArray *due = g_array_new(false, false, sizeof(uint32_t));
+    g_autofree bool *waits = g_new0(bool, tree->fabric->switch_count + 1);
+    for (uint32_t node = tree->fabric->switch_count; node-- > 0;) {
+        np_dossier *dossier = np_survey_group(draft->survey, node);
+        dossier->replays &= !waits[node];
+        if (!waits[node] && (dossier->replays || np_shuffle_is_due(draft->survey, node, last))) {
+            g_array_append_val(due, node);
+            waits[node] = true;
+        }
+        waits[MIN(np_tree_above(tree, node), tree->fabric->switch_count)] |= waits[node];
+    }
+    g_array_sort_with_data(due, replays_then_larger, draft->survey);
+    return due;
 }
 
-bool np_propose_peers(np_survey *survey)
+static void plan_nodes(np_draft *draft, const GArray *due)
 {
-    return propose_everywhere(survey, false, 0);
+    const GArray *log = draft->survey->found.log;
+    const np_logged_round *round = &g_array_index(log, np_logged_round, log->len - 1);
+    g_autofree bool *slowed = np_round_unexplained(draft->survey, round, NP_SHORT);
+    g_autofree bool *crushed = np_round_unexplained(draft->survey, round, CRUSHED);
+    for (guint i = 0; i < due->len; i++) {
+        np_watch watch = {.node = g_array_index(due, uint32_t, i), .first_flow = draft->flows->len};
+        if (np_survey_group(draft->survey, watch.node)->replays)
+            replay(draft, &watch, slowed, crushed);
+        if (draft->flows->len == watch.first_flow && !shuffle(draft, &watch))
+            continue;
+        watch.end_flow = draft->flows->len;
+        if (watch.end_flow > watch.first_flow)
+            np_watch_add(draft, watch);
+        else
+            np_survey_group(draft->survey, watch.node)->shuffles = NP_MAX_SHUFFLES;
+    }
+}
+
+/* A node in which no flow can run is given up, and then those above it are due. */
+static void plan(np_draft *draft, bool last)
+{
+    draft->kind = NP_ROUND_SHUFFLE;
+    while (draft->flows->len == 0 && draft->survey->found.log->len > 0) {
+        g_autoptr(GArray) due = list_due(draft, last);
+        if (due->len == 0)
+            return;
+        plan_nodes(draft, due);
+    }
 }
 
 void np_plan_shuffles(np_draft *draft)
 {
-    plan_topmost(draft, SHUFFLE);
+    plan(draft, false);
 }
 
-void np_plan_overview(np_draft *draft)
+void np_plan_last_shuffles(np_draft *draft)
 {
-    plan_topmost(draft, OVERVIEW);
-}
-
-void np_plan_crossings(np_draft *draft)
-{
-    plan_topmost(draft, CROSSING);
+    plan(draft, true);
 }

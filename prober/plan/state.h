@@ -2,37 +2,17 @@
 #pragma once
 
 #include "prober/infer/findings.h"
-#include "prober/infer/hierarchy.h"
 #include "prober/plan/budget.h"
+#include "prober/plan/sketch.h"
 #include "prober/plan/survey.h"
 
-/* Above this noise, one sample settles less. */
-#define NP_QUIET_NOISE 0.02
+/* After so many slow shuffles that show no group, the fabric is taken to have no queues. */
+#define NP_SLOW_SHUFFLES 3
 
 typedef struct {
-    uint32_t shuffled_among; /* how many loose ports it last sent among; 0 if it never has */
-    uint8_t tries[2];        /* lone flows, by direction */
-    uint8_t stalls[2];       /* partners in a row with which a flow failed, likewise */
+    uint8_t stalls[2]; /* partners in a row with which a flow failed, by direction */
     uint32_t stalled_with[2];
-    uint64_t home; /* the key of its switch; `tries` and `vouched` hold only for that */
-    bool vouched;  /* seen behind its leaf's link while that was full */
 } np_port_state;
-
-/* What has been tried on a group. It follows the group from one tree to the next. */
-typedef struct {
-    uint64_t key;
-    uint64_t parent_key; /* `tries` and `maxed` hold only under this parent */
-    uint8_t tries[2];    /* gauges of its link, by direction */
-    uint8_t wholes;      /* those in which pings saw all of it behind a full link */
-    bool maxed[2];       /* it has been offered all that there is, by direction */
-    bool rested;         /* its doubtful members have sat a gauge out */
-    bool brimmed;        /* traffic among its children has filled their links */
-    bool proposed[2]; /* its shortest children, and its loose ports, have been tried as a group */
-    uint8_t pardons;
-    uint8_t blanks;        /* shuffles that were slow and showed nothing */
-    uint8_t crossings;     /* rounds of traffic among its children */
-    uint32_t strays_asked; /* how many ports in no leaf pinged it during a gauge */
-} np_dossier;
 
 struct np_survey {
     np_engine *engine;
@@ -40,31 +20,26 @@ struct np_survey {
     np_survey_settings settings;
     np_random random;
 
-    uint32_t unexplained;     /* lone pairs that the tree does not account for */
-    uint32_t extra_rounds;    /* that do not count against its limit */
-    uint32_t blind_slowdowns; /* shuffles that were slow, with no processor to blame */
-    bool fanned_out;
-    bool started_over;
-    uint32_t declared_views;    /* the first ones */
-    uint32_t planner;           /* the one that made the last round */
-    uint64_t replayed_shape;    /* of the tree at the last replay */
-    uint32_t fruitless_replays; /* since it has had that shape */
-    GHashTable *replayed;       /* the rounds that need no second look, counted from 1 */
-    bool saw_queues;            /* so pings can tell who is behind a link */
-    bool out_of_rounds;         /* some search was left undone */
-    bool cut_short;
-    bool every_pair; /* asked for, or called for by a fabric that no tree explains */
-
     np_findings found;
-    np_evidence evidence;
-    bool stale; /* the tree is behind the evidence */
+    np_sketch sketch; /* the edits that the next refit makes to the tree */
+    bool *absent;     /* for each port, that it takes no part */
     np_port_state *ports;
-    GHashTable *dossiers;
     np_budget budget;
-    double idle_us;       /* few idle round trips take longer */
-    uint32_t flat_leaves; /* shuffled, and found to hide nothing */
-    uint32_t
-        flat_leaf_size; /* where the budget is short, leaves up to this size are taken as flat */
+    double idle_us; /* few idle round trips take longer */
+
+    bool follows_declaration;
+    uint32_t misplaced; /* ports that were not where the tree had them */
+    bool saw_queues;    /* so pings can tell who is behind a link */
+    bool ignores_pings;
+    uint32_t slow_shuffles; /* in which nothing known held most flows back */
+    bool fanned_out;
+    uint32_t flat_leaves;       /* shuffled while the budget was short, and found to hide nothing */
+    uint32_t flat_leaf_size;    /* leaves up to this size are then taken as flat */
+    GHashTable *replayed;       /* the rounds that need no second look, counted from 1 */
+    uint32_t fruitless_replays; /* in a row */
+    uint32_t unexplained;       /* lone pairs that the tree does not account for */
+    bool every_pair;            /* asked for, or called for by a fabric that no tree explains */
+    bool cut_short;
 };
 
 typedef struct {
@@ -88,32 +63,80 @@ static inline np_port_pair np_ports_of(const np_survey *survey, np_route route)
     return (np_port_pair){route.from * rails + route.from_rail, route.to * rails + route.to_rail};
 }
 
+static inline np_dossier *np_survey_unit(const np_survey *survey, uint32_t unit)
+{
+    return np_sketch_unit(&survey->sketch, unit);
+}
+
+static inline np_dossier *np_survey_group(const np_survey *survey, uint32_t node)
+{
+    return np_sketch_group(&survey->sketch, node);
+}
+
+static inline bool np_survey_is_vouched(const np_survey *survey, uint32_t unit)
+{
+    const np_dossier *self = np_survey_unit(survey, unit);
+    return self->vouched_by == np_survey_group(survey, self->parent)->serial;
+}
+
+static inline const np_lane *np_survey_lane(const np_survey *survey, uint32_t node,
+                                            np_direction way)
+{
+    return &survey->found.known.lanes[np_tree_lane(survey->found.tree, node, way)];
+}
+
 /* survey.c */
 
-np_dossier *np_survey_dossier(np_survey *survey, uint32_t node);
+/* A lane's capacity as far as it is known. Until it is measured, a port is taken to be fast, and
+ * a shared link to be the same both ways. */
+double np_survey_capacity(const np_survey *survey, uint32_t lane);
 
-/* Gives the ports of a view's first part a fresh trial as a leaf, if they were refuted. */
-void np_survey_pardon(np_survey *survey, const np_view *view);
-
-/* Of the rounds that it allows itself; UINT32_MAX where it has no such limit. */
-uint32_t np_survey_rounds_left(const np_survey *survey);
+/* What a node's children can bring to its link. */
+double np_survey_inflow(const np_survey *survey, uint32_t node, np_direction way);
 
 /* True once it is cancelled or out of time. */
 bool np_survey_must_stop(np_survey *survey);
 
-/* Brings the tree and the capacities up to date with the evidence and the log. */
+/* Brings the tree and the capacities up to date with the sketch and the log. */
 void np_survey_refit(np_survey *survey);
 
 /* Runs the planners until none has anything left to ask. */
 NP_CHECKED np_status np_survey_settle(np_survey *survey, np_error *err);
 
-/* start_over.c: each forgets all groups, though no flow, if they look wrong; and does so once. */
+/* draws.c: whether a node is to be shuffled; `last` once no gauge is left. */
+#define NP_MAX_SHUFFLES 40
+bool np_shuffle_is_due(const np_survey *survey, uint32_t node, bool last);
 
-/* When most of a declared tree has come apart. */
-bool np_distrust_declaration(np_survey *survey);
+/* prune.c: each edits the sketch, if it finds cause. */
 
-/* When a finished tree still leaves flows unexplained or ports in no leaf. */
-bool np_distrust_tree(np_survey *survey);
+/* Searches afresh after a wrong declaration, which takes longer to patch. Likewise, and by rates
+ * alone, once pings have proposed more groups than there are ports. */
+void np_prune_everything(np_survey *survey);
+
+/* The links of a root's only two children are in series, and no test can tell them apart. */
+void np_prune_series(np_survey *survey);
+
+/* Drops candidates that have carried all that their members can send, or used up their gauges. */
+void np_prune_hopeless(np_survey *survey);
+
+/* Once no gauge is left, drops the groups that showed no link. */
+void np_prune_unproven(np_survey *survey);
+
+/* trials.c: proposes as a group the children of a node that no taller group has claimed. */
+void np_propose_trials(np_survey *survey);
+
+/* trials.c: makes a trial of some of a node's children, and returns it; NP_NONE if they have had
+ * one. */
+uint32_t np_trial_propose(np_survey *survey, uint32_t node, const uint32_t *units, uint32_t count);
+
+/* trials.c: a port or two beside groups were more likely missed by one than wired like that. */
+void np_ask_strays_again(np_survey *survey);
+
+/* hints.c: proposes trials from idle round trips. */
+NP_CHECKED np_status np_follow_hints(np_survey *survey, np_error *err);
+
+/* gauge.c: whether a gauge has yet to settle who is behind a node's link. */
+bool np_gauge_has_questions(const np_survey *survey, uint32_t node);
 
 /* recheck.c */
 

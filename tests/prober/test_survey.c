@@ -244,18 +244,88 @@ TEST(learns_what_a_shared_processor_can_carry)
     }
 }
 
+static void assert_nearly_mapped(const trial *self, uint32_t most_rounds)
+{
+    test_errors errors = test_compare_wiring(self->network->fabric, self->snapshot->fabric);
+    assert_in_range(self->network->loaded_rounds, 1, most_rounds);
+    assert_in_range(errors.missed + errors.invented, 0, errors.links / 50);
+    assert_int_equal(count_with(self, NP_HEALTHY), self->network->fabric->host_count);
+}
+
 TEST(maps_a_thousand_noisy_hosts_in_sixty_rounds)
 {
-    for (np_simulation simulation = noisy; simulation.seed <= 3; simulation.seed++) {
+    for (np_simulation simulation = noisy; simulation.seed <= 6; simulation.seed++) {
         g_autoptr(trial) t =
             prepare(test_rented_tree(1024, simulation.seed), simulation, (np_survey_settings){0});
         run(t);
-        test_errors errors = test_compare_wiring(t->network->fabric, t->snapshot->fabric);
-        assert_true(t->network->loaded_rounds <= 60);
+        assert_nearly_mapped(t, 60);
         assert_true(t->network->pings < 1024 * 1023 / 2);
-        assert_true(10 * (errors.missed + errors.invented) < errors.links);
-        assert_int_equal(count_with(t, NP_HEALTHY), 1024);
     }
+}
+
+TEST(four_times_the_hosts_take_a_few_more_rounds)
+{
+    g_autoptr(trial) t = prepare(test_rented_tree(4096, 1), noisy, (np_survey_settings){0});
+    run(t);
+    assert_nearly_mapped(t, 72);
+}
+
+TEST(stray_pings_are_outvoted)
+{
+    np_simulation simulation = noisy;
+    simulation.stray_pings = 0.02;
+    g_autoptr(trial) t = prepare(test_rented_tree(1024, 1), simulation, (np_survey_settings){0});
+    run(t);
+    assert_nearly_mapped(t, 72);
+}
+
+TEST(ends_when_pings_are_all_but_random)
+{
+    np_simulation simulation = quiet;
+    simulation.stray_pings = 0.4;
+    g_autoptr(trial) t = prepare(test_hidden_tree(&plain, 1), simulation, (np_survey_settings){0});
+    run(t);
+    assert_true(notes_hold(t, "by rates alone"));
+    assert_wiring_found(t, 4);
+}
+
+/* How many of a hundred seeds leave a link missed or invented. */
+static uint32_t count_failures(const test_shape *shape, np_simulation simulation)
+{
+    uint32_t failures = 0;
+    for (; simulation.seed <= 100; simulation.seed++) {
+        g_autoptr(trial) t =
+            prepare(test_hidden_tree(shape, simulation.seed), simulation,
+                    (np_survey_settings){.shared_machine = simulation.shared_gbit > 0});
+        run(t);
+        test_errors errors = test_compare_wiring(t->network->fabric, t->snapshot->fabric);
+        failures += errors.missed + errors.invented > 0;
+    }
+    return failures;
+}
+
+TEST(finds_awkward_shapes_on_nearly_every_seed)
+{
+    const test_shape shapes[] = {
+        {(const uint32_t[]){12, 2, 3, 2, 0}, 0, 100, 100},
+        {(const uint32_t[]){5, 7, 6, 5, 7, 0}, 0, 100, 300, .slow = 1},
+        {(const uint32_t[]){4, 8, 8, 4, 0}, 2, 100, 60, 30, 2},
+        {(const uint32_t[]){4, 6, 6, 6, 6, 7, 0}, 3, 100, 120, 180, 1},
+    };
+    np_simulation shared = quiet;
+    shared.shared_gbit = 2200;
+    for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++) {
+        assert_in_range(count_failures(&shapes[i], quiet), 0, 3);
+        assert_in_range(count_failures(&shapes[i], shared), 0, 3);
+    }
+}
+
+TEST(idle_latency_points_to_a_link_that_few_draws_fill)
+{
+    test_shape shape = {(const uint32_t[]){8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 0}, 2, 100, 400, 1600};
+    np_simulation telling = quiet;
+    telling.level_latency = false;
+    assert_int_equal(count_failures(&shape, telling), 0);
 }
 
 TEST(names_the_one_degraded_nic_of_eight_rails)
@@ -523,6 +593,11 @@ int main(void)
         cmocka_unit_test(infers_the_latency_of_pairs_that_never_pinged),
         cmocka_unit_test(learns_what_a_shared_processor_can_carry),
         cmocka_unit_test(maps_a_thousand_noisy_hosts_in_sixty_rounds),
+        cmocka_unit_test(four_times_the_hosts_take_a_few_more_rounds),
+        cmocka_unit_test(stray_pings_are_outvoted),
+        cmocka_unit_test(ends_when_pings_are_all_but_random),
+        cmocka_unit_test(finds_awkward_shapes_on_nearly_every_seed),
+        cmocka_unit_test(idle_latency_points_to_a_link_that_few_draws_fill),
         cmocka_unit_test(names_the_one_degraded_nic_of_eight_rails),
         cmocka_unit_test(names_a_host_that_dies_in_any_round),
         cmocka_unit_test(tells_a_stalling_host_from_its_partners),

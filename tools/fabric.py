@@ -160,7 +160,8 @@ class Fabric:
             self.as_ordinary_user = ["unshare", f"--map-user={os.getuid()}",
                                      f"--map-group={os.getgid()}"]
         else:
-            unshare, enter = ["sudo", *unshare], ["sudo", "--preserve-env", *enter]
+            sudo = ["sh", "-c", 'exec sudo --preserve-env env PATH="$PATH" "$@"', "sh"]
+            unshare, enter = ["sudo", *unshare], [*sudo, *enter]
             # Files stay the user's own, and `rsh` can still enter the hosts.
             powers = "+sys_admin,+net_admin"
             self._as_user = ["setpriv", f"--reuid={os.getuid()}", f"--regid={os.getgid()}",

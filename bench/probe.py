@@ -1,23 +1,32 @@
-"""The adaptive probe against the N-1 rounds of a sweep.
+"""The adaptive probe against a sweep of one-second iperf3 tests, in N-1 rounds.
 
-Emulated: real agents and TCP over shaped links, timed from start to exit; a sweep of one-second
-iperf3 tests takes N-1 seconds at best. Simulated: pods of partly rented racks, with 5% noise on
-each sample, other tenants on a tenth of the uplinks, and idle latency that tells nothing. Time is
-processor time, the simulator's included. "Step" is that of a placement made from what was found,
-over one made from the true wiring, both priced on the true wiring.
+Emulated: real agents and TCP over shaped links, timed from start to exit. "Floor" is the N-1
+seconds that a sweep takes at best, and "error" the median over all pairs against the lone-pair
+rate. Simulated: pods of partly rented racks, with 5% noise on each sample, other tenants on a tenth
+of the uplinks, and idle latency that tells nothing. Time is processor time, the simulator's
+included. "Step" is that of a placement made from what was found, over one made from the true
+wiring, both priced on the true wiring. With eight rails, one host has a NIC at half its rate.
 """
 
+import csv
 import json
+import statistics
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from bench.common import BUILD, NETPLACE, netplace, print_table, rented_tree, run, scratch
+from bench.sweep import sweep
 from tools.fabric import Fabric
 
 STAGES = 8
+
+
+def error_percent(fabric: Fabric, cells: Iterable[tuple[str, str, float]]) -> float:
+    return 100 * statistics.median(abs(gbit / fabric.lone_pair_gbit(sender, receiver) - 1)
+                                   for sender, receiver, gbit in cells)
 
 
 def emulated(fabric: Fabric, name: str) -> list[object]:
@@ -25,9 +34,15 @@ def emulated(fabric: Fabric, name: str) -> list[object]:
         start = time.perf_counter()
         found = json.loads(run(*fabric.control, NETPLACE, "probe", *fabric.flags,
                                "--db", folder / "db", "--format", "json"))
-        seconds = time.perf_counter() - start
-    return [name, found["hosts"], len(found["links"]), found["rounds"], seconds,
-            (found["hosts"] - 1) / seconds]
+        ours = time.perf_counter() - start
+        rows = csv.DictReader(netplace(folder / "db", "export", "--format", "csv").splitlines())
+        our_error = error_percent(fabric, [(row["host"], host, float(row[host])) for row in rows
+                                           for host in fabric.hosts if host != row["host"]])
+        start = time.perf_counter()
+        their_error = error_percent(fabric, sweep(fabric))
+        theirs = time.perf_counter() - start
+    return [name, found["hosts"], len(found["links"]), found["rounds"], ours, theirs, theirs / ours,
+            (found["hosts"] - 1) / ours, our_error, their_error]
 
 
 def step_seconds(tree: dict[str, Any], order: list[str]) -> float:
@@ -71,7 +86,8 @@ def simulated() -> Iterator[list[object]]:
 
 
 def main() -> None:
-    print_table(["Fabric", "Hosts", "Links found", "Rounds", "Seconds", "Times faster"], [
+    print_table(["Fabric", "Hosts", "Links found", "Rounds", "Seconds", "Sweep's", "Times faster",
+                 "Than its floor", "Error %", "Sweep's"], [
         emulated(Fabric([8] * 8, nic=40, uplink=80, slow=2), "8 racks"),
         emulated(Fabric([5] * 6, uplink=40, pods=3, pod_uplink=25), "3 pods of 2 racks"),
         emulated(Fabric([24]), "flat")])

@@ -196,6 +196,10 @@ static void settle_proofs(estimator *e, double same, bool quiet)
         if (proofs[first].gbit < (agreeing < 3 || !quiet ? same : same * same) * lane->gbit)
             continue;
         lane->proofs = proofs[first].shaky ? (agreeing + 1) / 2 : agreeing;
+
+        /* Of two that differ, a third has to say which is right. */
+        if (agreeing == 2 && proofs[first + 1].gbit < (1 - LEAST_TOLERANCE) * proofs[first].gbit)
+            lane->proofs = 1;
         lane->gbit =
             (proofs[first + (agreeing - 1) / 2].gbit + proofs[first + agreeing / 2].gbit) / 2;
     }

@@ -22,13 +22,15 @@ static void remove_offsets(distances *self)
     uint32_t n = self->count;
     g_autofree double *sums = g_new0(double, n);
     double total = 0;
-    for (uint32_t i = 0; i < n * n; i++) {
-        sums[i / n] += self->excess[i];
-        total += self->excess[i];
+    for (uint32_t a = 0; a < n; a++) {
+        for (uint32_t b = 0; b < n; b++)
+            sums[a] += self->excess[a * n + b];
+        total += sums[a];
     }
-    for (uint32_t i = 0; i < n * n; i++)
-        if (i / n != i % n)
-            self->excess[i] -= (sums[i / n] + sums[i % n] - total / (n - 1)) / (n - 2);
+    for (uint32_t a = 0; a < n; a++)
+        for (uint32_t b = 0; b < n; b++)
+            if (a != b)
+                self->excess[a * n + b] -= (sums[a] + sums[b] - total / (n - 1)) / (n - 2);
 }
 
 /* One random port stands for each group. A ping that is lost makes every figure NaN. */

@@ -306,17 +306,17 @@ static uint32_t count_failures(const test_shape *shape, np_simulation simulation
 
 TEST(finds_awkward_shapes_on_nearly_every_seed)
 {
-    const test_shape shapes[] = {
-        {(const uint32_t[]){12, 2, 3, 2, 0}, 0, 100, 100},
-        {(const uint32_t[]){5, 7, 6, 5, 7, 0}, 0, 100, 300, .slow = 1},
-        {(const uint32_t[]){4, 8, 8, 4, 0}, 2, 100, 60, 30, 2},
-        {(const uint32_t[]){4, 6, 6, 6, 6, 7, 0}, 3, 100, 120, 180, 1},
+    const test_shape *shapes[] = {
+        &(test_shape){(const uint32_t[]){12, 2, 3, 2, 0}, 0, 100, 100},
+        &(test_shape){(const uint32_t[]){5, 7, 6, 5, 7, 0}, 0, 100, 300, .slow = 1},
+        &(test_shape){(const uint32_t[]){4, 8, 8, 4, 0}, 2, 100, 60, 30, 2},
+        &(test_shape){(const uint32_t[]){4, 6, 6, 6, 6, 7, 0}, 3, 100, 120, 180, 1},
     };
     np_simulation shared = quiet;
     shared.shared_gbit = 2200;
     for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++) {
-        assert_in_range(count_failures(&shapes[i], quiet), 0, 3);
-        assert_in_range(count_failures(&shapes[i], shared), 0, 3);
+        assert_in_range(count_failures(shapes[i], quiet), 0, 3);
+        assert_in_range(count_failures(shapes[i], shared), 0, 3);
     }
 }
 

@@ -3,6 +3,8 @@
 #include "prober/plan/watch.h"
 #include <math.h>
 
+#define RETEST_SECONDS 0.08
+
 static void watch_clear(void *element)
 {
     g_array_unref(((np_watch *)element)->pingers);
@@ -158,7 +160,7 @@ np_status np_draft_run(np_draft *draft, np_error *err)
                       draft->flows->len,
                       (np_probe_ping *)draft->pings->data,
                       draft->pings->len,
-                      draft->seconds,
+                      draft->retests ? RETEST_SECONDS : draft->seconds,
                       draft->seconds};
     NP_TRY(survey->engine->ops->run(survey->engine, &round, err));
     if (np_progress_cancelled(survey->progress))

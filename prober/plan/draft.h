@@ -14,6 +14,7 @@ typedef struct {
     double *taken;   /* for each lane, the Gbit/s promised to flows; infinite if it is closed */
     double gbit;     /* what the flows are expected to move together */
     double seconds;  /* 0: until steady */
+    bool retests;    /* a short round has left some of its rates in doubt */
     bool keeps_fit;  /* one of so many rounds that the capacities are estimated after them all */
 } np_draft;
 

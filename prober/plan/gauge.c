@@ -207,7 +207,8 @@ static bool offer(np_draft *draft, target *goal)
         known = fmax(known, back->gbit);
     bool elusive = lane->proofs == 0 && (dossier->on_trial || dossier->tries[goal->way] > 0 ||
                                          (dossier->tries[!goal->way] > 0 && back->proofs == 0));
-    double wanted = dossier->on_trial ? INFINITY : known * (elusive ? LATER_OFFER : FIRST_OFFER);
+    double later = dossier->seen ? FIRST_OFFER * FIRST_OFFER : LATER_OFFER;
+    double wanted = dossier->on_trial ? INFINITY : known * (elusive ? later : FIRST_OFFER);
     double moved = elusive ? fmin(wanted, lane->ceiling) : known;
     if (!np_draft_affords(draft, moved))
         return false;
@@ -235,6 +236,7 @@ static bool offer(np_draft *draft, target *goal)
     }
     goal->end_flow = draft->flows->len;
     draft->gbit = spent + moved;
+    draft->retests |= dossier->seen && dossier->tries[goal->way] > 0 && !lane->usual;
     dossier->tries[goal->way]++;
     dossier->maxed[goal->way] |= elusive && offered >= NP_SHORT * lane->ceiling;
     return true;

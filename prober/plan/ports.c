@@ -97,6 +97,7 @@ static void pair_up(np_draft *draft, const uint32_t *ports, uint32_t count, uint
     if (!np_draft_affords(draft, gbit))
         return;
     np_draft_add(draft, from, to, gbit);
+    draft->retests |= tries[way] > 1;
     np_survey_unit(survey, from)->tries[NP_UP] += is_open(survey, from, NP_UP);
     np_survey_unit(survey, to)->tries[NP_DOWN] += is_open(survey, to, NP_DOWN);
 }

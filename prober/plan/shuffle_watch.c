@@ -80,6 +80,7 @@ void np_shuffle_seen(const np_sighting *seen)
     gaps found = watch->kind == NP_WATCH_REPLAY ? (gaps){0} : find_gaps(seen);
     bool slow = 2 * found.flows > watch->end_flow - watch->first_flow;
     np_survey_group(survey, watch->node)->replays = needs_replay(seen, found);
+    np_survey_group(survey, watch->node)->showed_parts = np_shows_parts(seen);
     survey->slow_shuffles += slow && (survey->saw_queues || !np_shows_parts(seen));
     if (np_survey_group(survey, watch->node)->replays || np_split(seen) || seen->round->crowded)
         return;

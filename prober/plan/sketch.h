@@ -30,6 +30,7 @@ typedef struct {
     uint8_t blanks;    /* those that showed nothing, since its children last changed */
     double drawn_gbit; /* its inflow when the first of those ran */
     bool replays;      /* its last shuffle is to be run again, without the fast flows */
+    bool showed_parts; /* its last shuffle did */
 } np_dossier;
 
 typedef struct {

@@ -36,7 +36,7 @@ static np_pinger envoy_of(const np_draft *draft, uint32_t unit)
 {
     const np_tree *tree = draft->tree;
     np_node self = np_tree_unit(tree, unit);
-    uint32_t start = np_random_below(&draft->survey->random, self.count);
+    uint32_t start = (uint32_t)(self.key % self.count);
     uint32_t draws = MIN(self.count, ENVOY_DRAWS);
     np_pinger best = {unit, tree->order[self.first + start]};
     double least = INFINITY;
@@ -54,19 +54,34 @@ static np_pinger envoy_of(const np_draft *draft, uint32_t unit)
     return best;
 }
 
-/* Those that are surely members and have no queue of their own make the best landmarks. */
+static int by_key(const void *first, const void *second, void *salt)
+{
+    uint64_t a = np_random_seeded(GPOINTER_TO_UINT(salt), *(const uint32_t *)first).state;
+    uint64_t b = np_random_seeded(GPOINTER_TO_UINT(salt), *(const uint32_t *)second).state;
+    return (a > b) - (a < b);
+}
+
+/* Those that are surely members and have no queue of their own make the best landmarks. Otherwise
+ * the same ones serve until a draw shows nothing, since on Ethernet each new pair costs every host
+ * a broadcast. */
 static void add_members(const np_draft *draft, np_watch *watch)
 {
     watch->members = np_tree_width(draft->tree, watch->node);
     g_autofree uint32_t *units =
         g_memdup2(np_tree_children(draft->tree, watch->node), watch->members * sizeof *units);
-    np_random_shuffle(&draft->survey->random, units, watch->members);
+    uint32_t blanks =
+        watch->kind == NP_WATCH_GAUGE ? 0 : np_survey_group(draft->survey, watch->node)->blanks;
+    g_qsort_with_data(units, (int)watch->members, sizeof *units, by_key, GUINT_TO_POINTER(blanks));
+
+    /* Slowed ports are behind whatever link the last landmarks all missed. */
+    bool slowed_first = watch->kind == NP_WATCH_REPLAY &&
+                        !np_survey_group(draft->survey, watch->node)->showed_parts;
     for (uint32_t rank = 0; rank < 4; rank++) {
         for (uint32_t i = 0; i < watch->members; i++) {
             bool doubtful =
                 watch->kind == NP_WATCH_GAUGE && !np_survey_is_vouched(draft->survey, units[i]);
             bool busy = units[i] < draft->tree->port_count && !np_draft_is_idle(draft, units[i]);
-            if (2U * doubtful + busy != rank)
+            if (2U * doubtful + (busy != slowed_first) != rank)
                 continue;
             np_pinger pinger = envoy_of(draft, units[i]);
             g_array_append_val(watch->pingers, pinger);
@@ -202,12 +217,29 @@ static void read_watch(np_sighting seen, const double *load, thresholds limits)
         np_shuffle_seen(&seen);
 }
 
+/* A flow that was not steady may have moved more than was counted. */
+static void raise_unsteady_loads(const np_draft *draft, const np_logged_round *round, double *load)
+{
+    uint32_t lanes[NP_MAX_PATH];
+    for (uint32_t i = 0; i < round->count; i++) {
+        const np_logged_flow *flow = &round->flows[i];
+        double unseen = g_array_index(draft->offered, double, i) - flow->gbit;
+        if (np_flow_is_steady(flow) || !(unseen > 0))
+            continue;
+        for (uint32_t k = np_fabric_path(draft->tree->fabric, flow->from, flow->to, lanes);
+             k-- > 0;)
+            load[lanes[k]] += unseen / 2;
+    }
+}
+
 void np_watch_read(const np_draft *draft, const np_logged_round *round)
 {
     if (draft->watches->len == 0)
         return;
     g_autofree double *load = np_round_loads(draft->tree, round);
     g_autofree bool *unexplained = np_round_unexplained(draft->survey, round, SLOWED);
+    if (draft->kind == NP_ROUND_GAUGE)
+        raise_unsteady_loads(draft, round, load);
     thresholds limits = find_thresholds(draft);
     for (guint i = 0; i < draft->watches->len; i++)
         read_watch((np_sighting){draft->survey, draft, round, unexplained,

@@ -34,6 +34,7 @@ np_fabric *np_declared_from_labels(const np_snapshot *snapshot, const char *cons
 /* The measured fabric while groups are added to it, when a parent may stand after its child. */
 typedef struct {
     np_fabric *fabric;
+    const np_tree *declared;
     GArray *sizes;  /* for each switch, the ports below it */
     GArray *inside; /* and how many of those the declared group in hand has */
     np_snapshot *snapshot;
@@ -57,6 +58,9 @@ static uint32_t most_alike(const merger *m, uint32_t count)
     double best_likeness = 0;
     for (uint32_t node = 0; node < m->fabric->switch_count; node++) {
         double likeness = (double)INSIDE(m, node) / (SIZE(m, node) + count - INSIDE(m, node));
+        /* Any scattered group is a little like the whole. */
+        if (m->fabric->switches[node].uplink.parent == NP_NONE)
+            likeness = fmin(likeness, G_MINDOUBLE);
         if (likeness > best_likeness) {
             best = node;
             best_likeness = likeness;
@@ -107,6 +111,43 @@ static np_link *branch_to(const merger *m, uint32_t node, uint32_t port, uint32_
     return link;
 }
 
+/* A declared switch's ports on one rail, among those that were measured. */
+static GArray *members(const np_tree *declared, uint32_t node, const np_fabric *measured,
+                       uint32_t rail)
+{
+    GArray *ports = g_array_new(false, false, sizeof(uint32_t));
+    uint32_t rails = declared->fabric->rail_count;
+    for (uint32_t i = 0; i < declared->nodes[node].count; i++) {
+        uint32_t own = declared->order[declared->nodes[node].first + i];
+        uint32_t port = np_fabric_port(measured, own / rails, rail);
+        if (own % rails == rail % rails && measured->ports[port].parent != NP_NONE)
+            g_array_append_val(ports, port);
+    }
+    return ports;
+}
+
+/* Whether a measured group has a port that was declared in a leaf elsewhere. The rest of the group
+ * then looks like a level of its own, and is not. */
+static bool has_guest(const merger *m, uint32_t node)
+{
+    const np_fabric *declared = m->declared->fabric;
+    uint32_t rails = m->fabric->rail_count;
+    for (uint32_t port = 0; port < np_fabric_uplink(m->fabric, 0); port++) {
+        uint32_t leaf =
+            declared
+                ->ports[np_fabric_port(declared, port / rails, port % rails % declared->rail_count)]
+                .parent;
+        if (leaf == NP_NONE || m->declared->nodes[leaf].groups > 0 ||
+            !np_fabric_below(m->fabric, port, node))
+            continue;
+        g_autoptr(GArray) fellows = members(m->declared, leaf, m->fabric, port % rails);
+        for (guint i = 0; i < fellows->len; i++)
+            if (!np_fabric_below(m->fabric, g_array_index(fellows, uint32_t, i), node))
+                return true;
+    }
+    return false;
+}
+
 static bool fits_under(const merger *m, uint32_t node, const GArray *ports)
 {
     for (guint i = 0; i < ports->len; i++) {
@@ -117,7 +158,7 @@ static bool fits_under(const merger *m, uint32_t node, const GArray *ports)
     }
     /* Most of a measured group is that group with hosts missing, and no level of its own. */
     return m->fabric->switches[node].uplink.parent == NP_NONE ||
-           3 * ports->len <= 2 * SIZE(m, node);
+           (3 * ports->len <= 2 * SIZE(m, node) && !has_guest(m, node));
 }
 
 /* Whether another level above these ports still leaves room for a leaf. */
@@ -212,23 +253,9 @@ static np_fabric *parents_first(const np_fabric *fabric)
     return copy;
 }
 
-/* A declared switch's ports on one rail, among those that were measured. */
-static GArray *members(const np_tree *declared, uint32_t node, const np_fabric *measured,
-                       uint32_t rail)
+static void reconcile_group(merger *m, uint32_t node, uint32_t rail)
 {
-    GArray *ports = g_array_new(false, false, sizeof(uint32_t));
-    uint32_t rails = declared->fabric->rail_count;
-    for (uint32_t i = 0; i < declared->nodes[node].count; i++) {
-        uint32_t own = declared->order[declared->nodes[node].first + i];
-        uint32_t port = np_fabric_port(measured, own / rails, rail);
-        if (own % rails == rail % rails && measured->ports[port].parent != NP_NONE)
-            g_array_append_val(ports, port);
-    }
-    return ports;
-}
-
-static void reconcile_group(merger *m, const np_tree *declared, uint32_t node, uint32_t rail)
-{
+    const np_tree *declared = m->declared;
     g_autoptr(GArray) ports = members(declared, node, m->fabric, rail);
     if (ports->len < 2)
         return;
@@ -246,14 +273,18 @@ np_fabric *np_declared_reconcile(np_fabric *measured, const np_fabric *declared,
     g_autoptr(np_tree) tree = np_tree_new(np_fabric_copy(declared));
     g_autoptr(GArray) sizes = g_array_new(false, true, sizeof(uint32_t));
     g_autoptr(GArray) inside = g_array_new(false, true, sizeof(uint32_t));
-    merger m = {fabric, g_array_set_size(sizes, fabric->switch_count),
-                g_array_set_size(inside, fabric->switch_count), snapshot, 0};
+    merger m = {fabric,
+                tree,
+                g_array_set_size(sizes, fabric->switch_count),
+                g_array_set_size(inside, fabric->switch_count),
+                snapshot,
+                0};
     for (uint32_t port = 0; port < np_fabric_uplink(fabric, 0); port++)
         count_up(fabric, port, sizes, 1);
     for (uint32_t rail = 0; rail < fabric->rail_count; rail++)
         for (uint32_t node = declared->switch_count; node-- > 0;)
             if (np_tree_above(tree, node) != NP_NONE)
-                reconcile_group(&m, tree, node, rail);
+                reconcile_group(&m, node, rail);
     if (m.disputes > MAX_DISPUTES_NOTED)
         np_snapshot_note(snapshot, "%u more declared groups are not what was measured.",
                          m.disputes - MAX_DISPUTES_NOTED);

@@ -444,6 +444,18 @@ TEST(a_host_that_is_declared_in_the_wrong_rack_is_named)
     assert_true(notes_hold(t, "h11 measured inside it"));
 }
 
+TEST(the_rest_of_a_small_rack_is_no_level_of_its_own)
+{
+    test_shape shape = {(const uint32_t[]){3, 3, 3, 3, 0}, .nic_gbit = 100, .rack_gbit = 100};
+    g_autoptr(trial) t = prepare(test_hidden_tree(&shape, 1), quiet, (np_survey_settings){0});
+    g_autoptr(np_fabric) declared = np_fabric_copy(t->network->fabric);
+    declared->ports[7].parent = declared->ports[other_host(t, 7, false)].parent;
+    np_survey_declare(t->survey, declared);
+    run(t);
+    assert_int_equal(t->snapshot->fabric->switch_count, 5);
+    assert_true(notes_hold(t, "h7 measured inside it"));
+}
+
 TEST(a_declaration_that_is_all_wrong_misleads_nothing)
 {
     g_autoptr(trial) t = prepare_plain();
@@ -451,6 +463,7 @@ TEST(a_declaration_that_is_all_wrong_misleads_nothing)
     np_survey_declare(t->survey, declared);
     run(t);
     assert_wiring_found(t, 4);
+    assert_false(notes_hold(t, "and more measured inside it"));
 }
 
 TEST(declared_groups_stay_where_nothing_can_fill_their_links)
@@ -606,6 +619,7 @@ int main(void)
         cmocka_unit_test(an_exhaustive_probe_measures_every_pair_alone),
         cmocka_unit_test(a_true_declaration_saves_rounds_and_names_the_groups),
         cmocka_unit_test(a_host_that_is_declared_in_the_wrong_rack_is_named),
+        cmocka_unit_test(the_rest_of_a_small_rack_is_no_level_of_its_own),
         cmocka_unit_test(a_declaration_that_is_all_wrong_misleads_nothing),
         cmocka_unit_test(declared_groups_stay_where_nothing_can_fill_their_links),
         cmocka_unit_test(finds_racks_whose_links_have_no_queues),

@@ -89,6 +89,11 @@ static uint32_t draws_wanted(const np_survey *survey, uint32_t node, bool last)
         return 1;
     if (last && (has_short_children(survey, node) || has_odd_link(survey, node)))
         return MANY_DRAWS;
+
+    /* The link of a root's only leaf may be the other side's, with several racks behind it. */
+    if (last && self->groups == 0 && self->count <= FEW &&
+        tree->nodes[np_tree_above(tree, node)].groups == 1)
+        return MANY_DRAWS / 2;
     if (self->groups == 0 && self->count <= survey->flat_leaf_size)
         return 0;
     if (last)

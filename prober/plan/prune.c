@@ -9,8 +9,8 @@
 void np_prune_everything(np_survey *survey)
 {
     bool misled = survey->follows_declaration && survey->misplaced > FEW_MISPLACED;
-    bool adrift = !survey->ignores_pings &&
-                  survey->sketch.serials > SPARE_CANDIDATES + survey->found.tree->port_count;
+    bool adrift = !survey->ignores_pings && survey->sketch.serials - survey->sketch.planted >
+                                                SPARE_CANDIDATES + survey->found.tree->port_count;
     if (!misled && !adrift)
         return;
     np_sketch_forget(&survey->sketch);

@@ -85,21 +85,39 @@ void np_sketch_join_rails(np_sketch *sketch)
     }
 }
 
+/* `planted` has each switch's node on this rail, or 0 while it has none. */
+static uint32_t plant_switch(np_sketch *sketch, const np_fabric *fabric, uint32_t index,
+                             uint32_t rail, uint32_t *planted)
+{
+    uint32_t path[NP_MAX_DEPTH];
+    uint32_t depth = 0;
+    for (; fabric->switches[index].uplink.parent != NP_NONE;
+         index = fabric->switches[index].uplink.parent)
+        path[depth++] = index;
+    uint32_t node = rail;
+    while (depth-- > 0) {
+        if (planted[path[depth]] == 0)
+            planted[path[depth]] = np_sketch_add(sketch, node);
+        node = planted[path[depth]];
+    }
+    return node;
+}
+
 void np_sketch_plant(np_sketch *sketch, const np_fabric *fabric)
 {
-    g_autofree uint32_t *node = g_new0(uint32_t, fabric->switch_count + 1);
+    uint32_t before = sketch->serials;
     for (uint32_t rail = 0; rail < sketch->rail_count; rail++) {
-        for (uint32_t i = 0; i < fabric->switch_count; i++) {
-            uint32_t parent = fabric->switches[i].uplink.parent;
-            node[i] = parent == NP_NONE ? rail : np_sketch_add(sketch, node[parent]);
-        }
+        g_autofree uint32_t *planted = g_new0(uint32_t, fabric->switch_count + 1);
         for (uint32_t host = 0; host < sketch->host_count; host++) {
-            uint32_t parent =
+            uint32_t leaf =
                 fabric->ports[np_fabric_port(fabric, host, rail % fabric->rail_count)].parent;
-            if (parent != NP_NONE && node[parent] != rail)
-                np_sketch_move(sketch, host * sketch->rail_count + rail, node[parent]);
+            uint32_t node =
+                leaf == NP_NONE ? rail : plant_switch(sketch, fabric, leaf, rail, planted);
+            if (node != rail)
+                np_sketch_move(sketch, host * sketch->rail_count + rail, node);
         }
     }
+    sketch->planted += sketch->serials - before;
 }
 
 static uint32_t depth_of(const np_sketch *sketch, uint32_t node)

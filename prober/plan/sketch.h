@@ -35,9 +35,9 @@ typedef struct {
 
 typedef struct {
     uint32_t host_count, rail_count;
-    GArray *dossiers;    /* by unit */
-    GHashTable *refuted; /* by the key of a set, how often it showed no link */
-    uint32_t serials;
+    GArray *dossiers;          /* by unit */
+    GHashTable *refuted;       /* by the key of a set, how often it showed no link */
+    uint32_t serials, planted; /* groups that there have been, and those that a fabric brought */
     bool edited;
 } np_sketch;
 

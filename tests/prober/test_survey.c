@@ -4,6 +4,7 @@
 #include "prober/simulated.h"
 #include "tests/support/hidden.h"
 #include "tests/support/testing.h"
+#include <math.h>
 #include <string.h>
 
 static const uint32_t four_racks[] = {6, 5, 7, 6, 0};
@@ -531,6 +532,39 @@ TEST(a_sustained_probe_outlasts_burst_credits)
         assert_near(cell(t, NP_BANDWIDTH, from, 0).value, 25, 0.05);
 }
 
+TEST(sustains_every_rail_and_no_more_than_the_processors_carry)
+{
+    np_fabric *fabric = np_fabric_new(NP_FABRIC_TREE, 8, 4);
+    np_fabric_add_switch(fabric, "one", np_link_to(NP_NONE, NAN, NP_LINK_DECLARED));
+    for (uint32_t port = 0; port < 32; port++)
+        fabric->ports[port] = np_link_to(0, 100, NP_LINK_DECLARED);
+    np_simulation simulation = quiet;
+    simulation.burst_seconds = 20;
+    g_autoptr(trial) rails =
+        prepare(fabric, simulation, (np_survey_settings){.sustain_seconds = 60});
+    run(rails);
+    for (uint32_t port = 0; port < 32; port++)
+        assert_near(rails->snapshot->fabric->ports[port].gbit[NP_UP], 25, 0.05);
+
+    test_shape shape = {(const uint32_t[]){64, 0}, .nic_gbit = 100, .rack_gbit = 1};
+    simulation = quiet;
+    simulation.shared_gbit = 2000;
+    g_autoptr(trial) shared =
+        prepare(test_hidden_tree(&shape, 1), simulation,
+                (np_survey_settings){.sustain_seconds = 60, .shared_machine = true});
+    run(shared);
+    assert_false(notes_hold(shared, "burst credits"));
+}
+
+TEST(follows_a_declared_fabric_of_several_rails)
+{
+    g_autoptr(np_fabric) rail = test_hidden_tree(&plain, 1);
+    g_autoptr(trial) t = prepare(test_with_rails(rail, 8, true), quiet, (np_survey_settings){0});
+    np_survey_declare(t->survey, t->network->fabric);
+    run(t);
+    assert_wiring_found(t, 32);
+}
+
 static bool confirm(trial *self, np_route route)
 {
     bool changed = false;
@@ -626,6 +660,8 @@ int main(void)
         cmocka_unit_test(says_what_is_missing_when_time_runs_out),
         cmocka_unit_test(resumes_where_it_was_interrupted),
         cmocka_unit_test(a_sustained_probe_outlasts_burst_credits),
+        cmocka_unit_test(sustains_every_rail_and_no_more_than_the_processors_carry),
+        cmocka_unit_test(follows_a_declared_fabric_of_several_rails),
         cmocka_unit_test(confirming_tells_a_link_from_a_host_from_a_pair),
         cmocka_unit_test(remeasures_the_links_of_a_known_fabric),
         cmocka_unit_test(one_two_or_three_hosts_are_enough),

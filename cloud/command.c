@@ -1,9 +1,11 @@
 #include "cloud/command.h"
 
+#include <openssl/evp.h>
 #include <string.h>
 
 #define ELLIPSIS "..."
 #define SHORTEST_SECRET 6
+#define DIGEST_ROUNDS 20000
 
 char *np_command_join(char *const *words)
 {
@@ -40,6 +42,14 @@ bool np_command_may_hold_secret(const char *command)
 {
     g_autofree char *shown = np_command_shown(command);
     return g_str_has_suffix(shown, ELLIPSIS);
+}
+
+char *np_command_digest(const char *command)
+{
+    unsigned char digest[3];
+    PKCS5_PBKDF2_HMAC(command, -1, (const unsigned char *)"netplace", 8, DIGEST_ROUNDS,
+                      EVP_sha256(), sizeof digest, digest);
+    return g_strdup_printf("(%02x%02x%02x)", digest[0], digest[1], digest[2]);
 }
 
 char *np_command_redact(char *const *words, const char *printed)

@@ -4,10 +4,9 @@
 #include "base/units.h"
 #include "cloud/command.h"
 #include "cloud/settings.h"
-#include <openssl/evp.h>
 #include <string.h>
 
-enum { CHANGE_TIMEOUT_S = 3600, LIST_TIMEOUT_S = 300, REPEATS = 3, DIGEST_ROUNDS = 20000 };
+enum { CHANGE_TIMEOUT_S = 3600, LIST_TIMEOUT_S = 300, REPEATS = 3 };
 
 /* With no idempotency token, only time shows that an interrupted `create` has had its effect. */
 #define SETTLE_S 10.0
@@ -18,17 +17,14 @@ typedef struct {
     char **command;
 } exec_cloud;
 
-/* The arguments may choose the account, and may hold a secret. A short and slow digest tells them
- * apart, and is of little help in guessing them. */
+/* The arguments may choose the account. */
 static char *scope_of(const char *command)
 {
     g_autofree char *shown = np_command_shown(command);
     if (!np_command_may_hold_secret(command))
         return g_steal_pointer(&shown);
-    unsigned char digest[3];
-    PKCS5_PBKDF2_HMAC(command, -1, (const unsigned char *)"netplace", 8, DIGEST_ROUNDS,
-                      EVP_sha256(), sizeof digest, digest);
-    return g_strdup_printf("%s (%02x%02x%02x)", shown, digest[0], digest[1], digest[2]);
+    g_autofree char *digest = np_command_digest(command);
+    return g_strjoin(" ", shown, digest, NULL);
 }
 
 static void replace_word(char **word, char *text)

@@ -127,11 +127,22 @@ np_status np_lease_fill_options(const np_context *context, const np_lease *lease
     return np_options_fill(options, usable, NP_FROM_USER, err);
 }
 
-/* The first leases of `exec` had the whole command as their scope. */
-static np_status check_scope(const np_lease *lease, const np_cloud *cloud, np_error *err)
+/* How much of a command its scope shows depends on which arguments are files at the time. */
+static bool is_scope_of(const char *scope, const char *command)
 {
-    const char *command = np_options_text(cloud->options, "provider-command");
-    if (strcmp(cloud->scope, lease->scope) == 0 || g_strcmp0(command, lease->scope) == 0)
+    g_autofree char *digest = np_command_digest(command);
+    return strcmp(scope, command) == 0 || g_str_has_suffix(scope, digest);
+}
+
+static np_status check_scope(const np_lease *lease, const np_cloud *cloud, const np_options *given,
+                             np_error *err)
+{
+    const char *command = strcmp(cloud->provider->name, "exec") == 0
+                              ? np_options_text(cloud->options, "provider-command")
+                              : NULL;
+    bool is_the_leases_own = command != NULL && !np_options_given(given, "provider-command");
+    if (is_the_leases_own || strcmp(cloud->scope, lease->scope) == 0 ||
+        (command != NULL && is_scope_of(lease->scope, command)))
         return NP_OK;
     g_autofree char *shown =
         command != NULL ? np_command_shown(lease->scope) : g_strdup(lease->scope);
@@ -154,7 +165,7 @@ np_status np_lease_open_cloud(const np_context *context, const np_lease *lease,
     NP_TRY(np_lease_fill_options(context, lease, options, err));
     g_autoptr(np_cloud) cloud = NULL;
     NP_TRY(np_cloud_open(options, context->progress, &cloud, err));
-    NP_TRY(check_scope(lease, cloud, err));
+    NP_TRY(check_scope(lease, cloud, given, err));
     *out = g_steal_pointer(&cloud);
     return NP_OK;
 }

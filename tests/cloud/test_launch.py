@@ -324,6 +324,18 @@ class TestExec(LaunchTest):
         self.assertEqual(self.cloud.alive(), [])
         user.assert_no_secret()
 
+    def test_an_argument_that_becomes_a_file_does_not_strand_the_lease(self):
+        user = self.user
+        wrapper = user.write("wrapper", '#!/bin/sh\ntouch "$1"\nshift\n'
+                                        f'exec {self.cloud.place[3]} "$@"\n')
+        os.chmod(wrapper, 0o700)
+        for state, repeated in (("state", False), (user.folder / "other-state", True)):
+            self.cloud.place = "--provider-command", f"{wrapper} {state}"
+            user.fail_a_probe("--hold", "1s")
+            user.outwait(1)
+            user.run("gc", *(self.cloud.place if repeated else ()))
+            self.assertEqual(self.cloud.alive(), [])
+
     def test_a_lease_with_its_command_in_the_clear_is_still_released(self):
         self.launch()
         command = self.cloud.place[3].replace("'", "")

@@ -149,9 +149,10 @@ static np_instance_state read_state(const cJSON *member)
     return np_tree_is(member, "properties/provisioningState", "Creating") ? NP_STARTING : state;
 }
 
-static char *mark_of(const char *number, const cJSON *member)
+/* `vm_id` may be NULL. */
+static char *mark_of(const char *number, const char *vm_id)
 {
-    g_autofree char *both = g_strjoin("/", number, np_tree_text(member, "properties/vmId"), NULL);
+    g_autofree char *both = g_strjoin("/", number, vm_id, NULL);
     char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, both, -1);
     digest[MARK_LENGTH] = '\0';
     return digest;
@@ -202,9 +203,11 @@ static void add_member(GPtrArray *out, const cJSON *set, const cJSON *member,
     if (number == NULL)
         return;
     np_instance *instance = add_of_set(out, set, number);
-    g_autofree char *mark = mark_of(number, member);
+    g_autofree char *mark = mark_of(number, np_tree_text(member, "properties/vmId"));
+    /* The field is optional, so a member may have been marked before it had one. */
+    g_autofree char *early_mark = mark_of(number, NULL);
     np_json_add_text(instance->detail, "mark", mark);
-    if (is_spare(np_json_get(set, "tags"), mark))
+    if (is_spare(np_json_get(set, "tags"), mark) || is_spare(np_json_get(set, "tags"), early_mark))
         instance->keep = NP_CANDIDATE;
     instance->state = read_state(member);
     np_instance_set_host(instance, np_pairs_get(addresses, number));

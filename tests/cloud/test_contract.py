@@ -284,6 +284,12 @@ class TestAzure(TaggedContract, CloudTest):
         self.user.run("acquire", "--resume")
         self.assertEqual(len(self.cloud.alive()), 3)
 
+    def test_releases_a_spare_that_got_its_unique_id_late(self):
+        self.cloud.shows_vm_ids = False
+        spare, = self.keep_but_fail_to_release(1)
+        self.cloud.shows_vm_ids = True
+        self.assertEqual([one["id"] for one in self.user.json("gc")["released"]], [spare.id])
+
     def test_keeps_a_later_member_with_the_id_of_a_spare_that_the_user_deleted(self):
         deleted, left = self.keep_but_fail_to_release(2)
         self.cloud.end(deleted)

@@ -16,6 +16,7 @@ def refusal(status, code, message="refused", **headers):
 
 class Azure(Account):
     name = "azure"
+    shows_vm_ids = True  # the field is optional
     secrets = (SECRET, "bearer-secret-")
     place = ("--provider", "azure", "--resource-group", "lab")
     launch = ("--region", "eastus", "--image", "microsoft-dsvm:ubuntu-hpc:2204:latest",
@@ -193,7 +194,7 @@ class Azure(Account):
                 "placementGroupId": machine.more.get("topology", [None])[0]}
         return {"name": machine.id, "instanceId": machine.id.split("_")[1],
                 "properties": {"provisioningState": state, "instanceView": view,
-                               "vmId": machine.more["vm"]}}
+                               **({"vmId": machine.more["vm"]} if self.shows_vm_ids else {})}}
 
     def list_members(self, name, request):
         assert request.query["$expand"] == "instanceView"

@@ -3,7 +3,6 @@
 #include "base/statistics.h"
 #include "base/units.h"
 #include "matrix/readings.h"
-#include "sql/placements.h"
 #include <math.h>
 #include <stdarg.h>
 
@@ -62,19 +61,18 @@ static void conclude(cJSON *checks, const char *name, complaints found, const ch
         add_check(checks, name, verdict, lines->str, mend);
 }
 
-/* A store that can only be read would fail a probe at its very end. Forgetting what is older than
- * 1970 is a write that changes nothing. */
+/* A store that can only be read would fail a probe at its very end. */
 static void check_database(cJSON *checks, const char *db)
 {
     np_error err;
     g_autoptr(np_context) context = NULL;
     if (np_context_open(db, NULL, 0, NULL, &context, &err) == NP_OK &&
-        np_store_forget_placements(context->store, 0, &err) == NP_OK)
+        np_store_try_write(context->store, &err) == NP_OK)
         add_check(checks, "database", "ok", np_store_name(context->store), NULL);
     else
         add_check(checks, "database", "fault", err.message,
-                  "Point --db or NETPLACE_DB at a file and folder that you may write, or at a "
-                  "running PostgreSQL.");
+                  "Point --db or NETPLACE_DB at a file and folder that you may write, on a "
+                  "disk with room, or at a running PostgreSQL.");
 }
 
 static void check_server(cJSON *checks, const np_error *answer)

@@ -50,6 +50,13 @@ np_status np_store_reopen(const char *location, np_store **out, np_error *err)
     return open_store(location, false, out, err);
 }
 
+np_status np_store_try_write(np_store *store, np_error *err)
+{
+    g_auto(np_transaction) never_committed = {0};
+    NP_TRY(np_db_begin(store, "schema", &never_committed, err));
+    return np_db_script(store, "UPDATE np_migrations SET applied = applied + 1", err);
+}
+
 void np_store_close(np_store *store)
 {
     if (store == NULL)

@@ -18,6 +18,9 @@ NP_CHECKED np_status np_store_reopen(const char *location, np_store **out, np_er
 void np_store_close(np_store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_store, np_store_close)
 
+/* Makes a small change and takes it back, which a read-only store or a full disk refuses. */
+NP_CHECKED np_status np_store_try_write(np_store *store, np_error *err);
+
 /* The location without its password, for messages. Borrowed. */
 const char *np_store_name(const np_store *store);
 

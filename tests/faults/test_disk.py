@@ -29,6 +29,9 @@ class Disk(FaultTest):
             if command.store == "writes":
                 self.assert_fails(done, r"netplace\.db: disk I/O error \(File too large\)")
                 self.assertNotIn("slots=", done.stdout)
+            elif command.name == "doctor":
+                self.assertEqual(done.returncode, 1, done)
+                self.assertIn("File too large", done.stdout)
             else:
                 self.assertEqual(done.returncode, 0, done)
             self.assertEqual(site.contents(), before)

@@ -107,17 +107,31 @@ static void forget_placements(np_service *service, double keep_s, np_progress *l
     np_service_take_back(service, &context);
 }
 
+typedef struct {
+    np_service *service;
+    double keep_s;
+    np_progress *progress;
+} tidying;
+
+static void *tidy(void *handle)
+{
+    const tidying *self = handle;
+    while (np_pause(TIDY_EVERY_S, self->progress, &(np_error){0}) == NP_OK)
+        forget_placements(self->service, self->keep_s, self->progress);
+    return NULL;
+}
+
+/* Tidying has a thread of its own, so that a stuck database delays no timeout. */
 static void keep_house(np_service *service, np_listener *listener, const np_options *options,
                        np_progress *progress)
 {
-    for (double tidied = np_clock(); !np_progress_cancelled(progress); g_usleep(TICK_US)) {
+    tidying work = {service, np_options_number(options, "keep-placements"), progress};
+    GThread *tidier = g_thread_new("tidy", tidy, &work);
+    for (; !np_progress_cancelled(progress); g_usleep(TICK_US)) {
         np_service_cancel_overdue(service);
         np_listener_drop_slow(listener);
-        if (np_clock() - tidied > TIDY_EVERY_S) {
-            forget_placements(service, np_options_number(options, "keep-placements"), progress);
-            tidied = np_clock();
-        }
     }
+    g_thread_join(tidier);
 }
 
 static void announce(const np_listener *listener, const np_listener_settings *settings,

@@ -127,6 +127,10 @@ def with_agents(folder: Path, host_count: int, hosts: str, rsh: str) -> Iterator
         yield "check", partial(cli, "check", **check), None, partial(lib, "check", **check)
         job = launch | {"nodes": host_count // 2, "allreduce-bytes": "64KiB", "effort": "fast"}
         yield "verify", partial(cli, "verify", **job), None, partial(lib, "verify", **job)
+        yield "doctor", partial(cli, "doctor", hosts=hosts, **launch), None, None
+        started = flags({"nodes": host_count // 2, "effort": "fast", "launcher": "ssh", "rsh": rsh})
+        yield ("run `true`", partial(run, NETPLACE, "run", "--db", cli.db, *started, "--", "true"),
+               None, None)
 
 
 def milliseconds(work: Callable[[], object]) -> str:

@@ -3,8 +3,9 @@
 import json
 import subprocess
 
-from tests.support.agents import AGENT, KINDS, Agents, StartFailure, best_gbit, eventually
+from tests.support.agents import AGENT, KINDS, Agents, StartFailure, best_gbit
 from tests.support.program import SANITIZED, ProgramTest
+from tests.support.server import wait_for
 from tools.fabric import Fabric
 
 
@@ -36,7 +37,7 @@ class OpenMpi(ProgramTest):
             lost = agents.round(flows=[[0, 2]])["lost"]
             self.assertEqual([bool(cause) for cause in lost], [False, False, True, False], lost)
             self.assertGreater(best_gbit(agents, [3, 1], 1), 0, agents.notes())
-        self.assertTrue(eventually(lambda: not self.leftovers()))
+        wait_for(lambda: not self.leftovers(), "the agents to end", 30)
 
     def leftovers(self):
         """Open MPI 5's own daemon waits on a host that is cut off, since no goodbye reaches it."""
@@ -89,4 +90,4 @@ class OpenMpi(ProgramTest):
         with self.start(launcher="mpirun", agent=AGENT) as agents:
             self.assertEqual({host["health"] for host in agents.hosts}, {"healthy"})
             self.assertGreater(best_gbit(agents, [0, 3], 1), 0)
-        self.assertTrue(eventually(lambda: not self.fabric.processes()))
+        wait_for(lambda: not self.fabric.processes(), "the agents to end", 30)

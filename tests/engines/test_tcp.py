@@ -2,8 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.agents import HOSTED_AGENT, KINDS, Agents, StartFailure, best_gbit, eventually
+from tests.support.agents import HOSTED_AGENT, KINDS, Agents, StartFailure, best_gbit
 from tests.support.program import ProgramTest
+from tests.support.server import wait_for
 from tools.fabric import Fabric
 
 
@@ -68,7 +69,7 @@ class Tcp(ProgramTest):
                             "while read p; do grep -qs netplace /proc/$p/comm && echo $p; done)")
             done = agents.round(flows=[[4, 5], [0, 2]])
             self.assertEqual([i for i, cause in enumerate(done["lost"]) if cause], [1, 3, 5])
-        self.assertTrue(eventually(lambda: not self.fabric.processes()))
+        wait_for(lambda: not self.fabric.processes(), "the agents to end", 30)
 
     def test_closed_udp_and_a_black_hole_for_large_packets(self):
         self.fabric.run("rack0", "ip rule add ipproto udp blackhole")

@@ -7,9 +7,9 @@ import socket
 import subprocess
 from pathlib import Path
 
-from tests.support.agents import (AGENT, LOCAL_RSH, Agents, StartFailure, best_gbit, eventually,
-                                  script)
+from tests.support.agents import AGENT, LOCAL_RSH, Agents, StartFailure, best_gbit, script
 from tests.support.program import NETPLACE, ProgramTest
+from tests.support.server import wait_for
 from tools.fabric import Fabric
 
 SSHD = """ListenAddress {address}:2222
@@ -58,7 +58,7 @@ class OnAFabric(ProgramTest):
         return found
 
     def assert_nothing_is_left(self):
-        self.assertTrue(eventually(lambda: not self.agents_running()))
+        wait_for(lambda: not self.agents_running(), "the agents to end", 30)
         self.assertEqual(list((self.folder / "remote").iterdir()), [])
 
     def test_real_ssh_through_a_crowded_jump_host(self):
@@ -93,7 +93,7 @@ class OnAFabric(ProgramTest):
         for ending in signal.SIGINT, signal.SIGKILL:
             probe = self.background([*fabric.control, NETPLACE, "probe", "--exhaustive",
                                      *fabric.flags], stderr=subprocess.PIPE, stdout=subprocess.PIPE)
-            self.assertTrue(eventually(lambda: len(self.agents_running()) == 6))
+            wait_for(lambda: len(self.agents_running()) == 6, "the agents to start", 30)
             os.kill(self.coordinator(), ending)
             probe.wait(60)
             self.assert_nothing_is_left()
@@ -128,7 +128,7 @@ class OnAFabric(ProgramTest):
                 self.assertGreater(best_gbit(agents, [0, 1], 1), 0)
                 with self.assertRaisesRegex(StartFailure, "busy with another run"):
                     Agents(fabric.hosts, fabric.control, self.env, token_file=token)
-            self.assertTrue(eventually(lambda: len(self.agents_running()) == 2))
+            wait_for(lambda: len(self.agents_running()) == 2, "two agents", 30)
 
 
 class OnLoopback(ProgramTest):

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import tempfile
-import time
 
 from tests.support.program import BUILD
 
@@ -65,13 +64,6 @@ def script(test, name, text):
     path = test.write(name, text)
     os.chmod(path, 0o755)
     return path
-
-
-def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
 
 
 def best_gbit(agents, flow, tries=5):

@@ -13,7 +13,7 @@
 typedef struct {
     uint32_t lanes[NP_MAX_PATH];
     uint32_t count;
-    double most;
+    double most, gbit;
     bool settled;
 } transfer;
 
@@ -41,11 +41,27 @@ static double noisy(simulated_round *r, double value)
     return value * fmax(1 + r->self->settings.noise * normal, 0.01);
 }
 
-static uint32_t path_of(const np_simulated *self, np_route route, uint32_t *lanes)
+static uint32_t ways_of(const np_simulated *self)
+{
+    return MAX(self->settings.ecmp_ways, 1);
+}
+
+/* The parallel parts of the uplinks are further lanes, a whole fabric's worth for each way. */
+static uint32_t lane_count_of(const np_simulated *self)
+{
+    return 2 * np_fabric_link_count(self->fabric) * ways_of(self);
+}
+
+static uint32_t path_of(const np_simulated *self, np_route route, uint32_t stream, uint32_t *lanes)
 {
     uint32_t from = np_fabric_port(self->fabric, route.from, route.from_rail);
     uint32_t to = np_fabric_port(self->fabric, route.to, route.to_rail);
-    return self->cut[from] || self->cut[to] ? 0 : np_fabric_path(self->fabric, from, to, lanes);
+    uint32_t count =
+        self->cut[from] || self->cut[to] ? 0 : np_fabric_path(self->fabric, from, to, lanes);
+    np_random hash = np_random_seeded((uint64_t)from << 32 | to, stream);
+    for (uint32_t k = 2; k < count; k++)
+        lanes[k] += 2 * np_fabric_link_count(self->fabric) * np_random_below(&hash, ways_of(self));
+    return count;
 }
 
 static void set_capacities(simulated_round *r)
@@ -61,28 +77,40 @@ static void set_capacities(simulated_round *r)
         } else if (np_random_unit(&r->random) < settings->tenant_links) {
             share[NP_UP] = share[NP_DOWN] = 1 - settings->tenant_share * np_random_unit(&r->random);
         }
-        for (uint32_t way = NP_UP; way <= NP_DOWN; way++)
-            r->left[2 * link + way] = share[way] * np_fabric_lane_gbit(fabric, 2 * link + way);
+        uint32_t parts = link < np_fabric_uplink(fabric, 0) ? 1 : ways_of(r->self);
+        for (uint32_t part = 0; part < parts; part++)
+            for (uint32_t way = NP_UP; way <= NP_DOWN; way++)
+                r->left[2 * (part * np_fabric_link_count(fabric) + link) + way] =
+                    share[way] * np_fabric_lane_gbit(fabric, 2 * link + way) / parts;
     }
 }
 
-static transfer start_transfer(const np_simulated *self, np_probe_flow *flow)
+/* Streams on one path are one transfer. */
+static uint32_t transfers_of(const np_simulated *self, const np_probe_flow *flow)
 {
-    transfer own = {.most = INFINITY};
-    own.count = path_of(self, flow->route, own.lanes);
+    return ways_of(self) == 1 ? 1 : flow->streams > 0 ? flow->streams : STREAMS;
+}
+
+static void start_transfers(const np_simulated *self, np_probe_flow *flow, GArray *transfers)
+{
+    double most = INFINITY;
     const double *limit =
         g_hash_table_lookup(self->pair_limit, pair_key(self, flow->route.from, flow->route.to));
     if (self->settings.stream_gbit > 0)
-        own.most = self->settings.stream_gbit * (flow->streams > 0 ? flow->streams : STREAMS);
+        most = self->settings.stream_gbit * (flow->streams > 0 ? flow->streams : STREAMS);
     if (limit != NULL)
-        own.most = fmin(own.most, *limit);
+        most = fmin(most, *limit);
     *flow = (np_probe_flow){flow->route, flow->streams, flow->bytes, .gbit = NAN};
-    if (own.count == 0 || own.most == 0)
-        flow->flags = NP_SAMPLE_UNREACHABLE;
-    else if (self->stalls[own.lanes[0] / 2] || self->stalls[own.lanes[1] / 2])
-        flow->flags = NP_SAMPLE_FAILED | NP_SAMPLE_STALLED;
-    own.settled = flow->flags != 0;
-    return own;
+    for (uint32_t stream = 0; stream < transfers_of(self, flow); stream++) {
+        transfer own = {.most = most / transfers_of(self, flow)};
+        own.count = path_of(self, flow->route, stream, own.lanes);
+        if (own.count == 0 || most == 0)
+            flow->flags = NP_SAMPLE_UNREACHABLE;
+        else if (self->stalls[own.lanes[0] / 2] || self->stalls[own.lanes[1] / 2])
+            flow->flags = NP_SAMPLE_FAILED | NP_SAMPLE_STALLED;
+        own.settled = flow->flags != 0;
+        g_array_append_val(transfers, own);
+    }
 }
 
 /* Of equally full lanes in a row, only the first builds a queue. */
@@ -98,43 +126,45 @@ static uint32_t first_full_lane(const transfer *t, const bool *held_elsewhere)
 
 /* One pass of max-min sharing: a lane whose fair share is the least for all of its flows is full,
  * and settles them. Returns whether any flow was left. */
-static bool share_once(simulated_round *r, transfer *transfers, np_round *round)
+static bool share_once(simulated_round *r, transfer *transfers, size_t count)
 {
-    uint32_t lane_count = 2 * np_fabric_link_count(r->self->fabric);
+    uint32_t lane_count = lane_count_of(r->self);
     g_autofree uint32_t *users = g_new0(uint32_t, lane_count);
     g_autofree bool *held_elsewhere = g_new0(bool, lane_count);
     g_autofree double *share = g_new0(double, lane_count);
     bool any = false;
-    for (const transfer *t = transfers; t < transfers + round->flow_count; t++)
+    for (const transfer *t = transfers; t < transfers + count; t++)
         for (uint32_t k = 0; !t->settled && k < t->count; k++)
             users[t->lanes[k]]++;
     for (uint32_t lane = 0; lane < lane_count; lane++)
         share[lane] = r->left[lane] / users[lane];
-    for (size_t i = 0; i < round->flow_count; i++) {
-        const transfer *t = &transfers[i];
-        if (t->settled)
-            continue;
-        any = true;
-        round->flows[i].gbit = t->most;
-        for (uint32_t k = 0; k < t->count; k++)
-            round->flows[i].gbit = fmin(round->flows[i].gbit, share[t->lanes[k]]);
-        for (uint32_t k = 0; k < t->count; k++)
-            held_elsewhere[t->lanes[k]] |= share[t->lanes[k]] > round->flows[i].gbit;
-    }
-    for (size_t i = 0; i < round->flow_count; i++) {
+    for (size_t i = 0; i < count; i++) {
         transfer *t = &transfers[i];
         if (t->settled)
             continue;
-        t->settled = round->flows[i].gbit == t->most;
+        any = true;
+        t->gbit = t->most;
+        for (uint32_t k = 0; k < t->count; k++)
+            t->gbit = fmin(t->gbit, share[t->lanes[k]]);
+        for (uint32_t k = 0; k < t->count; k++)
+            held_elsewhere[t->lanes[k]] |= share[t->lanes[k]] > t->gbit;
+    }
+    for (size_t i = 0; i < count; i++) {
+        transfer *t = &transfers[i];
+        if (t->settled)
+            continue;
+        t->settled = t->gbit == t->most;
 
         uint32_t first = first_full_lane(t, held_elsewhere);
         if (first != NP_NONE && !r->self->settings.no_queues)
             r->queue_us[first] =
-                fmax(QUEUE_US, QUEUE_BITS * 1e-3 / np_fabric_lane_gbit(r->self->fabric, first)) *
+                fmax(QUEUE_US, QUEUE_BITS * 1e-3 /
+                                   np_fabric_lane_gbit(r->self->fabric,
+                                                       first % (lane_count / ways_of(r->self)))) *
                 (0.5 + 0.5 * np_random_unit(&r->random));
         t->settled |= first != NP_NONE;
         for (uint32_t k = 0; t->settled && k < t->count; k++)
-            r->left[t->lanes[k]] -= round->flows[i].gbit;
+            r->left[t->lanes[k]] -= t->gbit;
     }
     return any;
 }
@@ -142,15 +172,21 @@ static bool share_once(simulated_round *r, transfer *transfers, np_round *round)
 static void run_flows(simulated_round *r, np_round *round)
 {
     np_simulated *self = r->self;
-    g_autofree transfer *transfers = g_new0(transfer, round->flow_count);
+    g_autoptr(GArray) transfers = g_array_new(false, false, sizeof(transfer));
     for (size_t i = 0; i < round->flow_count; i++)
-        transfers[i] = start_transfer(self, &round->flows[i]);
+        start_transfers(self, &round->flows[i], transfers);
     set_capacities(r);
-    while (share_once(r, transfers, round)) {
+    while (share_once(r, (transfer *)transfers->data, transfers->len)) {
     }
     double gbit = 0;
-    for (size_t i = 0; i < round->flow_count; i++)
-        gbit += fmax(round->flows[i].gbit, 0);
+    const transfer *next = (const transfer *)transfers->data;
+    for (np_probe_flow *flow = round->flows; flow < round->flows + round->flow_count; flow++) {
+        double sum = 0;
+        for (uint32_t stream = 0; stream < transfers_of(self, flow); stream++)
+            sum += next++->gbit;
+        flow->gbit = flow->flags == 0 ? sum : NAN;
+        gbit += sum;
+    }
     bool bound = self->settings.shared_gbit > 0 && gbit > self->settings.shared_gbit;
     for (size_t i = 0; i < round->flow_count; i++) {
         np_probe_flow *flow = &round->flows[i];
@@ -159,9 +195,10 @@ static void run_flows(simulated_round *r, np_round *round)
         flow->gbit = noisy(r, flow->gbit * (bound ? self->settings.shared_gbit / gbit : 1));
         flow->flags = bound ? NP_SAMPLE_CPU_BOUND : 0;
         flow->seconds = (double)flow->bytes * 8e-9 / flow->gbit;
-        self->sent_seconds[transfers[i].lanes[0] / 2] += fmax(round->min_seconds, ROUND_SECONDS);
+        self->sent_seconds[np_fabric_port(self->fabric, flow->route.from, flow->route.from_rail)] +=
+            fmax(round->min_seconds, ROUND_SECONDS);
     }
-    for (uint32_t lane = 0; bound && lane < 2 * np_fabric_link_count(self->fabric); lane++)
+    for (uint32_t lane = 0; bound && lane < lane_count_of(self); lane++)
         r->queue_us[lane] = 0;
     self->loaded_rounds++;
 }
@@ -176,7 +213,7 @@ static void run_ping(simulated_round *r, np_probe_ping *ping)
 {
     const np_simulated *self = r->self;
     uint32_t lanes[NP_MAX_PATH];
-    uint32_t count = path_of(self, ping->route, lanes);
+    uint32_t count = path_of(self, ping->route, STREAMS, lanes);
     double us = HOP_US * (self->settings.level_latency ? 6 : count) +
                 host_offset_us(self, ping->route.from) + host_offset_us(self, ping->route.to);
     double queued_us = 0;
@@ -203,7 +240,7 @@ static np_status run(np_engine *engine, np_round *round, np_error *err G_GNUC_UN
     np_simulated *self = (np_simulated *)engine;
     if (self->before_round != NULL)
         self->before_round(self, self->data);
-    size_t lane_count = 2 * (size_t)np_fabric_link_count(self->fabric);
+    size_t lane_count = lane_count_of(self);
     g_autofree double *left = g_new0(double, lane_count);
     g_autofree double *queue_us = g_new0(double, lane_count);
     simulated_round r = {self,

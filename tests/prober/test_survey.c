@@ -280,6 +280,23 @@ TEST(stray_pings_are_outvoted)
     assert_nearly_mapped(t, 72);
 }
 
+TEST(streams_that_collide_on_parallel_uplinks_make_and_hide_no_group)
+{
+    np_simulation simulation = quiet;
+    simulation.ecmp_ways = 4;
+    for (; simulation.seed <= 5; simulation.seed++) {
+        for (uint32_t links = 0; links <= 4; links += 4) {
+            test_shape shape = {(const uint32_t[]){16, 16, 16, 16, 0}, 0, 100,
+                                links > 0 ? 400 : 1600};
+            g_autoptr(trial) t = prepare(test_hidden_tree(&shape, simulation.seed), simulation,
+                                         (np_survey_settings){0});
+            run(t);
+            assert_int_equal(t->snapshot->fabric->switch_count, 1 + links);
+            assert_int_equal(count_with(t, NP_HEALTHY), 64);
+        }
+    }
+}
+
 TEST(ends_when_pings_are_all_but_random)
 {
     np_simulation simulation = quiet;
@@ -642,6 +659,7 @@ int main(void)
         cmocka_unit_test(maps_a_thousand_noisy_hosts_in_sixty_rounds),
         cmocka_unit_test(four_times_the_hosts_take_a_few_more_rounds),
         cmocka_unit_test(stray_pings_are_outvoted),
+        cmocka_unit_test(streams_that_collide_on_parallel_uplinks_make_and_hide_no_group),
         cmocka_unit_test(ends_when_pings_are_all_but_random),
         cmocka_unit_test(finds_awkward_shapes_on_nearly_every_seed),
         cmocka_unit_test(idle_latency_points_to_a_link_that_few_draws_fill),

@@ -196,10 +196,13 @@ np_status np_pairs_retest(np_survey *survey, np_error *err)
         for (guint i = 0; i < tallies->len; i++) {
             const tally *seen = &g_array_index(tallies, tally, i);
             uint32_t explained = seen->samples - seen->surprises;
-            if (seen->surprises >= 2 && seen->surprises > explained)
-                ++survey->unexplained;
-            else if (seen->surprises >= explained)
+            if (seen->surprises >= 2 && seen->surprises > explained) {
+                if (survey->unexplained < NP_PAIRS_NAMED)
+                    survey->first_unexplained[survey->unexplained] = seen->pair;
+                survey->unexplained++;
+            } else if (seen->surprises >= explained) {
                 g_array_append_val(doubtful, seen->pair);
+            }
         }
         if (doubtful->len == 0 || pass == 2 || np_survey_must_stop(survey))
             return NP_OK;

@@ -29,6 +29,7 @@ static void turn_over(np_survey *survey, uint32_t root, uint32_t tallest)
         if (np_tree_children(tree, root)[i] != tallest)
             np_sketch_move(&survey->sketch, np_tree_children(tree, root)[i], others);
     np_survey_unit(survey, tallest)->gone = true;
+    np_survey_group(survey, root)->turns++;
 }
 
 static void straighten_root(np_survey *survey, uint32_t root)
@@ -48,7 +49,7 @@ static void straighten_root(np_survey *survey, uint32_t root)
     if (width <= 2)
         np_survey_unit(survey, tallest)->gone = survey->sketch.edited = true;
     else if (tall_ones == 1 && np_survey_unit(survey, tallest)->seen &&
-             np_survey_group(survey, root)->turns++ < MAX_TURNS)
+             np_survey_group(survey, root)->turns < MAX_TURNS)
         turn_over(survey, root, tallest);
 }
 

@@ -14,6 +14,12 @@ typedef struct {
     uint32_t stalled_with[2];
 } np_port_state;
 
+#define NP_PAIRS_NAMED 4
+
+typedef struct {
+    uint32_t from, to; /* ports */
+} np_port_pair;
+
 struct np_survey {
     np_engine *engine;
     np_progress *progress;
@@ -38,13 +44,10 @@ struct np_survey {
     GHashTable *replayed;       /* the rounds that need no second look, counted from 1 */
     uint32_t fruitless_replays; /* in a row */
     uint32_t unexplained;       /* lone pairs that the tree does not account for */
-    bool every_pair;            /* asked for, or called for by a fabric that no tree explains */
+    np_port_pair first_unexplained[NP_PAIRS_NAMED];
+    bool every_pair; /* asked for, or called for by a fabric that no tree explains */
     bool cut_short;
 };
-
-typedef struct {
-    uint32_t from, to; /* ports */
-} np_port_pair;
 
 static inline bool np_same_host(const np_survey *survey, uint32_t a, uint32_t b)
 {

@@ -240,6 +240,24 @@ static void note_what_is_missing(const np_survey *survey, np_snapshot *snapshot)
                      survey->found.log->len, open[0], open[1]);
 }
 
+static void note_unexplained(const np_survey *survey, np_snapshot *snapshot)
+{
+    g_autoptr(GString) pairs = g_string_new(NULL);
+    for (uint32_t i = 0; i < MIN(survey->unexplained, NP_PAIRS_NAMED); i++) {
+        np_port_pair pair = survey->first_unexplained[i];
+        np_route route = np_route_between(survey, pair.from, pair.to);
+        g_string_append_printf(pairs, "%s%s to %s", i > 0 ? ", " : "",
+                               np_snapshot_host(snapshot, route.from)->name,
+                               np_snapshot_host(snapshot, route.to)->name);
+    }
+    np_snapshot_note(
+        snapshot,
+        "The shared links do not explain %u pair%s (%s%s), so the measured rates stand.%s",
+        survey->unexplained, survey->unexplained == 1 ? "" : "s", pairs->str,
+        survey->unexplained > NP_PAIRS_NAMED ? " and more" : "",
+        survey->every_pair ? "" : " --exhaustive would find any others.");
+}
+
 void np_survey_report(const np_survey *survey, np_snapshot *snapshot)
 {
     const np_findings *found = &survey->found;
@@ -252,11 +270,7 @@ void np_survey_report(const np_survey *survey, np_snapshot *snapshot)
     for (guint i = 0; i < found->notes->len; i++)
         np_snapshot_note(snapshot, "%s", (const char *)found->notes->pdata[i]);
     if (survey->unexplained > 0)
-        np_snapshot_note(snapshot,
-                         "The shared links do not explain %u pairs, which keep their measured "
-                         "rates.%s",
-                         survey->unexplained,
-                         survey->every_pair ? "" : " --exhaustive would find any others.");
+        note_unexplained(survey, snapshot);
     if (survey->budget.host_bound)
         np_snapshot_note(snapshot, "The hosts' processors set the pace, so the network may be "
                                    "faster than these rates.");

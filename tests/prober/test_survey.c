@@ -403,7 +403,7 @@ TEST(lets_slow_pairs_win_and_blames_no_host)
         assert_near(cell(t, NP_BANDWIDTH, i, i ^ 1).value, 40, 0.05);
         assert_near(cell(t, NP_BANDWIDTH, i, i ^ 2).value, 100, 0.05);
     }
-    assert_true(notes_hold(t, "do not explain 16 pairs"));
+    assert_true(notes_hold(t, "do not explain 16 pairs (h0 to h1, h1 to h0,"));
 }
 
 TEST(measures_every_pair_of_a_mesh)

@@ -32,7 +32,8 @@ static void print_summary(const cJSON *json, double seconds)
            np_json_number(json, "hosts", 0), np_json_text(json, "transport"),
            np_json_number(json, "rounds", 0), np_quantity(seconds, NP_DURATION).text,
            np_json_number(json, "snapshot", 0), np_json_text(json, "cluster"));
-    print_links(np_json_get(json, "links"));
+    if (np_json_number(json, "rounds", 0) > 0)
+        print_links(np_json_get(json, "links"));
     for (const cJSON *fault = np_json_get(json, "faults")->child; fault != NULL;
          fault = fault->next)
         np_print_plain("%s is %s: %s\n", np_json_text(fault, "host"), np_json_text(fault, "health"),

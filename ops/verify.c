@@ -4,7 +4,7 @@
 #include "placer/traffic.h"
 #include <math.h>
 
-enum { MOST_REPEATS = 1000, MOST_FLOWS_A_HOST = 256 };
+enum { MOST_REPEATS = 1000, MOST_FLOWS_A_HOST = 256, MOST_PACED_FLOWS_A_HOST = 32 };
 
 /* How much longer than predicted a phase may take before it counts as stalled. */
 #define PATIENCE 10
@@ -66,8 +66,10 @@ static np_status time_phase(const replay *self, const np_traffic_phase *phase,
                                     self->agent_of[order->hosts[flow->to]], flow->rail, flow->rail};
         flows[i].bytes = (uint64_t)ceil(flow->bytes * scale);
     }
-    np_round round = {flows, phase->flow_count,
-                      .max_seconds = PATIENCE * (1 + order->predicted_s * scale)};
+    double expected = order->predicted_s * scale;
+    bool paced = phase->flow_count <= (size_t)MOST_PACED_FLOWS_A_HOST * self->traffic->host_count;
+    np_round round = {flows, phase->flow_count, .min_seconds = paced ? expected : 0,
+                      .max_seconds = PATIENCE * (1 + expected)};
     NP_TRY(self->engine->ops->run(self->engine, &round, err));
     if (np_progress_cancelled(self->progress))
         return np_error_set(err, NP_EINTERRUPTED, "interrupted");

@@ -37,7 +37,10 @@ typedef struct {
     size_t flow_count;
     np_probe_ping *pings;
     size_t ping_count;
-    double min_seconds, max_seconds; /* between these it ends once steady; 0: the engine's own */
+
+    /* Between these it ends once steady; 0: the engine's own. Flows of an exact size end with their
+     * last byte, and a `min_seconds` says that they are long enough to be worth pacing. */
+    double min_seconds, max_seconds;
 } np_round;
 
 typedef struct np_engine np_engine;

@@ -18,6 +18,7 @@
 #define WAKE_BYTES (1 << 20) /* a fast receiver wakes for this much */
 #define LEAST_SEGMENT 536
 #define NEAR_SECONDS 2e-3
+#define LONG_SECONDS 0.1
 
 static struct tcp_info info_of(const np_stream *stream)
 {
@@ -72,9 +73,15 @@ static uint64_t share_of_bytes(const np_stream *stream)
     return task->bytes / task->count + (stream->index < task->bytes % task->count);
 }
 
+/* A short transfer would spend much of its time in the pacer's slow start. */
+static bool is_long(const np_stream *stream)
+{
+    return stream->task->bytes == 0 || stream->crew->round->min_seconds >= LONG_SECONDS;
+}
+
 static bool wants_bounded_queue(const np_stream *stream)
 {
-    return stream->task->bytes == 0 && stream->rtt_seconds < NEAR_SECONDS;
+    return is_long(stream) && stream->rtt_seconds < NEAR_SECONDS;
 }
 
 static bool open_socket(np_stream *stream)
@@ -131,14 +138,16 @@ static void tell_time(const np_stream *stream)
     send(stream->fd, &now, sizeof now, MSG_DONTWAIT);
 }
 
-/* Returns once the flow is fast enough to be left to the kernel, or the round ends. */
-static bool send_with_bounded_queue(np_stream *stream, double idle_way_back)
+/* Returns once the flow is fast enough to be left to the kernel, has no bytes `left`, or the round
+ * ends. */
+static bool send_with_bounded_queue(np_stream *stream, double idle_way_back, uint64_t *left)
 {
     int segment = 0;
     getsockopt(stream->fd, IPPROTO_TCP, TCP_MAXSEG, &segment, &(socklen_t){sizeof segment});
     np_pacer pacer = {fmax(segment, LEAST_SEGMENT), stream->rtt_seconds};
     double start = np_now(), before = start, sent_at = start, queued = 0;
-    while (!stream->crew->stopping && pacer.rate * 8e-9 * stream->task->count < NP_FAST_GBIT) {
+    while (*left > 0 && !stream->crew->stopping &&
+           pacer.rate * 8e-9 * stream->task->count < NP_FAST_GBIT) {
         int waiting = 0;
         ioctl(stream->fd, SIOCOUTQ, &waiting);
         pacer.waiting = waiting;
@@ -156,6 +165,8 @@ static bool send_with_bounded_queue(np_stream *stream, double idle_way_back)
          * that timer for less. */
         if (more == 0 && now - sent_at + NP_TICK_SECONDS > 2e-6 * info_of(stream).tcpi_rtt)
             more = 1;
+        more = fmin(more, (double)*left);
+        *left -= (uint64_t)more;
         sent_at = more > 0 ? now : sent_at;
         if (!send_payload(stream, (uint64_t)more, (uint64_t)np_pacer_piece(&pacer)))
             return false;
@@ -175,7 +186,7 @@ static bool run_sender(np_stream *stream)
     char usual[32] = "";
     socklen_t length = sizeof usual;
     getsockopt(stream->fd, IPPROTO_TCP, TCP_CONGESTION, usual, &length);
-    if (stream->task->bytes == 0)
+    if (is_long(stream))
         setsockopt(stream->fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno");
     double idle_way_back = dial(stream) ? way_back(stream, 0) : NAN;
     if (isnan(idle_way_back))
@@ -183,14 +194,15 @@ static bool run_sender(np_stream *stream)
     advance(stream, NP_STREAM_CONNECTED);
     if (!await(stream, &stream->crew->go_at))
         return true;
-    if (wants_bounded_queue(stream) && !send_with_bounded_queue(stream, idle_way_back))
+    uint64_t left = share_of_bytes(stream);
+    if (wants_bounded_queue(stream) && !send_with_bounded_queue(stream, idle_way_back, &left))
         return false;
-    if (stream->crew->stopping)
+    if (stream->crew->stopping || left == 0)
         return true;
     stream->starved_seconds = 0;
     setsockopt(stream->fd, IPPROTO_TCP, TCP_CONGESTION, usual, length);
     advance(stream, NP_STREAM_FLOWING);
-    return send_payload(stream, share_of_bytes(stream), UINT64_MAX);
+    return send_payload(stream, left, UINT64_MAX);
 }
 
 /* Notes one look at the socket, which found `fresh` bytes more. */
@@ -221,7 +233,7 @@ static bool run_receiver(np_stream *stream)
     uint64_t wanted = share_of_bytes(stream), total = 0, wake_bytes = 1;
     /* Arrivals carry their own times, so looking now and then is as exact as waking for each. */
     struct timespec tick =
-        np_timespec(wanted == UINT64_MAX ? fmax(NP_TICK_SECONDS, stream->rtt_seconds / 8) : 0.05);
+        np_timespec(is_long(stream) ? fmax(NP_TICK_SECONDS, stream->rtt_seconds / 8) : 0.05);
     for (uint32_t turn = 0; total < wanted && !stream->crew->stopping; turn++) {
         ppoll(&(struct pollfd){stream->fd, POLLIN}, 1, total > 0 ? &tick : NULL, NULL);
         double arrival = 0;

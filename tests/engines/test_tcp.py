@@ -52,6 +52,17 @@ class Tcp(ProgramTest):
             timed = agents.round(collective=[0, 20_000, *hosts])
             self.assertAlmostEqual(timed["bus"] / timed["algorithm"], 1.6)
 
+    def test_long_transfers_share_a_link_without_overflowing_it(self):
+        size = 300_001
+        flows = [[sender, receiver, 1, size] for sender in self.left for receiver in self.right[:2]]
+        with self.start() as agents:
+            rounds = [agents.round(flows=flows, seconds=30)["flows"] for _ in range(3)]
+        for done in rounds:
+            self.assertGreater(max(flow["seconds"] for flow in done),
+                               0.9 * len(flows) * size * 8e-9 / self.rate)
+        self.assertLess(min(sum(flow["retransmits"] for flow in done) / len(flows)
+                            for done in rounds), 0.02)
+
     def test_a_collective_that_crawls_ends_at_its_limit(self):
         with self.start() as agents:
             crawled = agents.round(collective=[0, 1 << 26, 0, 1], limit=0.5)

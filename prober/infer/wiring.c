@@ -163,8 +163,8 @@ static char *describe_slow_port(const np_findings *findings, const np_host *host
     bool slow[2];
     for (int way = NP_UP; way <= NP_DOWN; way++)
         slow[way] =
-            lanes[way].proofs > 1 && lanes[way].gbit < NP_SLOW_SHARE * findings->known.port_gbit;
-    if (!slow[NP_UP] && !slow[NP_DOWN])
+            lanes[way].proofs > 0 && lanes[way].gbit < NP_SLOW_SHARE * findings->known.port_gbit;
+    if (!(slow[NP_UP] && lanes[NP_UP].proofs > 1) && !(slow[NP_DOWN] && lanes[NP_DOWN].proofs > 1))
         return NULL;
     const char *device = port % rails < host->nic_count ? host->nics[port % rails].device : NULL;
     g_autoptr(GString) reason = g_string_new(device != NULL ? device : "its NIC");

@@ -2,8 +2,11 @@
 #include "matrix/history/age.h"
 #include "placer/search/wiring.h"
 
-/* A measured pair this much slower than its links say is believed over them. */
+/* A measured pair this much slower than its links say is believed over them. Among thousands of
+ * noisy samples some are, so it takes more where the links fit most samples loosely. */
 #define CONTRADICTION 1.15
+#define CONTRADICTION_IN_NOISE 1.35
+#define RESIDUALS 8
 /* Measured ports this close to the median are equal, or noise would scatter jobs for no gain. */
 #define NOISE 0.02
 #define FEW_HOSTS 512
@@ -132,7 +135,9 @@ static void add_if_odd(const np_network *network, uint32_t from, uint32_t to, GA
         (cell.origin != NP_CELL_MEASURED &&
          np_matrix_cell(network->matrix, NP_LATENCY, from, to).origin == NP_CELL_UNREACHABLE);
     bool failed = cell.origin == NP_CELL_UNKNOWN && !isnan(wired.value);
-    bool slow = !isnan(cell.value) && !(cell.value * CONTRADICTION >= wired.value);
+    double residual = np_network_snapshot(network)->fabric->residual;
+    double factor = fmin(fmax(1 + RESIDUALS * residual, CONTRADICTION), CONTRADICTION_IN_NOISE);
+    bool slow = !isnan(cell.value) && !(cell.value * factor >= wired.value);
     odd_cell odd = {from, {to, cut ? INFINITY : np_pace(cell.value)}};
     if (cut || failed || slow)
         g_array_append_val(cells, odd);

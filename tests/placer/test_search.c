@@ -337,6 +337,18 @@ TEST(single_bad_pairs_count_on_a_tree)
     assert_near(placement->price.seconds, 2 * 11 / 12.0 * 8 / 100, 1e-6);
 }
 
+TEST(a_pair_within_the_noise_of_its_links_does_not_count)
+{
+    for (int noisy = 0; noisy < 2; noisy++) {
+        np_snapshot *snapshot = test_racks(2, 2, 100, 100);
+        snapshot->fabric->residual = noisy ? 0.034 : 0.002;
+        add_both_ways(test_add_run(snapshot, "tcp", 1000), 0, 1, 84, 0);
+        g_auto(example) e = new_example(snapshot, 2, "allreduce-bytes 1GB");
+        g_autoptr(np_placement) placement = place(&e);
+        assert_near(placement->price.seconds, 8.0 / (noisy ? 100 : 84), 1e-6);
+    }
+}
+
 TEST(unknown_pairs_are_a_last_resort_and_unreachable_ones_none)
 {
     for (uint32_t flags = NP_SAMPLE_UNREACHABLE; flags <= NP_SAMPLE_FAILED; flags++) {
@@ -573,6 +585,7 @@ int main(void)
         cmocka_unit_test(hosts_are_left_idle_to_keep_uplinks_from_filling),
         cmocka_unit_test(the_shortest_ring_round_a_circle_is_found),
         cmocka_unit_test(single_bad_pairs_count_on_a_tree),
+        cmocka_unit_test(a_pair_within_the_noise_of_its_links_does_not_count),
         cmocka_unit_test(unknown_pairs_are_a_last_resort_and_unreachable_ones_none),
         cmocka_unit_test(slow_hosts_are_used_only_when_nothing_else_fits),
         cmocka_unit_test(noise_in_measured_ports_does_not_scatter_a_job),

@@ -11,7 +11,7 @@ typedef struct {
     double tenant_links; /* the share of the uplinks that other tenants use in any one round */
     double tenant_share; /* the most of such a link that they take */
     double stray_pings;  /* the share that slip through a queue, or else wait where there is none */
-    uint32_t ecmp_ways;   /* each uplink is this many, and a hash of the stream picks one; 0: one */
+    uint32_t ecmp_ways;  /* parts of each uplink, one of which a stream is hashed to; 0: one */
     bool level_latency;  /* idle round trips are the same however long the path */
     bool no_queues;      /* full lanes drop packets and delay nothing, as policers do */
     double shared_gbit;  /* what a processor that all hosts share can move; 0: there is none */

@@ -56,13 +56,18 @@ static np_status make_storable(const np_lease *lease, cJSON *settings, const np_
     return NP_OK;
 }
 
+static char *new_lease_id(void)
+{
+    g_autofree char *random = g_uuid_string_random();
+    return g_strconcat("np-", strrchr(random, '-') + 1, NULL);
+}
+
 np_status np_lease_begin(const np_cloud *cloud, np_lease **out, np_error *err)
 {
     /* These belong to one call, and the first two may hold a password. */
     static const char *const passing[] = {"db",  "server",  "snapshot", "quiet",  "format",
                                           "yes", "dry_run", "resume",   "cluster"};
-    g_autofree char *random = g_uuid_string_random();
-    g_autofree char *id = g_strconcat("np-", strrchr(random, '-') + 1, NULL);
+    g_autofree char *id = new_lease_id();
     g_autoptr(np_lease) lease = np_lease_new(id);
     lease->provider = g_strdup(cloud->provider->name);
     lease->scope = g_strdup(cloud->scope);
@@ -127,28 +132,51 @@ np_status np_lease_fill_options(const np_context *context, const np_lease *lease
     return np_options_fill(options, usable, NP_FROM_USER, err);
 }
 
-/* How much of a command its scope shows depends on which arguments are files at the time. */
-static bool is_scope_of(const char *scope, const char *command)
+/* The provider command, if there is one and it is not what the lease was made with. How much of a
+ * command its scope shows depends on which arguments are files at the time. */
+static const char *changed_command(const np_lease *lease, const np_cloud *cloud)
 {
+    if (strcmp(cloud->provider->name, "exec") != 0 || strcmp(cloud->scope, lease->scope) == 0)
+        return NULL;
+    const char *command = np_options_text(cloud->options, "provider-command");
     g_autofree char *digest = np_command_digest(command);
-    return strcmp(scope, command) == 0 || g_str_has_suffix(scope, digest);
+    bool same = strcmp(lease->scope, command) == 0 || g_str_has_suffix(lease->scope, digest);
+    return same ? NULL : command;
 }
 
-static np_status check_scope(const np_lease *lease, const np_cloud *cloud, const np_options *given,
+/* The second question unmasks a program that lists its machines whatever lease it is asked for. */
+static np_status check_lists_lease(const np_lease *lease, np_cloud *cloud, np_error *err)
+{
+    g_autofree char *unknown = new_lease_id();
+    g_autoptr(GPtrArray) listed = NULL;
+    g_autoptr(GPtrArray) strays = NULL;
+    NP_TRY(np_cloud_list(cloud, &(np_cloud_query){lease->id}, &listed, err));
+    if (listed->len == 0)
+        return np_error_set(err, NP_ECONFLICT, "it lists none of the lease's instances");
+    NP_TRY(np_cloud_list(cloud, &(np_cloud_query){unknown}, &strays, err));
+    if (strays->len > 0)
+        return np_error_set(err, NP_ECONFLICT, "it lists instances even for a made-up lease");
+    return NP_OK;
+}
+
+static np_status check_scope(const np_lease *lease, np_cloud *cloud, const np_options *given,
                              np_error *err)
 {
-    const char *command = strcmp(cloud->provider->name, "exec") == 0
-                              ? np_options_text(cloud->options, "provider-command")
-                              : NULL;
-    bool is_the_leases_own = command != NULL && !np_options_given(given, "provider-command");
-    if (is_the_leases_own || strcmp(cloud->scope, lease->scope) == 0 ||
-        (command != NULL && is_scope_of(lease->scope, command)))
+    if (strcmp(cloud->provider->name, "exec") != 0) {
+        if (strcmp(cloud->scope, lease->scope) == 0)
+            return NP_OK;
+        return np_error_set(err, NP_ECONFLICT, "the lease %s was made with %.300s, not %.300s",
+                            lease->id, lease->scope, cloud->scope);
+    }
+    /* A key may be replaced, or the program moved, while the instances run. */
+    np_error doubt = {0};
+    if (!np_options_given(given, "provider-command") || changed_command(lease, cloud) == NULL ||
+        check_lists_lease(lease, cloud, &doubt) == NP_OK)
         return NP_OK;
-    g_autofree char *shown =
-        command != NULL ? np_command_shown(lease->scope) : g_strdup(lease->scope);
-    return np_error_set(err, NP_ECONFLICT, "the lease %s was made with %.300s, not %.300s%s",
-                        lease->id, shown, cloud->scope,
-                        command != NULL ? "; the arguments must be the same too" : "");
+    g_autofree char *shown = np_command_shown(lease->scope);
+    return np_error_set(err, NP_ECONFLICT,
+                        "the lease %s was made with %.300s, and %.300s cannot stand in for it: %s",
+                        lease->id, shown, cloud->scope, doubt.message);
 }
 
 np_status np_lease_open_cloud(const np_context *context, const np_lease *lease,
@@ -168,6 +196,28 @@ np_status np_lease_open_cloud(const np_context *context, const np_lease *lease,
     NP_TRY(check_scope(lease, cloud, given, err));
     *out = g_steal_pointer(&cloud);
     return NP_OK;
+}
+
+void np_lease_adopt_command(np_lease *lease, const np_cloud *cloud)
+{
+    const char *command = changed_command(lease, cloud);
+    g_autoptr(cJSON) settings = NULL;
+    np_error err = {0};
+    if (command == NULL ||
+        np_json_parse(lease->settings, strlen(lease->settings), &settings, &err) != NP_OK)
+        return;
+    cJSON_DeleteItemFromObjectCaseSensitive(settings, "provider_command");
+    cJSON *member = cJSON_AddStringToObject(settings, "provider_command", command);
+    if (np_command_may_hold_secret(command) &&
+        seal_command(lease, settings, member, &err) != NP_OK) {
+        np_progress_note(cloud->progress, "%s keeps its former command: %s", lease->id,
+                         err.message);
+        return;
+    }
+    g_free(lease->settings);
+    lease->settings = np_json_print(settings, false);
+    g_free(lease->scope);
+    lease->scope = g_strdup(cloud->scope);
 }
 
 double np_lease_price(const np_lease *lease)

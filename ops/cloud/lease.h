@@ -19,9 +19,13 @@ NP_CHECKED np_status np_lease_fill_options(const np_context *context, const np_l
                                            np_options *options, np_error *err);
 
 /* Refuses, since a wrong place would look like a lease with nothing left in it, unless what comes
- * of `given` and the environment is where the lease was made. */
+ * of `given` and the environment is where the lease was made. Another provider command shows that
+ * by listing the lease's instances. */
 NP_CHECKED np_status np_lease_open_cloud(const np_context *context, const np_lease *lease,
                                          const np_options *given, np_cloud **out, np_error *err);
+
+/* Has the lease remember the provider command of a cloud that np_lease_open_cloud() gave. */
+void np_lease_adopt_command(np_lease *lease, const np_cloud *cloud);
 
 /* An instance's hourly price, or NaN. */
 double np_lease_price(const np_lease *lease);

@@ -307,7 +307,7 @@ class TestExec(LaunchTest):
         user.run("acquire", "--resume", "--rsh", f"env KEY={secret} {LOCAL_SHELL}")
         self.assertRegex(user.run("list").stdout, r"/wrapper \.\.\. \(\w{6}\)")
         lease = user.lease()
-        for command, status, words in ((f"./wrapper {secret}2", 1, "must be the same"),
+        for command, status, words in ((f"true {secret}2", 1, "lists none of the lease's"),
                                        (f"KEY={secret} ./wrapper", 2, "put env before it"),
                                        (f"./wrapper '{secret}", 2, "quote is not closed")):
             failed = user.run("release", lease, "--provider-command", command, status=status)
@@ -323,6 +323,51 @@ class TestExec(LaunchTest):
         user.run("release", lease, *self.cloud.place)
         self.assertEqual(self.cloud.alive(), [])
         user.assert_no_secret()
+
+    def guard_with_a_key(self):
+        """Returns a function that replaces the key, and gives the flags with the new one."""
+        path = self.user.write("guarded", '#!/bin/sh\n[ "$1" = "--key=$(cat key)" ] || exit 1\n'
+                                          f'shift\nexec {self.cloud.place[3]} "$@"\n')
+        os.chmod(path, 0o700)
+        self.cloud.secrets = ("hunter2",)
+
+        def replace_key(number):
+            self.user.write("key", f"hunter2-{number}")
+            return "--provider-command", f"./guarded --key=hunter2-{number}"
+        self.cloud.place = replace_key(0)
+        return replace_key
+
+    def test_a_replaced_key_resumes_and_releases_the_lease(self):
+        user, replace_key = self.user, self.guard_with_a_key()
+        user.fail_a_probe()
+        user.run("acquire", "--resume", "--rsh", LOCAL_SHELL, *replace_key(1))
+        lease = user.lease()
+        latest = replace_key(2)
+        failed = user.run("release", lease, *self.cloud.place, status=1)
+        self.assertIn("cannot stand in for it: the provider command's list failed", failed.stderr)
+        user.run("release", lease, *latest, "--dry-run")
+        user.run("list", status=1)
+        self.assertEqual(len(self.cloud.alive()), 2)
+        user.run("release", lease, *latest)
+        self.assertEqual(self.cloud.alive(), [])
+        user.run("gc")
+        user.assert_no_secret()
+
+    def test_gc_with_a_replaced_key_takes_what_has_expired(self):
+        user, replace_key = self.user, self.guard_with_a_key()
+        user.fail_a_probe("--hold", "1s")
+        user.outwait(1)
+        self.assertEqual(len(user.json("gc", *replace_key(1))["released"]), 3)
+        self.assertEqual(self.cloud.alive(), [])
+        user.run("gc")
+
+    def test_a_program_that_ignores_the_lease_stands_in_for_none(self):
+        self.launch()
+        os.chmod(self.user.write("sloppy", "#!/bin/sh\necho $1 >>calls\necho mine host\n"), 0o700)
+        failed = self.user.run("release", self.user.lease(), "--provider-command", "./sloppy",
+                               status=1)
+        self.assertIn("even for a made-up lease", failed.stderr)
+        self.assertNotIn("delete", (self.user.folder / "calls").read_text())
 
     def test_an_argument_that_becomes_a_file_does_not_strand_the_lease(self):
         user = self.user

@@ -1,8 +1,10 @@
 """Labels, discovery, the extender and the manifests, against a real control plane."""
 
 import json
+import re
 import unittest
 
+from tests.docs.pages import run_page
 from tests.support import topologies
 from tests.support.kubernetes import Kubernetes
 from tests.support.program import SOURCE, ProgramTest
@@ -89,6 +91,21 @@ class TestCluster(ProgramTest):
         self.assertEqual(second["labelled"], ["gpu03"])
         self.assertEqual(node_labels()["gpu03"], labels["gpu02"])
         self.assertEqual(second["deleted"], [labels["gpu03"]["netplace/tier-1"]])
+
+    def test_the_manuals_commands(self):
+        topologies.store(self, topologies.racks(topologies.dealt(NODES, 3)))
+        self.env["KUBECONFIG"] = cluster.admin
+        self.addCleanup(cluster.kubectl, "label", "nodes", "--all", "netplace/tier-1-")
+        (self.folder / "bin").symlink_to(cluster.bin)
+        (self.folder / "deploy").symlink_to(MANIFESTS.parent)
+        self.write("db", "postgresql://netplace@db/netplace")
+        self.write("agent-token", "sixteen-characters")
+        run_page(self, "kubernetes.md")
+        self.assertEqual(len({labels["netplace/tier-1"] for labels in node_labels().values()}), 3)
+        wanted = re.findall(r'"secretKeyRef": {"key": "(.*?)", "name": "netplace"', json.dumps(
+            cluster.get("daemonsets,cronjobs", "--namespace=netplace")))
+        self.assertEqual(set(wanted),
+                         set(cluster.get("secret", "netplace", "--namespace=netplace")["data"]))
 
     def test_the_export_is_something_kubectl_applies(self):
         topologies.store(self, topologies.racks(topologies.dealt(NODES, 2)))

@@ -19,9 +19,9 @@ set -v
 
 
 def commands_of(name):
-    """Its indented blocks that call netplace, or what one of them has defined."""
+    """Its indented blocks that call netplace or kubectl, or what one of them has defined."""
     blocks = re.findall(r"(?:^    .*\n)+", PAGES[name].read_text(), re.M)
-    calls = r"^    (netplace |api[ (]|NETPLACE_\w+=)"
+    calls = r"^    (netplace |kubectl |api[ (]|NETPLACE_\w+=)"
     return "".join(re.sub(r"(?m)^    ", "", block) for block in blocks
                    if re.search(calls, block, re.M))
 

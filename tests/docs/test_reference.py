@@ -16,7 +16,7 @@ SEEDS = SOURCE / "tests" / "fuzz" / "seeds"
 HOSTS = [f"gpu{number:02}" for number in range(1, 65)]
 ELSEWHERE = {
     "first-job.md", "platform.md", "from-cron.md",  # test_manual.py
-    "kubernetes.md",  # deploy/test_kubernetes.py applies the same to a real API server
+    "kubernetes.md",  # deploy/test_kubernetes.py runs it against a real API server
 }
 MODEL = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
          "intermediate_size": 14336, "vocab_size": 32000, "num_local_experts": 8,

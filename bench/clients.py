@@ -30,11 +30,13 @@ class CommandLine:
 @dataclass
 class Http:
     connection: http.client.HTTPConnection
+    token: str = ""
 
     def __call__(self, method: str, path: str, body: Options | bytes | None = None) -> bytes:
         """A path that does not start with a slash is below the cluster's."""
         self.connection.request(method, path if path[0] == "/" else f"/v1/clusters/bench/{path}",
-                                json.dumps(body).encode() if isinstance(body, dict) else body)
+                                json.dumps(body).encode() if isinstance(body, dict) else body,
+                                {"Authorization": f"Bearer {self.token}"} if self.token else {})
         response = self.connection.getresponse()
         text = response.read()
         if response.status >= 300:

@@ -84,6 +84,20 @@ def booking(job: Options, cli: CommandLine, web: Http, lib: Library) -> Iterator
                    ctypes.c_int64(0)))
 
 
+def administering(cli: CommandLine, web: Http) -> Iterator[Feature]:
+    def token_by_command() -> None:
+        cli("token", "revoke", json.loads(cli("token", "create", format="json"))["id"])
+
+    def token_by_http() -> None:
+        web("DELETE", f"/v1/tokens/{json.loads(web('POST', '/v1/tokens', {}))['id']}")
+
+    yield ("set a tenant", partial(cli, "tenant", "set", "vision", "--max-hosts=8"),
+           partial(web, "PUT", "/v1/tenants/vision", {"max_hosts": 8}), None)
+    # The first token ends anonymous access.
+    web.token = json.loads(web("POST", "/v1/tokens", {"role": "admin"}))["token"]
+    yield "create and revoke a token", token_by_command, token_by_http, None
+
+
 def on_a_tree(folder: Path, host_count: int) -> Iterator[Feature]:
     tree, job = folder / "tree.json", job_on(host_count)
     tree.write_text(json.dumps(rented_tree(host_count, 5)))
@@ -93,6 +107,7 @@ def on_a_tree(folder: Path, host_count: int) -> Iterator[Feature]:
         yield "history", partial(cli, "history"), partial(web, "GET", "history"), None
         yield from reading(job, cli, web, lib)
         yield from booking(job, cli, web, lib)
+        yield from administering(cli, web)
     yield ("simulate 200 jobs",
            partial(run, NETPLACE, "simulate", "--policies=netplace", "--jobs=200",
                    f"--cluster-nodes={host_count}"), None, None)

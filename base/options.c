@@ -1,5 +1,6 @@
 #include "base/options.h"
 
+#include "base/dates.h"
 #include "base/text.h"
 #include "base/units.h"
 #include <math.h>

@@ -1,8 +1,8 @@
 #include "base/table.h"
 
+#include "base/dates.h"
 #include "base/numerals.h"
 #include "base/statistics.h"
-#include "base/units.h"
 #include <csv.h>
 #include <math.h>
 #include <string.h>
@@ -23,8 +23,10 @@ struct np_table {
     np_decimal_mark mark;
     unsigned marks_shown; /* by numbers that can be read only one way */
     bool read_fraction;   /* a number was read with `mark` before any had shown it */
-    GString *bytes;       /* the row's fields, each ending in a NUL */
-    size_t width; /* of every row so far, with empty fields; 0 before any, 1 if they differ */
+    np_date_order date_order;
+    bool sought_date_order;
+    GString *bytes; /* the row's fields, each ending in a NUL */
+    size_t width;   /* of every row so far, with empty fields; 0 before any, 1 if they differ */
     np_row row;
 };
 
@@ -268,11 +270,17 @@ static np_status find_start(np_table *table, np_error *err)
     return NP_OK;
 }
 
-np_status np_table_open(const char *text, np_table **out, np_error *err)
+static np_table *new_table(void)
 {
-    g_autoptr(np_table) table = g_new0(np_table, 1);
+    np_table *table = g_new0(np_table, 1);
     table->bytes = g_string_new(NULL);
     table->row.fields = g_new(char *, NP_MAX_COLUMNS);
+    return table;
+}
+
+np_status np_table_open(const char *text, np_table **out, np_error *err)
+{
+    g_autoptr(np_table) table = new_table();
     if (g_ascii_strncasecmp(text, "sep=", 4) == 0 && strcspn(text, "\r\n") == 5) {
         table->separator = text[4];
         table->next = (position){skip_line_end(text + 5), 2};
@@ -392,15 +400,45 @@ np_status np_table_number(np_table *table, const np_row *row, size_t column, dou
     return NP_OK;
 }
 
+/* One 31/01/2027, anywhere in the table, says how all its dates are meant. */
+static np_date_order find_date_order(const np_table *table)
+{
+    g_autoptr(np_table) scan = new_table();
+    scan->separator = table->separator;
+    scan->next = table->start;
+    np_date_order order = NP_ORDER_UNKNOWN;
+    np_error met_again_later = {0};
+    for (const np_row *row = NULL; order == NP_ORDER_UNKNOWN &&
+                                   np_table_next(scan, &row, &met_again_later) == NP_OK &&
+                                   row != NULL;)
+        for (size_t i = 0; order == NP_ORDER_UNKNOWN && i < row->count; i++)
+            order = np_date_order_of(row->fields[i]);
+    return order;
+}
+
 np_status np_table_time(np_table *table, const np_row *row, size_t column, double *out,
                         np_error *err)
 {
     const char *field = np_row_field(row, column);
     if (*field == '\0' || np_field_is_number(field))
         return np_table_number(table, row, column, out, err);
-    if (np_instant_parse(field, out, err) != NP_OK)
+    if (!table->sought_date_order && (np_date_is_ambiguous(field) || np_date_order_of(field))) {
+        table->date_order = find_date_order(table);
+        table->sought_date_order = true;
+    }
+    if (np_instant_parse(field, table->date_order, NULL, out, err) != NP_OK)
         return np_error_prefix(err, "line %zu", row->line);
     return NP_OK;
+}
+
+bool np_field_is_summary(const char *field)
+{
+    static const char *const names[] = {"total", "totals",  "grand total", "sum",
+                                        "avg",   "average", "mean",        "median"};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        if (g_ascii_strcasecmp(field, names[i]) == 0)
+            return true;
+    return false;
 }
 
 bool np_field_is_number(const char *field)

@@ -52,6 +52,9 @@ NP_CHECKED np_status np_table_number(np_table *table, const np_row *row, size_t 
 NP_CHECKED np_status np_table_time(np_table *table, const np_row *row, size_t column, double *out,
                                    np_error *err);
 
+/* "Total", "Average" and the like, which spreadsheets put beside and below a table. */
+bool np_field_is_summary(const char *field);
+
 /* Whether a field is spelled like a number. */
 bool np_field_is_number(const char *field);
 

@@ -149,27 +149,6 @@ np_phrase np_quantity(double value, np_dimension dimension)
     return phrase;
 }
 
-np_status np_instant_parse(const char *text, double *out, np_error *err)
-{
-    g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
-    g_autofree char *whole = g_strconcat(text, strchr(text, ':') ? "" : "T00:00:00", NULL);
-    g_autoptr(GDateTime) date = g_date_time_new_from_iso8601(whole, utc);
-    if (date == NULL)
-        return np_error_set(err, NP_EINVAL,
-                            "\"%.40s\" is not a date such as 2027-01-31 or 2027-01-31T14:00:00Z",
-                            text);
-    *out = (double)g_date_time_to_unix(date) + g_date_time_get_microsecond(date) / 1e6;
-    return NP_OK;
-}
-
-np_status np_date_parse(const char *text, int64_t *out, np_error *err)
-{
-    double instant = 0;
-    NP_TRY(np_instant_parse(text, &instant, err));
-    *out = (int64_t)instant;
-    return NP_OK;
-}
-
 np_phrase np_date(int64_t date)
 {
     np_phrase phrase = {"unknown"};

@@ -28,10 +28,7 @@ typedef struct {
 /* Three significant digits in the most readable unit; "unknown" for NaN. */
 np_phrase np_quantity(double value, np_dimension dimension);
 
-/* ISO 8601. A date alone is its midnight, and a time without a zone is UTC. */
-NP_CHECKED np_status np_date_parse(const char *text, int64_t *out, np_error *err);
-NP_CHECKED np_status np_instant_parse(const char *text, double *out,
-                                      np_error *err); /* keeps fractions */
+/* ISO 8601, in UTC. base/dates.h reads them. */
 np_phrase np_date(int64_t date);
 int64_t np_date_now(void);
 double np_instant_now(void);

@@ -58,8 +58,10 @@ np_status np_phases_parse(const char *text, GArray **out, np_error *err)
         if (phases->len == NP_MAX_TIMED_PHASES)
             return np_error_set(err, NP_ETOOBIG, "more than %d phases", NP_MAX_TIMED_PHASES);
         np_timed_phase phase = {0};
-        NP_TRY(read_phase(table, row, &at, &phase, err));
-        g_array_append_val(phases, phase);
+        if (!np_field_is_summary(row->fields[0])) {
+            NP_TRY(read_phase(table, row, &at, &phase, err));
+            g_array_append_val(phases, phase);
+        }
         NP_TRY(np_table_next(table, &row, err));
     }
     g_array_sort(phases, earlier_first);

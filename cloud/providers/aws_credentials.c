@@ -1,5 +1,6 @@
 #include "cloud/providers/aws_credentials.h"
 
+#include "base/dates.h"
 #include "base/units.h"
 #include "cloud/credentials.h"
 #include "cloud/providers/aws_query.h"

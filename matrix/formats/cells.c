@@ -101,13 +101,3 @@ np_status np_cells_host(np_import *import, const np_row *row, size_t column, uin
         return np_error_prefix(err, "line %zu, column %zu", row->line, column + 1);
     return NP_OK;
 }
-
-bool np_is_summary_name(const char *field)
-{
-    static const char *const names[] = {"total", "totals",  "grand total", "sum",
-                                        "avg",   "average", "mean",        "median"};
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
-        if (g_ascii_strcasecmp(field, names[i]) == 0)
-            return true;
-    return false;
-}

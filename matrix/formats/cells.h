@@ -26,9 +26,6 @@ NP_CHECKED np_status np_cells_add(const np_cells *cells, np_table *table, const 
 NP_CHECKED np_status np_cells_host(np_import *import, const np_row *row, size_t column,
                                    uint32_t *host, np_error *err);
 
-/* "Total", "Average" and the like, which spreadsheets put beside and below a table. */
-bool np_is_summary_name(const char *field);
-
 /* Both give NP_ENOTFOUND for a table of another shape. */
 NP_CHECKED np_status np_square_read(np_import *import, np_table *table, np_error *err);
 NP_CHECKED np_status np_pair_rows_read(np_import *import, np_table *table, np_error *err);

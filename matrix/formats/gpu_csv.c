@@ -1,8 +1,8 @@
 #include "matrix/formats/gpu_csv.h"
 
+#include "base/dates.h"
 #include "base/hostfile.h"
 #include "base/table.h"
-#include "base/units.h"
 #include "matrix/formats/formats.h"
 #include "matrix/readings.h"
 #include <math.h>
@@ -90,15 +90,8 @@ static np_status read_time(const np_row *row, size_t column, double *at, np_erro
 {
     if (column == NP_NO_COLUMN)
         return NP_OK;
-    g_autofree char *text = g_strdelimit(g_strdup(np_row_field(row, column)), "/", '-');
     g_autoptr(GTimeZone) zone = g_time_zone_new_local();
-    g_autoptr(GDateTime) date = g_date_time_new_from_iso8601(text, zone);
-    if (date == NULL)
-        return np_error_set(err, NP_EINVAL,
-                            "\"%.40s\" is not a time such as 2027/01/31 14:00:00.000",
-                            np_row_field(row, column));
-    *at = (double)g_date_time_to_unix(date) + g_date_time_get_microsecond(date) / 1e6;
-    return NP_OK;
+    return np_instant_parse(np_row_field(row, column), NP_ORDER_UNKNOWN, zone, at, err);
 }
 
 /* By its index, or else in the order that its UUID or bus first appears. */

@@ -204,7 +204,7 @@ static bool is_skipped(const pair_rows *self, const np_row *row)
     if (self->header.count > 0 && strcmp(from, np_row_field(&self->header, self->from)) == 0 &&
         strcmp(to, np_row_field(&self->header, self->to)) == 0)
         return true;
-    return (*from == '\0' || *to == '\0') && np_is_summary_name(row->fields[0]);
+    return (*from == '\0' || *to == '\0') && np_field_is_summary(row->fields[0]);
 }
 
 static np_status read_row(pair_rows *self, const np_row *row, np_error *err)

@@ -1,6 +1,6 @@
+#include "base/dates.h"
 #include "base/hostlist.h"
 #include "base/numerals.h"
-#include "base/units.h"
 #include "matrix/formats/formats.h"
 #include "matrix/formats/snapshot_json.h"
 #include <math.h>

@@ -129,7 +129,7 @@ static np_status read_header(square *self, np_error *err)
     NP_TRY(np_cells_start(&self->cells, self->import, strchr(corner, ' ') ? corner : "", err));
     for (size_t column = self->shape.has_corner; column < row->count; column++) {
         uint32_t host = NP_NONE;
-        if (!np_is_summary_name(row->fields[column]))
+        if (!np_field_is_summary(row->fields[column]))
             NP_TRY(np_cells_host(self->import, row, column, &host, err));
         g_array_append_val(self->receivers, host);
     }
@@ -192,7 +192,7 @@ static np_status find_sender(square *self, const np_row *row, size_t number, uin
             return NP_OK;
     }
     *from = NP_NONE;
-    if (np_is_summary_name(name))
+    if (np_field_is_summary(name))
         return NP_OK;
     if (number == 0)
         return np_cells_host(self->import, row, 0, from, err);

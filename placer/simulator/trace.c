@@ -113,6 +113,8 @@ np_status np_trace_parse(const char *text, const np_options *options, uint32_t g
         NP_TRY(np_table_next(table, &row, err));
         if (row == NULL)
             break;
+        if (np_field_is_summary(np_row_field(row, r.columns[ARRIVAL])))
+            continue;
         np_workload_job job = {0};
         NP_TRY(read_job(&r, row, &job, err));
         if (isnan(job.arrival) || isnan(job.duration) || job.nodes == 0)

@@ -1,3 +1,4 @@
+#include "base/dates.h"
 #include "base/json.h"
 #include "base/pairs.h"
 #include "base/random.h"
@@ -41,6 +42,33 @@ TEST(dates_are_utc_unless_they_say_otherwise)
     assert_ok(np_date_parse("2027-01-31 14:00:00+02:00", &date, &test_error));
     assert_string_equal(np_date(date).text, "2027-01-31T12:00:00Z");
     assert_refused(np_date_parse("01/02/2027", &date, &test_error), NP_EINVAL, "date");
+}
+
+TEST(dates_are_read_as_spreadsheets_spell_them)
+{
+    static const char *const spellings[] = {
+        "2027-01-31 14:05",        "2027/01/31 14:05:00.250", "2027/1/31 2:05 PM",
+        "31.01.2027 14:05:00",     "31/01/2027 14:05",        "1/31/2027 2:05:00 pm",
+        "31-01-2027 14:05 UTC",    "31 Jan 2027 14:05",       "31-JAN-2027 15:05:00 +01:00",
+        "January 31, 2027, 14:05",
+    };
+    int64_t date = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(spellings); i++) {
+        assert_ok(np_date_parse(spellings[i], &date, &test_error));
+        assert_string_equal(np_date(date).text, "2027-01-31T14:05:00Z");
+    }
+    assert_ok(np_date_parse("2/2/2027 12:30 AM", &date, &test_error));
+    assert_string_equal(np_date(date).text, "2027-02-02T00:30:00Z");
+    assert_refused(np_date_parse("2/1/2027", &date, &test_error), NP_EINVAL, "day or its month");
+    static const char *const wrong[] = {"27/01/31",
+                                        "31.01.27",
+                                        "30.02.2027",
+                                        "31/01/20277",
+                                        "2027/01/31 14:05 CET",
+                                        "2027/01/31 14",
+                                        "1/31/2027 2:05:00.5 PM"};
+    for (size_t i = 0; i < G_N_ELEMENTS(wrong); i++)
+        assert_refused(np_date_parse(wrong[i], &date, &test_error), NP_EINVAL, "is not a date");
 }
 
 TEST(json_is_strict)
@@ -95,6 +123,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(quantities_carry_their_units),
         cmocka_unit_test(dates_are_utc_unless_they_say_otherwise),
+        cmocka_unit_test(dates_are_read_as_spreadsheets_spell_them),
         cmocka_unit_test(json_is_strict),
         cmocka_unit_test(json_numbers_read_back_exactly),
         cmocka_unit_test(pairs_stay_sorted),

@@ -1,4 +1,5 @@
 /* What options take: quantities, dates, shapes and retention rules. */
+#include "base/dates.h"
 #include "base/units.h"
 #include "matrix/history/retention.h"
 #include "placer/torus/layout.h"

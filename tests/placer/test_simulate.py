@@ -26,6 +26,20 @@ class SimulateTest(ProgramTest):
         self.assertAlmostEqual(result["utilisation"], 0.75)
         self.assertEqual(result["leaving_rack"], 0)
 
+    def test_a_later_date_tells_days_from_months(self):
+        def trace(*days):
+            return ("timestamp,duration,nodes\n" + "".join(f"{day} 7:00,90000,4\n" for day in days)
+                    + "Total,270000,12\n")
+        for days in (("11/3/2026", "12/3/2026", "13/3/2026"),
+                     ("3/11/2026", "3/12/2026", "3/13/2026")):
+            result = self.replay(trace(*days), "netplace", "--cluster-nodes", 4)
+            # A day apart and 25 hours long, they wait for 0, 1 and 2 hours.
+            self.assertEqual(result["wait_p50_s"], 3600)
+        for days, words in ((("3/11/2026", "3/12/2026"), "line 2: .* day or its month"),
+                            (("3/13/2026", "14/3/2026"), "line 3: .* is not a date")):
+            failed = self.netplace("simulate", "--trace", self.write("t", trace(*days)), status=2)
+            self.assertRegex(failed.stderr, words)
+
     def test_the_load_is_offered_while_jobs_arrive(self):
         # The first job outlasts all arrivals, and so counts as one node of the four throughout.
         path = self.write("trace.csv", "time,duration,nodes\n0,1e6,1\n0,100,2\n1000,1,1\n")

@@ -61,7 +61,7 @@ np_status np_hostfile_parse(const char *text, GArray **out, np_error *err)
 {
     g_autoptr(GArray) hosts = g_array_new(false, false, sizeof(np_listed_host));
     g_array_set_clear_func(hosts, listed_host_clear);
-    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) seen = g_hash_table_new(np_host_name_hash, np_host_names_equal);
     for (np_lines lines = {text}; *lines.rest != '\0';) {
         g_autofree char *line = np_lines_next(&lines);
         line[strcspn(line, "#")] = '\0';

@@ -18,6 +18,26 @@ np_status np_host_name_check(const char *name, np_error *err)
     return NP_OK;
 }
 
+static size_t length_without_root(const char *name)
+{
+    size_t length = strlen(name);
+    return length - (length > 1 && name[length - 1] == '.');
+}
+
+guint np_host_name_hash(const void *name)
+{
+    guint hash = 0;
+    for (size_t i = length_without_root(name); i-- > 0;)
+        hash = hash * 131 + (((const guchar *)name)[i] | ('a' - 'A'));
+    return hash;
+}
+
+gboolean np_host_names_equal(const void *first, const void *second)
+{
+    size_t length = length_without_root(first);
+    return length == length_without_root(second) && g_ascii_strncasecmp(first, second, length) == 0;
+}
+
 /* Returns how many digits it read; 0 for none or too many. */
 static int read_number(const char **at, unsigned long long *out)
 {

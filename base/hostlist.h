@@ -10,6 +10,10 @@
  * not starting with "-". */
 NP_CHECKED np_status np_host_name_check(const char *name, np_error *err);
 
+/* For a GHashTable in which "GPU1" and "gpu1." are "gpu1", as they are to a resolver. */
+guint np_host_name_hash(const void *name);
+gboolean np_host_names_equal(const void *first, const void *second);
+
 /* Appends the names of "gpu[01-16],login" to `names` (which frees with g_free), in order. */
 NP_CHECKED np_status np_hostlist_expand(const char *list, GPtrArray *names, np_error *err);
 

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "matrix/history/age.h"
 #include "matrix/history/match.h"
+#include "matrix/merge.h"
 #include "ops/check_state.h"
 #include "ops/occupancy.h"
 
@@ -105,12 +106,15 @@ np_status np_check_read_busy(const np_options *options, GArray **out, np_error *
 
 static np_status mark_listed(const GArray *listed, np_guard *guard, np_error *err)
 {
+    /* A scheduler may spell a name otherwise, and its job must be spared all the same. */
+    g_autoptr(np_snapshot) named = np_snapshot_new(0);
+    for (guint i = 0; i < listed->len; i++)
+        np_snapshot_add_host(named, g_array_index(listed, np_listed_host, i).name);
+    g_autofree uint32_t *hosts = np_snapshot_match_hosts(guard->snapshot, named);
     guint found = 0;
-    for (guint i = 0; i < listed->len; i++) {
-        uint32_t host =
-            np_snapshot_find_host(guard->snapshot, g_array_index(listed, np_listed_host, i).name);
-        found += host != NP_NONE;
-        mark(guard, host, "--busy lists it");
+    for (guint i = 0; i < named->hosts->len; i++) {
+        found += hosts[i] != NP_NONE;
+        mark(guard, hosts[i], "--busy lists it");
     }
     if (found == 0)
         return np_error_set(err, NP_EINVAL,

@@ -87,11 +87,13 @@ static np_status offer_listed(const np_snapshot *snapshot, const GArray *listed,
         return np_error_set(
             err, NP_ENOTFOUND,
             "the snapshot has none of the listed hosts; add --probe to measure them");
+    uint32_t missing_count = listed->len - request->offered_count;
     if (missing != NULL)
         np_progress_note(request->progress,
-                         "Left out as never measured: %s and %u more of the listed hosts; --probe "
+                         "Left out as never measured: %s%s (%u of the %u listed hosts); --probe "
                          "measures them.",
-                         missing, listed->len - request->offered_count - 1);
+                         missing, missing_count > 1 ? " and others" : "", missing_count,
+                         listed->len);
     return NP_OK;
 }
 

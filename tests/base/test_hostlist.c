@@ -52,8 +52,9 @@ TEST(compressing_never_changes_names_or_order)
 TEST(host_files_carry_slots_and_labels)
 {
     g_autoptr(GArray) hosts = NULL;
-    assert_ok(np_hostfile_parse("# rented\r\n\r\ngpu[1-2] Slots=8 max_slots=8 rack=r1 # a\r\nc\nc",
-                                &hosts, &test_error));
+    assert_ok(
+        np_hostfile_parse("# rented\r\n\r\ngpu[1-2] Slots=8 max_slots=8 rack=r1 # a\r\nc\nc\nC.",
+                          &hosts, &test_error));
     assert_int_equal(hosts->len, 3);
     const np_listed_host *second = &g_array_index(hosts, np_listed_host, 1);
     assert_string_equal(second->name, "gpu2");

@@ -69,6 +69,10 @@ class Tables(FormatTest):
         self.load("pairs.csv", "--columns", "2,src,5", "--where", "tier=TIN", "--one-way")
         self.assertEqual(self.cells(), {("c", "a"): 3000, ("a", "c"): 3000})
 
+    def test_a_name_in_another_spelling_is_the_same_host(self):
+        self.load(self.write("t.csv", "from,to,rate\ngpu1,gpu2,1\nGPU2,gpu1.,2\n"), *GBIT)
+        self.assertEqual(self.cells(), {("gpu1", "gpu2"): 1, ("gpu2", "gpu1"): 2})
+
     def test_nothing_is_guessed(self):
         self.refused(sample("square.csv"), "--unit")
         self.refused("from,to,RATE GB/S\na,b,1\n", "--unit")

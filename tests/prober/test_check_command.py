@@ -151,6 +151,11 @@ class Check(ProgramTest):
         self.assertEqual((report["rounds"], len(report["busy"])), (0, 4))
         self.assertEqual(self.check("--max-bytes", "1", status=1)["ran_out_of"], "bytes")
 
+    def test_busy_hosts_are_known_under_a_schedulers_names(self):
+        names = f"{self.hosts[0]},{self.hosts[1].upper()},{self.hosts[2]}.cluster.example"
+        report = self.check("--busy", f"{names},{self.hosts[3]}", status=1)
+        self.assertEqual(sorted(host["host"] for host in report["busy"]), sorted(self.hosts[:4]))
+
     def test_hosts_come_and_go(self):
         topology = self.fabric.topology()
         topology["hosts"]["gone"] = topology["hosts"].pop(self.hosts[0])

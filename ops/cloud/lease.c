@@ -132,29 +132,34 @@ np_status np_lease_fill_options(const np_context *context, const np_lease *lease
     return np_options_fill(options, usable, NP_FROM_USER, err);
 }
 
-/* The provider command, if there is one and it is not what the lease was made with. How much of a
- * command its scope shows depends on which arguments are files at the time. */
-static const char *changed_command(const np_lease *lease, const np_cloud *cloud)
+/* How much of a command its scope shows depends on which arguments are files at the time. */
+static bool is_scope_of(const char *scope, const char *command)
 {
-    if (strcmp(cloud->provider->name, "exec") != 0 || strcmp(cloud->scope, lease->scope) == 0)
-        return NULL;
-    const char *command = np_options_text(cloud->options, "provider-command");
     g_autofree char *digest = np_command_digest(command);
-    bool same = strcmp(lease->scope, command) == 0 || g_str_has_suffix(lease->scope, digest);
-    return same ? NULL : command;
+    return strcmp(scope, command) == 0 || g_str_has_suffix(scope, digest);
 }
 
-/* The second question unmasks a program that lists its machines whatever lease it is asked for. */
-static np_status check_lists_lease(const np_lease *lease, np_cloud *cloud, np_error *err)
+/* Some programs list their machines whatever lease they are asked for. */
+static bool lists_any_lease(np_cloud *cloud)
 {
     g_autofree char *unknown = new_lease_id();
     g_autoptr(GPtrArray) listed = NULL;
-    g_autoptr(GPtrArray) strays = NULL;
-    NP_TRY(np_cloud_list(cloud, &(np_cloud_query){lease->id}, &listed, err));
-    if (listed->len == 0)
+    np_error refusal = {0};
+    return np_cloud_list(cloud, &(np_cloud_query){unknown}, &listed, &refusal) == NP_OK &&
+           listed->len > 0;
+}
+
+/* A key may be replaced, or the program moved, while the instances run. NP_ECONFLICT says that the
+ * lease is not this command's business, which a failure of the lease's own program cannot show. */
+static np_status check_stand_in(const np_lease *lease, np_cloud *cloud, bool same_program,
+                                np_error *err)
+{
+    g_autoptr(GPtrArray) listed = NULL;
+    if (np_cloud_list(cloud, &(np_cloud_query){lease->id}, &listed, err) != NP_OK)
+        return same_program ? err->status : np_error_set(err, NP_ECONFLICT, "%s", err->message);
+    if (listed->len == 0 && !(same_program && np_lease_is_emptied(lease)))
         return np_error_set(err, NP_ECONFLICT, "it lists none of the lease's instances");
-    NP_TRY(np_cloud_list(cloud, &(np_cloud_query){unknown}, &strays, err));
-    if (strays->len > 0)
+    if (listed->len > 0 && lists_any_lease(cloud))
         return np_error_set(err, NP_ECONFLICT, "it lists instances even for a made-up lease");
     return NP_OK;
 }
@@ -162,21 +167,21 @@ static np_status check_lists_lease(const np_lease *lease, np_cloud *cloud, np_er
 static np_status check_scope(const np_lease *lease, np_cloud *cloud, const np_options *given,
                              np_error *err)
 {
-    if (strcmp(cloud->provider->name, "exec") != 0) {
-        if (strcmp(cloud->scope, lease->scope) == 0)
-            return NP_OK;
+    if (strcmp(cloud->scope, lease->scope) == 0)
+        return NP_OK;
+    if (strcmp(cloud->provider->name, "exec") != 0)
         return np_error_set(err, NP_ECONFLICT, "the lease %s was made with %.300s, not %.300s",
                             lease->id, lease->scope, cloud->scope);
-    }
-    /* A key may be replaced, or the program moved, while the instances run. */
-    np_error doubt = {0};
-    if (!np_options_given(given, "provider-command") || changed_command(lease, cloud) == NULL ||
-        check_lists_lease(lease, cloud, &doubt) == NP_OK)
+    const char *command = np_options_text(cloud->options, "provider-command");
+    if (!np_options_given(given, "provider-command") || is_scope_of(lease->scope, command))
         return NP_OK;
-    g_autofree char *shown = np_command_shown(lease->scope);
-    return np_error_set(err, NP_ECONFLICT,
-                        "the lease %s was made with %.300s, and %.300s cannot stand in for it: %s",
-                        lease->id, shown, cloud->scope, doubt.message);
+    g_autofree char *former = np_command_shown(lease->scope);
+    g_autofree char *shown = np_command_shown(command);
+    if (check_stand_in(lease, cloud, strcmp(former, shown) == 0, err) != NP_OK)
+        return np_error_prefix(
+            err, "the lease %s was made with %.300s, and %.300s cannot stand in for it", lease->id,
+            former, cloud->scope);
+    return NP_OK;
 }
 
 np_status np_lease_open_cloud(const np_context *context, const np_lease *lease,
@@ -198,26 +203,15 @@ np_status np_lease_open_cloud(const np_context *context, const np_lease *lease,
     return NP_OK;
 }
 
-void np_lease_adopt_command(np_lease *lease, const np_cloud *cloud)
+void np_lease_mark_emptied(np_lease *lease)
 {
-    const char *command = changed_command(lease, cloud);
-    g_autoptr(cJSON) settings = NULL;
-    np_error err = {0};
-    if (command == NULL ||
-        np_json_parse(lease->settings, strlen(lease->settings), &settings, &err) != NP_OK)
-        return;
-    cJSON_DeleteItemFromObjectCaseSensitive(settings, "provider_command");
-    cJSON *member = cJSON_AddStringToObject(settings, "provider_command", command);
-    if (np_command_may_hold_secret(command) &&
-        seal_command(lease, settings, member, &err) != NP_OK) {
-        np_progress_note(cloud->progress, "%s keeps its former command: %s", lease->id,
-                         err.message);
-        return;
-    }
-    g_free(lease->settings);
-    lease->settings = np_json_print(settings, false);
-    g_free(lease->scope);
-    lease->scope = g_strdup(cloud->scope);
+    lease->confirmed = true;
+    lease->expected = 0;
+}
+
+bool np_lease_is_emptied(const np_lease *lease)
+{
+    return lease->state == NP_LEASE_RELEASED && lease->confirmed && lease->expected == 0;
 }
 
 double np_lease_price(const np_lease *lease)

@@ -24,8 +24,9 @@ NP_CHECKED np_status np_lease_fill_options(const np_context *context, const np_l
 NP_CHECKED np_status np_lease_open_cloud(const np_context *context, const np_lease *lease,
                                          const np_options *given, np_cloud **out, np_error *err);
 
-/* Has the lease remember the provider command of a cloud that np_lease_open_cloud() gave. */
-void np_lease_adopt_command(np_lease *lease, const np_cloud *cloud);
+/* A lease is marked released before its instances are, and emptied once that has succeeded. */
+void np_lease_mark_emptied(np_lease *lease);
+bool np_lease_is_emptied(const np_lease *lease);
 
 /* An instance's hourly price, or NaN. */
 double np_lease_price(const np_lease *lease);

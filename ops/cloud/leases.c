@@ -179,14 +179,10 @@ static cJSON *report_waiting(const errand *work, const np_lease *lease, const ch
     return entry;
 }
 
-static np_status save(const errand *work, const np_cloud *cloud, np_lease *lease, np_error *err)
+static np_status save(const errand *work, const np_lease *lease, np_error *err)
 {
     if (lease->provider == NULL || np_options_flag(work->options, "dry-run"))
         return NP_OK;
-    /* Once it is empty no other command could show that it is the right one. Until then, a
-     * teammate's `gc` must not take the lease from its owner. */
-    if (lease->state == NP_LEASE_RELEASED)
-        np_lease_adopt_command(lease, cloud);
     return np_store_save_lease(work->context->store, lease, err);
 }
 
@@ -220,7 +216,7 @@ static np_status roll_forward(const errand *work, np_cloud *cloud, np_lease *lea
     if (lease->state != NP_LEASE_KEEPING)
         return NP_OK;
     lease->state = NP_LEASE_KEPT;
-    return save(work, cloud, lease, err);
+    return save(work, lease, err);
 }
 
 static np_status collect_locked(const errand *work, np_cloud *cloud, np_lease *lease, np_error *err)
@@ -240,7 +236,7 @@ static np_status collect_locked(const errand *work, np_cloud *cloud, np_lease *l
     /* First, so that nobody resumes a lease that is half released. A store that cannot be written
      * is no reason to go on paying. */
     lease->state = committed ? lease->state : NP_LEASE_RELEASED;
-    np_error_keep_first(&first, save(work, cloud, lease, err), err);
+    np_error_keep_first(&first, save(work, lease, err), err);
     g_autoptr(GHashTable) kept = kept_ids(lease);
     np_sweep sweep = {.lease = lease->id, .spared = kept, .committed = committed};
     bool clean = true;
@@ -250,7 +246,11 @@ static np_status collect_locked(const errand *work, np_cloud *cloud, np_lease *l
     g_autoptr(GPtrArray) live = np_instances_live(listed);
     bool lingering = lease->state == NP_LEASE_RELEASED && live->len > 0;
     lease->settled = clean && !lingering && np_date_now() - SETTLING_S > deadline;
-    NP_TRY(clean ? save(work, cloud, lease, err) : sweep_and_report(work, cloud, sweep, err));
+    if (!clean)
+        NP_TRY(sweep_and_report(work, cloud, sweep, err));
+    if (!committed)
+        np_lease_mark_emptied(lease);
+    NP_TRY(save(work, lease, err));
     return np_error_pass(&first, err);
 }
 
@@ -276,14 +276,34 @@ np_status np_op_cloud_gc(np_context *context, const np_options *options, cJSON *
     return visit_all(&(errand){context, options, *out}, false, collect, err);
 }
 
+static void note_unlisted(const errand *work, const np_cloud *cloud, const np_lease *lease)
+{
+    g_autoptr(GHashTable) kept = np_lease_ids(lease, false);
+    const cJSON *entry = NULL;
+    cJSON_ArrayForEach (entry, np_json_get(work->result, "released"))
+        g_hash_table_remove(kept, np_json_text(entry, "id"));
+    g_autofree char **ids = (char **)g_hash_table_get_keys_as_array(kept, NULL);
+    g_autofree char *list = g_strjoinv(" ", ids);
+    if (*ids != NULL)
+        np_progress_note(cloud->progress,
+                         "%s had also kept %.300s, which %s does not list as running; make sure "
+                         "that they have ended",
+                         lease->id, list, cloud->scope);
+}
+
 static np_status release_all(const errand *work, np_cloud *cloud, np_lease *lease, np_error *err)
 {
     int before = cJSON_GetArraySize(np_json_get(work->result, "released"));
+    bool was_kept = lease->state == NP_LEASE_KEPT;
     lease->state = NP_LEASE_RELEASED;
     lease->settled = false;
     np_error unsaved = {0};
-    np_error_keep_first(&unsaved, save(work, cloud, lease, err), err);
+    np_error_keep_first(&unsaved, save(work, lease, err), err);
     NP_TRY(sweep_and_report(work, cloud, (np_sweep){.lease = lease->id, .kept_too = true}, err));
+    if (was_kept)
+        note_unlisted(work, cloud, lease);
+    np_lease_mark_emptied(lease);
+    np_error_keep_first(&unsaved, save(work, lease, err), err);
     if (unsaved.status != NP_OK)
         return np_error_set(err, unsaved.status, "released, but not recorded: %s", unsaved.message);
     if (cJSON_GetArraySize(np_json_get(work->result, "released")) > before)

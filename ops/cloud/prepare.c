@@ -119,7 +119,6 @@ static np_status prepare_resumed(np_acquisition *acquisition, const char *named,
     NP_TRY(np_lease_open_cloud(context, acquisition->lease, acquisition->options,
                                &acquisition->cloud, err));
     NP_TRY(np_lease_fill_options(context, acquisition->lease, acquisition->options, err));
-    np_lease_adopt_command(acquisition->lease, acquisition->cloud);
     return check_options(acquisition, err);
 }
 

@@ -340,26 +340,52 @@ class TestExec(LaunchTest):
     def test_a_replaced_key_resumes_and_releases_the_lease(self):
         user, replace_key = self.user, self.guard_with_a_key()
         user.fail_a_probe()
-        user.run("acquire", "--resume", "--rsh", LOCAL_SHELL, *replace_key(1))
         lease = user.lease()
-        latest = replace_key(2)
-        failed = user.run("release", lease, *self.cloud.place, status=1)
-        self.assertIn("cannot stand in for it: the provider command's list failed", failed.stderr)
-        user.run("release", lease, *latest, "--dry-run")
-        user.run("list", status=1)
+        user.run("acquire", "--resume", "--rsh", LOCAL_SHELL, *replace_key(1))
         self.assertEqual(len(self.cloud.alive()), 2)
-        user.run("release", lease, *latest)
+        user.run("release", lease, status=1)
+        user.run("release", lease, *replace_key(2))
         self.assertEqual(self.cloud.alive(), [])
-        user.run("gc")
         user.assert_no_secret()
 
-    def test_gc_with_a_replaced_key_takes_what_has_expired(self):
+    def test_gc_with_a_replaced_key_takes_what_has_expired_or_fails(self):
         user, replace_key = self.user, self.guard_with_a_key()
         user.fail_a_probe("--hold", "1s")
         user.outwait(1)
-        self.assertEqual(len(user.json("gc", *replace_key(1))["released"]), 3)
+        stale, latest = replace_key(1), replace_key(2)
+        self.assertIn("list failed", user.run("gc", *stale, status=1).stderr)
+        self.assertEqual(len(user.json("gc", *latest)["released"]), 3)
         self.assertEqual(self.cloud.alive(), [])
+
+    def test_a_replaced_key_settles_a_lease_that_was_released_before(self):
+        user, replace_key = self.user, self.guard_with_a_key()
+        user.fail_a_probe()
+        user.run("release", user.lease())
+        query(user.env["NETPLACE_DB"], "UPDATE np_leases SET deadline = 1")
+        latest = replace_key(1)
+        user.run("list", status=1)
+        user.run("gc", *latest)
+        self.assertEqual(user.json("list")["leases"], [])
+
+    def test_a_narrower_command_hides_no_instance(self):
+        user = self.user
+        # Its argument is a pattern for the lines that it lists, and its deleting can be broken.
+        os.chmod(user.write("zoned", '#!/bin/sh\n[ -e broken ] && [ "$2" = delete ] && exit 1\n'
+                                     f'zone=$1\nshift\n{self.cloud.place[3]} "$@" |'
+                                     ' grep -e "$zone" || true\n'), 0o700)
+        user.run(*user.acquire(), "--provider-command", "./zoned .")
+        lease, (first, second) = user.lease(), self.cloud.alive()
+        broken = user.write("broken", "")
+        user.run("release", lease, status=1)
+        os.unlink(broken)
+        query(user.env["NETPLACE_DB"], "UPDATE np_leases SET deadline = 1")
+        self.assertIn("passed over", user.run("gc", "--provider-command", "./zoned none").stderr)
+        query(user.env["NETPLACE_DB"], "UPDATE np_leases SET state = 'kept'")
+        done = user.run("release", lease, "--provider-command", f"./zoned {first.host}$")
+        self.assertIn(f"had also kept {second.id},", done.stderr)
+        self.assertEqual(self.cloud.alive(), [second])
         user.run("gc")
+        self.assertEqual(self.cloud.alive(), [])
 
     def test_a_program_that_ignores_the_lease_stands_in_for_none(self):
         self.launch()

@@ -76,17 +76,16 @@ static np_status print_launch_file(const np_call *call, np_api *api, const cJSON
                        &(np_api_request){"GET", "/v1/clusters/{cluster}/placements/{id}/launch", id,
                                          call->options},
                        &file, err));
-    fputs(file, stdout);
-    return NP_OK;
+    return np_text_write(NULL, file, strlen(file), err);
 }
 
 static np_status print_record(const np_call *call, np_api *api, const cJSON *record, np_error *err)
 {
-    if (np_call_wants_json(call))
-        np_print_json(record);
-    else
-        NP_TRY(print_launch_file(call, api, record, err));
-    return np_save_circuits(call, record, err);
+    NP_TRY(np_save_circuits(call, record, err));
+    if (!np_call_wants_json(call))
+        return print_launch_file(call, api, record, err);
+    np_print_json(record);
+    return NP_OK;
 }
 
 static np_status request_placement(const np_call *call, np_api *api, const char *path,
@@ -108,13 +107,32 @@ static np_status place(const np_call *call, np_api *api, cJSON **out, np_error *
                              err);
 }
 
+static void release_undelivered(const np_call *call, np_api *api, const cJSON *record)
+{
+    g_autofree char *id = g_strdup_printf("%.0f", np_json_number(record, "id", 0));
+    np_api_request request = {"DELETE", "/v1/clusters/{cluster}/placements/{id}", id};
+    g_autoptr(cJSON) released = NULL;
+    np_error failure = {0};
+    if (np_api_json(api, &request, &released, &failure) == NP_OK)
+        np_progress_note(call->progress, "Placement %s is released again.", id);
+    else
+        np_progress_note(call->progress, "Placement %s could not be released: %s", id,
+                         failure.message);
+}
+
 np_status np_remote_place(const np_call *call, np_error *err)
 {
     g_autoptr(np_api) api = NULL;
     g_autoptr(cJSON) record = NULL;
     NP_TRY(np_api_open(call, &api, err));
     NP_TRY(place(call, api, &record, err));
-    return print_record(call, api, record, err);
+    if (print_record(call, api, record, err) == NP_OK)
+        return NP_OK;
+    /* A keyed hold may be that of a running job, and a retry finds it again. */
+    if (g_strcmp0(np_json_text(record, "state"), "held") == 0 &&
+        !np_options_given(call->options, "idempotency-key"))
+        release_undelivered(call, api, record);
+    return err->status;
 }
 
 np_status np_remote_repair(const np_call *call, np_error *err)

@@ -62,6 +62,16 @@ class Disk(FaultTest):
                        "simulate --jobs 20 --seeds 1 --plot out/netplace.1",
                        "place --nodes 2 --circuits out/netplace.1"], trial)
 
+    def test_no_hold_outlasts_a_launch_file_that_was_not_given(self):
+        def trial(site, row):
+            flags, limits, status = row
+            before = site.succeed("reservation list")
+            done = site.run(f"place --nodes 2 --reserve {flags}".split(), limits)
+            self.assert_fails(done, "is released again", status)
+            self.assertEqual(site.succeed("reservation list"), before)
+        self.for_each([("", "exec >/dev/full", 1), ("--circuits missing/c.csv", "", 1),
+                       ("--format torchrun --master-port 99999", "", 2)], trial)
+
     def test_metrics_that_cannot_be_written_fail_the_check(self):
         done = self.site().run(shlex.split(f"check {PROBE} --max-time 1ms --prometheus /dev/full"))
         self.assert_fails(done, "/dev/full: No space left")

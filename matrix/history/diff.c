@@ -83,9 +83,9 @@ static void compare_links(comparison *self, bool rates_are_like)
         return;
     g_autofree uint32_t *same = np_same_links(self->new, self->old);
     g_autoptr(GPtrArray) below = np_hosts_below(self->new);
-    for (uint32_t link = 0; rates_are_like && link < np_fabric_link_count(fabric); link++) {
+    for (uint32_t link = 0; link < np_fabric_link_count(fabric); link++) {
         const np_link *now = np_fabric_link(fabric, link);
-        if (same[link] == NP_NONE)
+        if (same[link] == NP_NONE || !(rates_are_like || now->origin == NP_LINK_DECLARED))
             continue;
         const np_link *then = np_fabric_link(self->old->fabric, same[link]);
         if (!link_has_moved(then, now, self->tolerance))
@@ -132,6 +132,15 @@ static void compare_pairs(comparison *self, np_metric metric)
     }
 }
 
+/* Such rates do not depend on how any samples beside them were taken. */
+static bool declares_rates(const np_fabric *fabric)
+{
+    for (uint32_t link = 0; fabric != NULL && link < np_fabric_link_count(fabric); link++)
+        if (np_fabric_link(fabric, link)->origin == NP_LINK_DECLARED)
+            return true;
+    return false;
+}
+
 static np_status compare(comparison *self, np_error *err)
 {
     compare_hosts(self);
@@ -140,7 +149,7 @@ static np_status compare(comparison *self, np_error *err)
     g_autofree char *unlike_rates = np_why_unlike(self->before, self->after, NP_BANDWIDTH);
     g_autofree char *unlike_trips = np_why_unlike(self->before, self->after, NP_LATENCY);
     const char *unlike[] = {unlike_rates, unlike_trips};
-    bool compared = false;
+    bool compared = declares_rates(self->old->fabric) && declares_rates(self->new->fabric);
     for (np_metric metric = NP_BANDWIDTH; metric <= NP_LATENCY; metric++) {
         compared |= unlike[metric] == NULL && np_matrix_has(self->after, metric);
         if (unlike[metric] != NULL)

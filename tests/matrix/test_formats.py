@@ -284,6 +284,18 @@ class History(FormatTest):
         self.load("square.csv", *GBIT, "--transport", "rdma")
         self.assertIn("unlike ways", self.netplace("diff", status=2).stderr)
 
+    def test_diff_compares_declared_rates_beside_new_samples(self):
+        tree = json.loads(sample("topology.json"))
+        del tree["hosts"]["b"]["down_mbit"]
+        self.load(self.write("first.json", tree))
+        tree["switches"]["rack0"]["mbit"] /= 10
+        self.load(self.write("later.json", tree), self.write("p.csv", "from,to,rate\nc,d,90\n"),
+                  *GBIT)
+        diff = self.netplace_json("diff")
+        self.assertEqual([(c["kind"], c["hosts"]) for c in diff["degraded"]],
+                         [("uplink", ["a", "b"])])
+        self.assertIn("Not compared", diff["notes"][0])
+
     def test_retention_keeps_the_first_of_each_period_and_the_pinned(self):
         snapshot = json.loads(sample("snapshot.json"))
         today = time.time() // 86400 * 86400

@@ -13,6 +13,7 @@
 #define GUESSED_MESSAGE (1 << 20)
 #define MESSAGE_SECONDS 1e-3
 #define STARVED_TRIES 3
+#define MANY_STRANGERS 64
 
 static uint32_t streams_for(const np_cluster *cluster, double one_stream_gbit)
 {
@@ -103,6 +104,20 @@ static np_status run_batch(np_cluster *cluster, np_round *batch, uint8_t *faults
     return np_cluster_triage(cluster, batch, faults, err);
 }
 
+/* Each new pair starts with a broadcast. Many at once hold each other up, which under load would
+ * pass for a queue, so they meet in an idle round whose times are not used. */
+static np_status introduce(np_cluster *cluster, GArray *strangers, np_error *err)
+{
+    if (strangers->len < MANY_STRANGERS || cluster->pings_over_tcp)
+        return NP_OK;
+    np_round idle = {.pings = (np_probe_ping *)strangers->data, .ping_count = strangers->len};
+    g_autofree uint8_t *faults = g_new0(uint8_t, idle.ping_count);
+    double rtt_seconds = cluster->rtt_seconds;
+    np_status status = np_cluster_run(cluster, &idle, NP_BY_UDP, faults, err);
+    cluster->rtt_seconds = rtt_seconds;
+    return status;
+}
+
 /* Pings that would overflow an ARP table wait for a later batch, with the same flows. */
 static np_status run_in_batches(np_cluster *cluster, np_round *round, uint8_t *faults,
                                 np_error *err)
@@ -117,10 +132,14 @@ static np_status run_in_batches(np_cluster *cluster, np_round *round, uint8_t *f
         batch.pings = pings;
         batch.ping_count = 0;
         double now = np_clock();
+        g_autoptr(GArray) strangers = g_array_new(false, false, sizeof(np_probe_ping));
         for (size_t i = 0; i < round->ping_count; i++) {
-            if (admitted[i] ||
-                !np_neighbours_admit(cluster->neighbours, round->pings[i].route, now))
+            np_probe_ping greeting = {round->pings[i].route, 1};
+            bool known = np_neighbours_know(cluster->neighbours, greeting.route, now);
+            if (admitted[i] || !np_neighbours_admit(cluster->neighbours, greeting.route, now))
                 continue;
+            if (!known && round->flow_count > 0)
+                g_array_append_val(strangers, greeting);
             admitted[i] = true;
             places[batch.ping_count] = i;
             pings[batch.ping_count++] = round->pings[i];
@@ -130,6 +149,7 @@ static np_status run_in_batches(np_cluster *cluster, np_round *round, uint8_t *f
             NP_TRY(np_fleet_gather(cluster->fleet, err));
             continue;
         }
+        NP_TRY(introduce(cluster, strangers, err));
         NP_TRY(run_batch(cluster, &batch, faults, err));
         for (size_t i = 0; i < batch.ping_count; i++)
             round->pings[places[i]] = pings[i];

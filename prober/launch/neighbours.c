@@ -53,6 +53,13 @@ static void forget_old(np_neighbours *self, double now)
     }
 }
 
+bool np_neighbours_know(np_neighbours *neighbours, np_route route, double now)
+{
+    forget_old(neighbours, now);
+    uint64_t pair = pair_of(route);
+    return g_hash_table_contains(neighbours->entries, &pair);
+}
+
 bool np_neighbours_admit(np_neighbours *neighbours, np_route route, double now)
 {
     forget_old(neighbours, now);

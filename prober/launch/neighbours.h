@@ -10,5 +10,8 @@ typedef struct np_neighbours np_neighbours;
 np_neighbours *np_neighbours_new(const uint32_t *limits, uint32_t host_count);
 void np_neighbours_free(np_neighbours *neighbours);
 
+/* Whether the two ends have met lately. */
+bool np_neighbours_know(np_neighbours *neighbours, np_route route, double now);
+
 /* Whether both ends have room for each other at `now`; if so, it is taken. */
 bool np_neighbours_admit(np_neighbours *neighbours, np_route route, double now);

@@ -5,6 +5,8 @@ TEST(a_full_table_makes_room_as_entries_age)
 {
     np_neighbours *tables = np_neighbours_new((uint32_t[]){4, 1024, 1024, 1024}, 4);
     assert_true(np_neighbours_admit(tables, (np_route){1, 0}, 0));
+    assert_true(np_neighbours_know(tables, (np_route){0, 1}, 1));
+    assert_false(np_neighbours_know(tables, (np_route){0, 2}, 1));
     assert_true(np_neighbours_admit(tables, (np_route){0, 2}, 1));
     assert_false(np_neighbours_admit(tables, (np_route){3, 0}, 2));
     assert_true(np_neighbours_admit(tables, (np_route){3, 1}, 2));

@@ -34,6 +34,8 @@ guint np_host_name_hash(const void *name)
 
 gboolean np_host_names_equal(const void *first, const void *second)
 {
+    if (strcmp(first, second) == 0)
+        return true;
     size_t length = length_without_root(first);
     return length == length_without_root(second) && g_ascii_strncasecmp(first, second, length) == 0;
 }

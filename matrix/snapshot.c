@@ -1,5 +1,6 @@
 #include "matrix/snapshot.h"
 
+#include "base/hostlist.h"
 #include <stdarg.h>
 #include <string.h>
 
@@ -10,13 +11,16 @@ np_snapshot *np_snapshot_new(int64_t created)
     snapshot->hosts = g_ptr_array_new_with_free_func((GDestroyNotify)np_host_free);
     snapshot->runs = g_ptr_array_new_with_free_func((GDestroyNotify)np_run_unref);
     snapshot->notes = g_ptr_array_new_with_free_func(g_free);
-    snapshot->host_index = g_hash_table_new(g_str_hash, g_str_equal);
+    snapshot->host_index = g_hash_table_new(np_host_name_hash, np_host_names_equal);
+    snapshot->twin_index = g_hash_table_new(g_str_hash, g_str_equal);
     return snapshot;
 }
 
 static uint32_t take_host(np_snapshot *snapshot, np_host *host)
 {
-    g_hash_table_insert(snapshot->host_index, host->name, GUINT_TO_POINTER(snapshot->hosts->len));
+    bool is_twin = g_hash_table_contains(snapshot->host_index, host->name);
+    g_hash_table_insert(is_twin ? snapshot->twin_index : snapshot->host_index, host->name,
+                        GUINT_TO_POINTER(snapshot->hosts->len));
     g_ptr_array_add(snapshot->hosts, host);
     return snapshot->hosts->len - 1;
 }
@@ -46,6 +50,7 @@ static void snapshot_clear(void *self)
     g_ptr_array_unref(snapshot->runs);
     g_ptr_array_unref(snapshot->notes);
     g_hash_table_unref(snapshot->host_index);
+    g_hash_table_unref(snapshot->twin_index);
     np_fabric_free(snapshot->fabric);
 }
 
@@ -58,12 +63,16 @@ void np_snapshot_unref(np_snapshot *snapshot)
 uint32_t np_snapshot_add_host(np_snapshot *snapshot, const char *name)
 {
     uint32_t host = np_snapshot_find_host(snapshot, name);
-    return host != NP_NONE ? host : take_host(snapshot, np_host_new(name));
+    bool is_there = host != NP_NONE && strcmp(np_snapshot_host(snapshot, host)->name, name) == 0;
+    return is_there ? host : take_host(snapshot, np_host_new(name));
 }
 
 uint32_t np_snapshot_find_host(const np_snapshot *snapshot, const char *name)
 {
     void *found = NULL;
+    if (g_hash_table_size(snapshot->twin_index) > 0 &&
+        g_hash_table_lookup_extended(snapshot->twin_index, name, NULL, &found))
+        return GPOINTER_TO_UINT(found);
     if (!g_hash_table_lookup_extended(snapshot->host_index, name, NULL, &found))
         return NP_NONE;
     return GPOINTER_TO_UINT(found);

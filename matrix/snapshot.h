@@ -14,6 +14,7 @@ typedef struct {
     np_fabric *fabric; /* over these hosts; NULL where no wiring is known */
     GPtrArray *notes;  /* sentences for the user: what is missing, assumed or in dispute */
     GHashTable *host_index;
+    GHashTable *twin_index; /* stored hosts whose names are other spellings of an earlier one */
 } np_snapshot;
 
 np_snapshot *np_snapshot_new(int64_t created);
@@ -24,10 +25,11 @@ np_snapshot *np_snapshot_ref(np_snapshot *snapshot);
 void np_snapshot_unref(np_snapshot *snapshot);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_snapshot, np_snapshot_unref)
 
-/* Finds or adds. Add every host before the fabric, or remap the fabric afterwards. */
+/* Finds this very spelling, or adds it. Add every host before the fabric, or remap the fabric
+ * afterwards. */
 uint32_t np_snapshot_add_host(np_snapshot *snapshot, const char *name);
 
-/* By name; NP_NONE if it is not there. */
+/* By name, in any letter case; NP_NONE if it is not there. */
 uint32_t np_snapshot_find_host(const np_snapshot *snapshot, const char *name);
 
 static inline np_host *np_snapshot_host(const np_snapshot *snapshot, uint32_t host)

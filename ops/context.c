@@ -1,5 +1,6 @@
 #include "ops/context.h"
 
+#include "base/hostlist.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -197,7 +198,7 @@ np_status np_context_choose(np_context *context, const char *const *hosts, size_
 {
     if (context->cluster != NULL)
         return NP_OK;
-    g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) wanted = g_hash_table_new(np_host_name_hash, np_host_names_equal);
     for (size_t i = 0; i < count; i++)
         g_hash_table_insert(wanted, (char *)hosts[i], NULL);
     return choose(context, wanted, false, err);
@@ -215,7 +216,7 @@ np_status np_context_choose_for(np_context *context, const np_snapshot *snapshot
 {
     if (context->cluster != NULL)
         return NP_OK;
-    g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) wanted = g_hash_table_new(np_host_name_hash, np_host_names_equal);
     for (uint32_t i = 0; i < snapshot->hosts->len; i++) {
         const np_host *host = np_snapshot_host(snapshot, i);
         g_hash_table_insert(wanted, host->name, host->identity);

@@ -34,10 +34,9 @@ np_run *np_import_run(np_import *import, const char *engine, const char *transpo
 np_status np_import_add_run_host(np_import *import, np_run *run, const char *name, uint32_t *host,
                                  np_error *err)
 {
-    guint known = run->hosts->len;
-    *host = np_run_add_host(run, name, NULL);
-    uint32_t in_snapshot = 0;
-    return *host < known ? NP_OK : np_import_add_host(import, name, &in_snapshot, err);
+    NP_TRY(np_import_add_host(import, name, host, err));
+    *host = np_run_add_host(run, np_snapshot_host(import->snapshot, *host)->name, NULL);
+    return NP_OK;
 }
 
 const cJSON *np_loose_get(const cJSON *object, const char *key)

@@ -1,5 +1,4 @@
 /* A table with a row a pair: a sender, a receiver, and one or two values among other columns. */
-#include "base/hostlist.h"
 #include "matrix/formats/cells.h"
 #include <string.h>
 
@@ -16,14 +15,12 @@ typedef struct {
     size_t values[2], value_count;
     np_cells cells[2];
     GArray *filters;
-    GHashTable *hosts; /* their numbers in the run, by any spelling of the name */
 } pair_rows;
 
 static void pair_rows_clear(pair_rows *self)
 {
     g_strfreev(self->header.fields);
     g_array_unref(self->filters);
-    g_hash_table_unref(self->hosts);
 }
 
 static bool has_number(const np_row *row)
@@ -210,20 +207,6 @@ static bool is_skipped(const pair_rows *self, const np_row *row)
     return (*from == '\0' || *to == '\0') && np_field_is_summary(row->fields[0]);
 }
 
-static np_status read_host(pair_rows *self, const np_row *row, size_t column, uint32_t *host,
-                           np_error *err)
-{
-    const char *name = np_row_field(row, column);
-    void *known = NULL;
-    if (g_hash_table_lookup_extended(self->hosts, name, NULL, &known)) {
-        *host = GPOINTER_TO_UINT(known);
-        return NP_OK;
-    }
-    NP_TRY(np_cells_host(self->import, row, column, host, err));
-    g_hash_table_insert(self->hosts, g_strdup(name), GUINT_TO_POINTER(*host));
-    return NP_OK;
-}
-
 static np_status read_row(pair_rows *self, const np_row *row, np_error *err)
 {
     if (self->header.count > 0 && row->count > self->header.count)
@@ -233,8 +216,8 @@ static np_status read_row(pair_rows *self, const np_row *row, np_error *err)
                             row->line, row->count, self->header.count);
     uint32_t from = 0;
     uint32_t to = 0;
-    NP_TRY(read_host(self, row, self->from, &from, err));
-    NP_TRY(read_host(self, row, self->to, &to, err));
+    NP_TRY(np_cells_host(self->import, row, self->from, &from, err));
+    NP_TRY(np_cells_host(self->import, row, self->to, &to, err));
     for (size_t i = 0; i < self->value_count; i++)
         NP_TRY(np_cells_add(&self->cells[i], self->table, row, self->values[i], from, to, err));
     return NP_OK;
@@ -242,9 +225,8 @@ static np_status read_row(pair_rows *self, const np_row *row, np_error *err)
 
 np_status np_pair_rows_read(np_import *import, np_table *table, np_error *err)
 {
-    __attribute__((cleanup(pair_rows_clear))) pair_rows self = {
-        import, table, .filters = g_array_new(false, false, sizeof(filter)),
-        .hosts = g_hash_table_new_full(np_host_name_hash, np_host_names_equal, g_free, NULL)};
+    __attribute__((cleanup(pair_rows_clear)))
+    pair_rows self = {import, table, .filters = g_array_new(false, false, sizeof(filter))};
     NP_TRY(find_header(&self, err));
     NP_TRY(find_columns(&self, err));
     NP_TRY(find_filters(&self, err));

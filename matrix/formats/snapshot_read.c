@@ -131,11 +131,16 @@ static void read_host(reader *self, const cJSON *json)
 {
     np_snapshot *snapshot = self->import->snapshot;
     const char *name = text(self, json, "name");
-    if (np_snapshot_find_host(snapshot, name) != NP_NONE)
-        refuse(self, name, "is listed twice");
+    uint32_t count = snapshot->hosts->len;
     uint32_t index = 0;
     if (!is_sound(self) || np_import_add_host(self->import, name, &index, &self->fault) != NP_OK)
         return;
+    /* A snapshot comes back exactly, even if two of its names differ only in case. */
+    index = np_snapshot_add_host(snapshot, name);
+    if (index < count) {
+        refuse(self, name, "is listed twice");
+        return;
+    }
     np_host *host = np_snapshot_host(snapshot, index);
     host->identity = g_strdup(optional_text(self, json, "identity"));
     np_host_set_health(host, choice(self, json, "health", np_health_names),

@@ -70,8 +70,16 @@ class Tables(FormatTest):
         self.assertEqual(self.cells(), {("c", "a"): 3000, ("a", "c"): 3000})
 
     def test_a_name_in_another_spelling_is_the_same_host(self):
-        self.load(self.write("t.csv", "from,to,rate\ngpu1,gpu2,1\nGPU2,gpu1.,2\n"), *GBIT)
-        self.assertEqual(self.cells(), {("gpu1", "gpu2"): 1, ("gpu2", "gpu1"): 2})
+        self.load(self.write("t.csv", "from,to,rate\ngpu1,gpu2,1\nGPU2,gpu1.,2\n"),
+                  self.write("u.csv", "from,to,rate\nGpu1,Gpu2,3\n"), *GBIT)
+        self.assertEqual(self.cells(), {("gpu1", "gpu2"): 2, ("gpu2", "gpu1"): 2})
+        placed = self.netplace_json("place", "--nodes=1", "--hosts=GPU1,GPU2", "--exclude=Gpu1")
+        self.assertEqual(placed["hosts"], ["gpu2"])
+
+    def test_a_snapshot_with_two_spellings_of_a_name_stays_whole(self):
+        self.load(self.write("t.csv", "from,to,rate\ngpu1,twin,1\ntwin,gpu1,2\n"), *GBIT)
+        self.load(self.write("old.json", self.export("json").replace('"twin"', '"GPU1"')))
+        self.assertEqual(self.cells(), {("gpu1", "GPU1"): 1, ("GPU1", "gpu1"): 2})
 
     def test_nothing_is_guessed(self):
         self.refused(sample("square.csv"), "--unit")

@@ -156,6 +156,13 @@ class Check(ProgramTest):
         report = self.check("--busy", f"{names},{self.hosts[3]}", status=1)
         self.assertEqual(sorted(host["host"] for host in report["busy"]), sorted(self.hosts[:4]))
 
+    def test_a_stored_host_is_known_under_another_spelling(self):
+        topology = self.fabric.topology()
+        topology["hosts"][self.hosts[0].upper()] = topology["hosts"].pop(self.hosts[0])
+        self.load(topology)
+        self.assertEqual(self.check()["busy"], [])
+        self.assertEqual(len(self.netplace_json("export")["hosts"]), len(self.hosts))
+
     def test_hosts_come_and_go(self):
         topology = self.fabric.topology()
         topology["hosts"]["gone"] = topology["hosts"].pop(self.hosts[0])

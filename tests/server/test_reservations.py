@@ -63,6 +63,12 @@ class OnSqlite(ProgramTest):
         self.server.call("POST", f"{PLACEMENTS}/{first['id']}/renew", status=409)
         self.assertEqual(len(self.reserve(12)["hosts"]), 12)
 
+    def test_hosts_stay_held_under_another_spelling(self):
+        self.reserve(10)
+        self.upload(json.loads(re.sub(r"r\dh", lambda m: m[0].upper(), json.dumps(numbered(4, 4)))))
+        self.reserve(7, status=409)
+        self.reserve(6)
+
     def test_a_hold_expires_unless_it_is_renewed(self):
         kept = self.reserve(8, ttl="10m")
         renewed = self.server.call("POST", f"{PLACEMENTS}/{kept['id']}/renew", {"ttl": "2h"})

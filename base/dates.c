@@ -54,22 +54,30 @@ static char *to_iso_8601(const char *text, np_date_order order)
     rest += strspn(rest, " ,T");
     if (*rest != '\0' && (rest = read_first(rest, time_formats, &at)) == NULL)
         return NULL;
-    rest += strspn(rest, " ");
-    return g_strdup_printf("%04d-%02d-%02dT%02d:%02d:%02d%s", at.tm_year + 1900, at.tm_mon + 1,
-                           at.tm_mday, at.tm_hour, at.tm_min, at.tm_sec,
-                           strcmp(rest, "UTC") == 0 ? "Z" : rest);
+    int fraction = *rest == '.' ? 1 + (int)strspn(rest + 1, G_CSET_DIGITS) : 0;
+    const char *zone = rest + fraction + strspn(rest + fraction, " ");
+    if (g_ascii_isdigit(*zone))
+        return NULL;
+    return g_strdup_printf("%04d-%02d-%02dT%02d:%02d:%02d%.*s%s", at.tm_year + 1900, at.tm_mon + 1,
+                           at.tm_mday, at.tm_hour, at.tm_min, at.tm_sec, fraction, rest,
+                           strcmp(zone, "UTC") == 0 ? "Z" : zone);
 }
 
 np_status np_instant_parse(const char *text, np_date_order order, GTimeZone *zone, double *out,
                            np_error *err)
 {
     g_autoptr(GTimeZone) usual = zone != NULL ? g_time_zone_ref(zone) : g_time_zone_new_utc();
-    g_autofree char *whole = g_strconcat(text, strchr(text, ':') ? "" : "T00:00:00", NULL);
+    g_autofree char *whole = g_strconcat(text, strpbrk(text, ":T") ? "" : "T00:00:00", NULL);
     g_autoptr(GDateTime) date = g_date_time_new_from_iso8601(whole, usual);
     if (date == NULL && order == NP_ORDER_UNKNOWN && np_date_is_ambiguous(text))
         return np_error_set(err, NP_EINVAL,
                             "the date \"%.40s\" may start with its day or its month; write it as "
                             "YEAR-MONTH-DAY",
+                            text);
+    if (date == NULL && order != NP_ORDER_UNKNOWN && (np_date_order_of(text) ?: order) != order)
+        return np_error_set(err, NP_EINVAL,
+                            "the date \"%.40s\" has its day and month the other way round from "
+                            "those before it",
                             text);
     if (date == NULL) {
         g_autofree char *iso = to_iso_8601(text, order ?: np_date_order_of(text) ?: NP_DAY_FIRST);

@@ -36,7 +36,7 @@ class SimulateTest(ProgramTest):
             # A day apart and 25 hours long, they wait for 0, 1 and 2 hours.
             self.assertEqual(result["wait_p50_s"], 3600)
         for days, words in ((("3/11/2026", "3/12/2026"), "line 2: .* day or its month"),
-                            (("3/13/2026", "14/3/2026"), "line 3: .* is not a date")):
+                            (("3/13/2026", "14/3/2026"), "line 3: .* the other way round")):
             failed = self.netplace("simulate", "--trace", self.write("t", trace(*days)), status=2)
             self.assertRegex(failed.stderr, words)
 

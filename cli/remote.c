@@ -9,6 +9,7 @@
 #include "ops/current.h"
 #include <inttypes.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -68,10 +69,6 @@ static np_status print_launch_file(const np_call *call, np_api *api, const cJSON
         np_progress_note(call->progress,
                          "Placement %s holds its hosts until %s; see netplace reservation --help.",
                          id, np_json_text(record, "expires"));
-    else if (np_options_given(call->options, "reserve") &&
-             np_options_flag(call->options, "reserve"))
-        return np_error_set(err, NP_ECONFLICT, "placement %s has this key, and its hold has ended",
-                            id);
     NP_TRY(np_api_text(api,
                        &(np_api_request){"GET", "/v1/clusters/{cluster}/placements/{id}/launch", id,
                                          call->options},
@@ -84,8 +81,8 @@ static np_status print_record(const np_call *call, np_api *api, const cJSON *rec
     NP_TRY(np_save_circuits(call, record, err));
     if (!np_call_wants_json(call))
         return print_launch_file(call, api, record, err);
-    np_print_json(record);
-    return NP_OK;
+    g_autofree char *text = np_json_print(record, true);
+    return np_text_write(NULL, text, strlen(text), err);
 }
 
 static np_status request_placement(const np_call *call, np_api *api, const char *path,
@@ -126,11 +123,17 @@ np_status np_remote_place(const np_call *call, np_error *err)
     g_autoptr(cJSON) record = NULL;
     NP_TRY(np_api_open(call, &api, err));
     NP_TRY(place(call, api, &record, err));
+    bool held = g_strcmp0(np_json_text(record, "state"), "held") == 0;
+    if (!held && np_options_flag(call->options, "reserve"))
+        return np_error_set(err, NP_ECONFLICT,
+                            "placement %.0f has this key, and its hold has ended",
+                            np_json_number(record, "id", 0));
+    if (held)
+        signal(SIGPIPE, SIG_IGN);
     if (print_record(call, api, record, err) == NP_OK)
         return NP_OK;
     /* A keyed hold may be that of a running job, and a retry finds it again. */
-    if (g_strcmp0(np_json_text(record, "state"), "held") == 0 &&
-        !np_options_given(call->options, "idempotency-key"))
+    if (held && !np_options_given(call->options, "idempotency-key"))
         release_undelivered(call, api, record);
     return err->status;
 }

@@ -70,6 +70,8 @@ class Disk(FaultTest):
             self.assert_fails(done, "is released again", status)
             self.assertEqual(site.succeed("reservation list"), before)
         self.for_each([("", "exec >/dev/full", 1), ("--circuits missing/c.csv", "", 1),
+                       ("--format json", "exec >/dev/full", 1),
+                       ("", "mkfifo pipe; exec 3<>pipe >pipe 3<&-", 1),
                        ("--format torchrun --master-port 99999", "", 2)], trial)
 
     def test_metrics_that_cannot_be_written_fail_the_check(self):

@@ -146,6 +146,13 @@ class OnSqlite(ProgramTest):
             self.assertEqual(len(set(clients.map(send, ["fast", "default"] * 8))), 2)
         self.assertIn("other options", self.reserve(1, 400, idempotency_key="fast")["detail"])
 
+    def test_a_key_whose_hold_has_ended_fails_the_command(self):
+        keyed = "place", "--nodes=2", "--reserve", "--idempotency-key=k", "--format"
+        first = json.loads(self.netplace(*keyed, "json").stdout)
+        self.netplace("reservation", "release", first["id"])
+        for form in "json", "hostfile":
+            self.assertEqual(self.netplace(*keyed, form, status=1).stdout, "")
+
     def test_tenants_are_kept_apart_and_within_pools_and_quotas(self):
         for host in ("r3h0", "r3h1", "r3h2"):
             self.server.call("PATCH", f"{LAB}/hosts/{host}/labels", {"pool": "gold"})

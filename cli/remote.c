@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define MAX_DESCRIPTION_BYTES (1 << 20)
 #define POLL_S 0.25
 
 /* A server opens no file, so the hosts go as names. */
@@ -29,28 +28,17 @@ static np_status add_hosts(const np_options *options, cJSON *members, np_error *
     return NP_OK;
 }
 
-static np_status read_description(const np_options *options, const char *name, char **out,
-                                  np_error *err)
-{
-    return np_text_read(np_options_text(options, name), np_options_encoding(options),
-                        MAX_DESCRIPTION_BYTES, out, err);
-}
-
 /* The same for --job and --model, whose contents go in their place. */
 static np_status add_job(np_options *options, cJSON *members, np_error *err)
 {
+    const char *encoding = np_options_encoding(options);
     if (np_options_given(options, "job")) {
-        g_autofree char *text = NULL;
-        g_autoptr(cJSON) job = NULL;
-        NP_TRY(read_description(options, "job", &text, err));
-        if (np_json_parse(text, strlen(text), &job, err) != NP_OK ||
-            np_options_fill(options, job, NP_FROM_REQUEST, err) != NP_OK)
-            return np_error_prefix(err, "%s", np_options_text(options, "job"));
+        NP_TRY(np_job_read_file(options, encoding, err));
         cJSON_AddNullToObject(members, "job");
     }
     if (np_options_given(options, "model")) {
         g_autofree char *text = NULL;
-        NP_TRY(read_description(options, "model", &text, err));
+        NP_TRY(np_job_read_model(np_options_text(options, "model"), encoding, &text, err));
         cJSON_AddStringToObject(members, "model_json", text);
         cJSON_AddNullToObject(members, "model");
     }

@@ -89,6 +89,13 @@ typedef struct {
     uint32_t phase_count;
 } np_job;
 
+/* Fills in what the file of --job says, if there is one. */
+NP_CHECKED np_status np_job_read_file(np_options *own, const char *encoding, np_error *err);
+
+/* The text of a config.json, or of the one in a folder. */
+NP_CHECKED np_status np_job_read_model(const char *path, const char *encoding, char **out,
+                                       np_error *err);
+
 /* `known_gpus` is how many GPUs the hosts are known to have, or 0; --gpus-per-node overrides it.
  * `options` holds np_job_options, and may hold --encoding. */
 NP_CHECKED np_status np_job_new(const np_options *options, uint32_t known_gpus, np_job **out,

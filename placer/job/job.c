@@ -150,11 +150,8 @@ static np_status fill_from_text(np_options *own, const char *text, const char *p
     return np_options_fill(own, settings, NP_FROM_USER, err);
 }
 
-/* The job's options alone, so that a job file cannot hold settings that nothing would read. */
-static np_status gather_options(const np_options *options, const char *encoding, np_options *own,
-                                np_error *err)
+np_status np_job_read_file(np_options *own, const char *encoding, np_error *err)
 {
-    np_options_inherit(own, options);
     const char *path = np_options_text(own, "job");
     if (path == NULL)
         return NP_OK;
@@ -167,8 +164,10 @@ np_status np_job_new(const np_options *options, uint32_t known_gpus, np_job **ou
 {
     static const np_option_group *const groups[] = {&np_job_options, NULL};
     const char *encoding = np_options_encoding(options);
+    /* The job's options alone, so that a job file cannot hold settings that nothing would read. */
     g_autoptr(np_options) own = np_options_new(groups);
-    NP_TRY(gather_options(options, encoding, own, err));
+    np_options_inherit(own, options);
+    NP_TRY(np_job_read_file(own, encoding, err));
     NP_TRY(refuse_zeros(own, err));
 
     g_autoptr(np_job) job = g_new0(np_job, 1);

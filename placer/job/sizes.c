@@ -73,6 +73,8 @@ static np_status read_size_flags(const np_options *options, np_job_sizes *sizes,
         *flags[i].exchange = (np_exchange){bytes, fmax(flags[i].exchange->calls, 1)};
         *given = true;
     }
+    if (np_options_given(options, "allreduce-bytes"))
+        sizes->expert_gradients = (np_exchange){0};
     return NP_OK;
 }
 

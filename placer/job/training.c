@@ -7,6 +7,14 @@
 
 #define ELEMENT_BYTES 2 /* activations and weights are bf16 or fp16 */
 
+np_status np_job_read_model(const char *path, const char *encoding, char **out, np_error *err)
+{
+    g_autofree char *file = g_file_test(path, G_FILE_TEST_IS_DIR)
+                                ? g_build_filename(path, "config.json", NULL)
+                                : g_strdup(path);
+    return np_text_read(file, encoding, NP_MAX_JOB_FILE_BYTES, out, err);
+}
+
 static np_status load_model(const np_options *options, const char *encoding, np_model *model,
                             np_error *err)
 {
@@ -17,12 +25,9 @@ static np_status load_model(const np_options *options, const char *encoding, np_
     }
     if (np_options_given(options, "model-json"))
         return np_error_set(err, NP_EINVAL, "give --model or --model-json, not both");
-    g_autofree char *file = g_file_test(path, G_FILE_TEST_IS_DIR)
-                                ? g_build_filename(path, "config.json", NULL)
-                                : g_strdup(path);
     g_autofree char *text = NULL;
-    NP_TRY(np_text_read(file, encoding, NP_MAX_JOB_FILE_BYTES, &text, err));
-    return np_model_parse(text, model, err) != NP_OK ? np_error_prefix(err, "%s", file) : NP_OK;
+    NP_TRY(np_job_read_model(path, encoding, &text, err));
+    return np_model_parse(text, model, err) != NP_OK ? np_error_prefix(err, "%s", path) : NP_OK;
 }
 
 static np_status check_divides(const char *degree, double size, double count, const char *what,

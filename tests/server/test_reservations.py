@@ -153,6 +153,18 @@ class OnSqlite(ProgramTest):
         for form in "json", "hostfile":
             self.assertEqual(self.netplace(*keyed, form, status=1).stdout, "")
 
+    def test_a_job_file_and_its_models_folder_can_be_reserved(self):
+        self.write("jobs/llm/config.json", {
+            "hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "vocab_size": 99,
+            "intermediate_size": 128, "num_local_experts": 2, "num_experts_per_tok": 1})
+        job = "place", "--job", self.write("jobs/a.json", {
+            "nodes": 4, "ep": 2, "model": "llm", "global_batch": 4, "seq_length": 16})
+        self.assertEqual(self.netplace_json(*job)["job"],
+                         self.netplace_json(*job, "--reserve")["job"])
+        self.assertIn("expert all-reduce", self.netplace(*job, "--format=json").stdout)
+        self.assertNotIn("expert all-reduce",
+                         self.netplace(*job, "--format=json", "--allreduce-bytes=1GiB").stdout)
+
     def test_tenants_are_kept_apart_and_within_pools_and_quotas(self):
         for host in ("r3h0", "r3h1", "r3h2"):
             self.server.call("PATCH", f"{LAB}/hosts/{host}/labels", {"pool": "gold"})

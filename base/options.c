@@ -173,6 +173,11 @@ np_status np_options_set(np_options *options, const char *name, const char *valu
     return NP_OK;
 }
 
+void np_options_clear_list(np_options *options, const char *name)
+{
+    g_clear_pointer(&((setting *)find(options, name))->texts, g_ptr_array_unref);
+}
+
 np_status np_options_set_count(np_options *options, const char *name, uint32_t count, np_error *err)
 {
     g_autofree char *text = g_strdup_printf("%u", count);

@@ -1,5 +1,6 @@
 #include "ops/records.h"
 
+#include "base/dates.h"
 #include "base/units.h"
 #include "sql/placements.h"
 #include <inttypes.h>
@@ -49,7 +50,7 @@ np_status np_op_placement(np_context *context, const char *tenant, int64_t id, c
 }
 
 np_status np_record_expect_held(np_context *context, const char *tenant, int64_t id, int64_t now,
-                                np_error *err)
+                                int64_t *expires, np_error *err)
 {
     g_autoptr(cJSON) record = NULL;
     NP_TRY(np_store_placement(context->store, context->cluster, tenant, id, now, &record, err));
@@ -57,7 +58,8 @@ np_status np_record_expect_held(np_context *context, const char *tenant, int64_t
     if (strcmp(state, "held") != 0)
         return np_error_set(err, NP_ECONFLICT, "placement %" PRId64 " holds no hosts: it is %s", id,
                             state);
-    return NP_OK;
+    return expires != NULL ? np_date_parse(np_json_text(record, "expires") ?: "", expires, err)
+                           : NP_OK;
 }
 
 typedef struct {
@@ -73,7 +75,7 @@ static np_status change_hold(void *self, np_error *err)
     hold_change *change = self;
     np_store *store = change->context->store;
     np_status status =
-        np_record_expect_held(change->context, change->tenant, change->id, change->now, err);
+        np_record_expect_held(change->context, change->tenant, change->id, change->now, NULL, err);
     if (change->ttl != 0 || status != NP_ECONFLICT) {
         NP_TRY(status);
         NP_TRY(change->ttl != 0 ? np_store_renew(store, change->id, change->now + change->ttl, err)

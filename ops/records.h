@@ -13,9 +13,9 @@ NP_CHECKED np_status np_ttl_read(const np_options *options, int64_t *out, np_err
 /* Moves the members of `from` that `into` lacks. */
 void np_record_merge(cJSON *into, cJSON *from);
 
-/* NP_ECONFLICT unless it holds its hosts at `now`. */
+/* NP_ECONFLICT unless it holds its hosts at `now`. `expires` gets until when, and may be NULL. */
 NP_CHECKED np_status np_record_expect_held(np_context *context, const char *tenant, int64_t id,
-                                           int64_t now, np_error *err);
+                                           int64_t now, int64_t *expires, np_error *err);
 
 NP_CHECKED np_status np_op_placement(np_context *context, const char *tenant, int64_t id,
                                      cJSON **out, np_error *err);

@@ -57,6 +57,7 @@ typedef struct {
     const np_booking *booking;
     np_new_placement record;
     int64_t ttl;
+    int64_t replaced_until; /* the hold that passes to this one */
     cJSON *options, *tags;
     np_occupancy occupancy;
     np_options *hurried; /* the booking's at fast effort, once it may search under the lock */
@@ -240,7 +241,12 @@ static np_status check_quota(const booking_work *work, np_error *err)
     uint32_t wanted = work->placement->host_count + work->placement->spare_count;
     NP_TRY(np_store_count_held(work->context->store, record->tenant, record->replaces,
                                record->created, &held, err));
-    if (held + wanted > work->occupancy.max_hosts)
+    /* A quota that was lowered under a running job does not keep it from being mended. */
+    int64_t before = held;
+    if (record->replaces != 0)
+        NP_TRY(np_store_count_held(work->context->store, record->tenant, 0, record->created,
+                                   &before, err));
+    if (held + wanted > MAX(work->occupancy.max_hosts, before))
         return np_error_set(err, NP_ECONFLICT,
                             "tenant %s holds %" PRId64 " hosts, and %u more would pass its quota "
                             "of %" PRId64,
@@ -248,11 +254,12 @@ static np_status check_quota(const booking_work *work, np_error *err)
     return NP_OK;
 }
 
-static np_status expect_replaced_held(const booking_work *work, np_error *err)
+static np_status expect_replaced_held(booking_work *work, np_error *err)
 {
     const np_new_placement *record = &work->record;
     return record->replaces != 0
-               ? np_record_expect_held(work->context, NULL, record->replaces, record->created, err)
+               ? np_record_expect_held(work->context, NULL, record->replaces, record->created,
+                                       &work->replaced_until, err)
                : NP_OK;
 }
 
@@ -270,7 +277,7 @@ static np_status hold(void *self, np_error *err)
         NP_TRY(search(work, err));
     }
     NP_TRY(check_quota(work, err));
-    work->record.expires = np_date_now() + work->ttl;
+    work->record.expires = MAX(np_date_now() + work->ttl, work->replaced_until);
     return write_record(work, err);
 }
 

@@ -2,6 +2,7 @@
 #include "base/hostlist.h"
 #include "ops/repair.h"
 #include "ops/reserve.h"
+#include <string.h>
 
 /* What was asked of an earlier repair, and its key, do not carry over. */
 np_status np_repair_inherit(const cJSON *record, np_options *options, np_error *err)
@@ -40,6 +41,41 @@ static np_status exclude_again(const cJSON *record, const np_snapshot *snapshot,
     return NP_OK;
 }
 
+/* A pin or a requirement ends with its host, or else the job could never be mended. */
+static np_status drop_demands(const char *name, const np_snapshot *snapshot, GHashTable *excluded,
+                              np_options *options, np_error *err)
+{
+    g_autoptr(GPtrArray) demands = g_ptr_array_new_with_free_func(g_free);
+    for (const char *const *text = np_options_list(options, name); *text != NULL; text++)
+        if (strchr(*text, '=') != NULL)
+            g_ptr_array_add(demands, g_strdup(*text));
+        else
+            NP_TRY(np_hostlist_expand(*text, demands, err));
+    np_options_clear_list(options, name);
+    for (guint i = 0; i < demands->len; i++) {
+        const char *sign = strchr(demands->pdata[i], '=');
+        const char *host_name = sign != NULL ? sign + 1 : demands->pdata[i];
+        uint32_t host = np_snapshot_find_host(snapshot, host_name);
+        if (host != NP_NONE && np_host_usable(np_snapshot_host(snapshot, host)) &&
+            !g_hash_table_contains(excluded, host_name))
+            NP_TRY(np_options_set(options, name, demands->pdata[i], err));
+    }
+    return NP_OK;
+}
+
+static np_status drop_lost_demands(const np_snapshot *snapshot, np_options *options, np_error *err)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    for (const char *const *list = np_options_list(options, "exclude"); *list != NULL; list++)
+        if (np_hostlist_expand(*list, names, err) != NP_OK)
+            return np_error_prefix(err, "--exclude");
+    g_autoptr(GHashTable) excluded = g_hash_table_new(np_host_name_hash, np_host_names_equal);
+    for (guint i = 0; i < names->len; i++)
+        g_hash_table_add(excluded, names->pdata[i]);
+    NP_TRY(drop_demands("pin", snapshot, excluded, options, err));
+    return drop_demands("require", snapshot, excluded, options, err);
+}
+
 typedef struct {
     np_network *network;
     const np_options *options;
@@ -67,6 +103,7 @@ np_status np_op_book_repair(np_context *context, np_network *network, const cJSO
                             np_options *options, cJSON **out, np_error *err)
 {
     NP_TRY(exclude_again(record, np_network_snapshot(network), options, err));
+    NP_TRY(drop_lost_demands(np_network_snapshot(network), options, err));
     g_autoptr(GPtrArray) current = g_ptr_array_new();
     for (const cJSON *name = np_json_get(record, "hosts")->child; name; name = name->next)
         g_ptr_array_add(current, name->valuestring);

@@ -207,6 +207,26 @@ class OnSqlite(ProgramTest):
         self.assertEqual(self.server.call("GET", path)["state"], "replaced")
         self.server.call("POST", f"{path}/repair", status=409)
 
+    def test_a_repair_keeps_a_renewal_and_outlasts_a_lowered_quota(self):
+        path = f"{PLACEMENTS}/{self.reserve(4, ttl='10min')['id']}"
+        renewed = self.server.call("POST", f"{path}/renew", {"ttl": "48h"})
+        self.netplace("tenant", "set", "default", "--max-hosts", 3)
+        self.server.call("POST", f"{path}/repair", {"spares": 1}, status=409)
+        mended = self.server.call("POST", f"{path}/repair", {"exclude": renewed["hosts"][0]})
+        self.assertEqual(mended["expires"], renewed["expires"])
+
+    def test_pins_and_requirements_end_with_their_hosts(self):
+        record = self.reserve(4, pin=["0=r0h0", "1=r1h0"], require="r[2-3]h0")
+        topology = numbered(4, 4)
+        topology["hosts"]["r0h0"]["health"] = "unreachable"
+        del topology["hosts"]["r2h0"]
+        self.upload(topology)
+        record = self.server.call("POST", f"{PLACEMENTS}/{record['id']}/repair",
+                                  {"exclude": "r3h0"})
+        self.assertEqual({*record["hosts"]} & {"r0h0", "r1h0", "r2h0", "r3h0"}, {"r1h0"})
+        self.assertEqual((record["options"]["pin"], record["options"].get("require")),
+                         (["1=r1h0"], None))
+
     def test_a_job_can_be_repaired_after_its_failed_hosts_have_left(self):
         record, topology = self.reserve(4), numbered(4, 4)
         first, second = record["hosts"][:2]

@@ -29,8 +29,8 @@ const np_option_group np_tenant_options = {
     "The tenant",
     (const np_option[]){
         {"max-hosts", NP_OPTION_COUNT, "N", NULL, "the most that it may hold at once"},
-        {"pools", NP_OPTION_LIST, "NAME", NULL,
-         "keep it to hosts with this value of the label \"pool\", and other tenants off them"},
+        {"pools", NP_OPTION_LIST, "NAME,...", NULL,
+         "keep it to hosts with such a value of the label \"pool\", and other tenants off them"},
         {0},
     },
 };
@@ -82,8 +82,12 @@ np_status np_op_set_tenant(np_context *context, const np_options *options, const
 {
     NP_TRY(np_cluster_name_check(name, err));
     g_autoptr(cJSON) pools = cJSON_CreateArray();
-    for (const char *const *pool = np_options_list(options, "pools"); *pool != NULL; pool++)
-        np_json_append_text(pools, *pool);
+    for (const char *const *pool = np_options_list(options, "pools"); *pool != NULL; pool++) {
+        g_auto(GStrv) names = g_strsplit(*pool, ",", -1);
+        for (char **one = names; *one != NULL; one++)
+            if (*g_strstrip(*one) != '\0')
+                np_json_append_text(pools, *one);
+    }
     int64_t max_hosts = np_options_given(options, "max-hosts")
                             ? (int64_t)np_options_count(options, "max-hosts")
                             : -1;

@@ -155,6 +155,7 @@ static void apply_tenancy(np_occupancy *occupancy, const np_snapshot *snapshot,
     for (uint32_t host = 0; host < snapshot->hosts->len; host++) {
         const char *pool = np_pairs_get(&np_snapshot_host(snapshot, host)->labels, "pool");
         bool listed = pool != NULL && g_hash_table_contains(confined ? own : given, pool);
+        occupancy->outside_pools += listed != confined;
         if (listed != confined)
             mark(occupancy, snapshot, host);
     }

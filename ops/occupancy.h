@@ -11,6 +11,7 @@ typedef struct {
     bool *unavailable;   /* by host: held, or in a pool that is not the tenant's; NULL if none is */
     double *others_gbit; /* by lane; NULL if no job sends anything */
     int64_t max_hosts;   /* the tenant's quota; negative for none */
+    uint32_t outside_pools; /* the hosts that are unavailable for their pool */
 } np_occupancy;
 
 /* The placement `except` does not count. A NULL tenant may use every pool. */

@@ -141,11 +141,16 @@ static np_status search(booking_work *work, np_error *err)
                                 .progress = work->context->progress};
     forget_search(work);
     work->details = cJSON_CreateObject();
-    if (booking->place != NULL)
-        NP_TRY(booking->place(booking->self, &setting, &work->placed, work->details, err));
-    else
-        NP_TRY(np_op_place_on(booking->network, work->hurried ?: booking->options, &setting,
-                              &work->placed, err));
+    np_status status =
+        booking->place != NULL
+            ? booking->place(booking->self, &setting, &work->placed, work->details, err)
+            : np_op_place_on(booking->network, work->hurried ?: booking->options, &setting,
+                             &work->placed, err);
+    if (status == NP_ENOFIT && work->occupancy.outside_pools > 0)
+        return np_error_set(err, status,
+                            "%s; pools keep tenant %s off %u hosts, which count as held",
+                            err->message, booking->tenant, work->occupancy.outside_pools);
+    NP_TRY(status);
     np_occupancy_hide(work->placed->placement, setting.unavailable);
     work->placement = work->placed->placement;
 

@@ -165,6 +165,16 @@ class OnSqlite(ProgramTest):
         self.assertNotIn("expert all-reduce",
                          self.netplace(*job, "--format=json", "--allreduce-bytes=1GiB").stdout)
 
+    def test_setting_a_tenant_changes_only_what_is_given(self):
+        def settings(*flags):
+            tenant = self.netplace_json("tenant", "set", "default", *flags)
+            return tenant.get("max_hosts"), tenant["pools"]
+        self.assertEqual(settings("--pools", "a, b"), (None, ["a", "b"]))
+        self.assertIn("pools keep tenant default off 16", self.reserve(1, 409)["detail"])
+        self.assertEqual(settings("--max-hosts", 4), (4, ["a", "b"]))
+        self.assertEqual(settings("--pools", "c"), (4, ["c"]))
+        self.assertEqual(settings("--reset", "--max-hosts", 2), (2, []))
+
     def test_tenants_are_kept_apart_and_within_pools_and_quotas(self):
         for host in ("r3h0", "r3h1", "r3h2"):
             self.server.call("PATCH", f"{LAB}/hosts/{host}/labels", {"pool": "gold"})

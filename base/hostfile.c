@@ -19,6 +19,12 @@ static np_status read_setting(char *word, np_listed_host *settings, np_error *er
     *value++ = '\0';
     if (*word == '\0' || *value == '\0')
         return np_error_set(err, NP_EINVAL, "write a setting as KEY=VALUE, without spaces");
+    if (*word == '-' || word[strspn(word, G_CSET_DIGITS)] == '\0')
+        return np_error_set(
+            err, NP_EINVAL,
+            "\"%.40s=\" belongs in a command or a rankfile; give a file of hosts, as "
+            "from --format hostfile",
+            word);
     if (g_ascii_strcasecmp(word, "slots") == 0) {
         guint64 slots = 0;
         if (!g_ascii_string_to_unsigned(value, 10, 1, MAX_SLOTS, &slots, NULL))
@@ -45,13 +51,19 @@ static np_status read_line(const char *line, GHashTable *seen, GArray *hosts, np
     if (names->len == 0 && (settings.slots > 0 || settings.labels.count > 0))
         return np_error_set(err, NP_EINVAL, "settings with no host before them");
     for (guint i = 0; i < names->len; i++) {
-        if (g_hash_table_contains(seen, names->pdata[i]))
+        void *place = NULL;
+        if (g_hash_table_lookup_extended(seen, names->pdata[i], NULL, &place)) {
+            np_listed_host *known = &g_array_index(hosts, np_listed_host, GPOINTER_TO_UINT(place));
+            known->listings++;
+            known->scattered |= GPOINTER_TO_UINT(place) + 1 < hosts->len;
             continue;
+        }
         if (hosts->len == NP_MAX_HOSTS)
             return np_error_set(err, NP_ETOOBIG, "more than %d hosts", NP_MAX_HOSTS);
-        np_listed_host host = {.name = g_strdup(names->pdata[i]), .slots = settings.slots};
+        np_listed_host host = {
+            .name = g_strdup(names->pdata[i]), .slots = settings.slots, .listings = 1};
         np_pairs_set_all(&host.labels, &settings.labels);
-        g_hash_table_add(seen, host.name);
+        g_hash_table_insert(seen, host.name, GUINT_TO_POINTER(hosts->len));
         g_array_append_val(hosts, host);
     }
     return NP_OK;

@@ -9,8 +9,10 @@
 
 typedef struct {
     char *name;
-    unsigned slots;  /* 0: not stated */
-    np_pairs labels; /* the other KEY=VALUE words of its line */
+    unsigned slots;    /* 0: not stated */
+    unsigned listings; /* how often it is named */
+    bool scattered;    /* with other hosts between those times */
+    np_pairs labels;   /* the other KEY=VALUE words of its line */
 } np_listed_host;
 
 /* A plain, Open MPI or DeepSpeed host file, or a Slurm host list, as np_listed_host elements in

@@ -33,6 +33,21 @@ class TestRepair(ProgramTest):
         self.assertRegex(done.stdout, r"^a0 slots=8\n(a[34] slots=8\n){2}$")
         self.assertIn("moves 16 of the 24 ranks", done.stderr)
 
+    def test_each_launch_file_is_read_as_it_was_meant_or_refused(self):
+        def order(form):
+            return self.write("order", self.netplace("place", "--nodes=3", "--gpus-per-node=2",
+                                                     "--format", form).stdout)
+        topologies.store(self, FABRIC)
+        placed = self.netplace("repair", "--order", order("hostfile")).stdout
+        self.assertRegex(placed, r"^(\w+ slots=2\n){3}$")
+        for form in "openmpi", "slurm", "env", "deepspeed":
+            self.assertEqual(self.netplace("repair", "--order", order(form)).stdout, placed)
+        for form in "rankfile", "torchrun":
+            failed = self.netplace("repair", "--order", order(form), status=2)
+            self.assertIn("give a file of hosts", failed.stderr)
+        failed = self.netplace("repair", "--order=a0,a1,a0,a1", status=2)
+        self.assertIn("comes again", failed.stderr)
+
     def test_the_last_healthy_host_goes_to_a_dead_one(self):
         topologies.store(self, FABRIC, a0=SLOW, b2=DEAD, c1=SLOW)
         self.assertEqual(self.repair("--hosts=c0,c1")["hosts"],

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#define MAX_KEYS_NOTED 8
+
 static bool recognises(const np_source *source)
 {
     return cJSON_IsObject(np_loose_get(source->json, "hosts"));
@@ -28,6 +30,18 @@ static np_status read_amount(const cJSON *object, const char *key, double least,
     return NP_OK;
 }
 
+static np_status read_flag(const cJSON *object, const char *key, bool *out, np_error *err)
+{
+    const cJSON *member = np_loose_get(object, key);
+    const char *text = cJSON_GetStringValue(member) ?: "";
+    double number = np_loose_number(object, key);
+    *out = cJSON_IsTrue(member) || g_ascii_strcasecmp(text, "true") == 0 || number == 1;
+    if (is_stated(member) && !*out && !cJSON_IsFalse(member) &&
+        g_ascii_strcasecmp(text, "false") != 0 && number != 0)
+        return np_error_set(err, NP_EINVAL, "\"%s\" must be true or false", key);
+    return NP_OK;
+}
+
 /* Changes only what `object` states, so that a rail starts from its host's link. */
 static np_status read_link(const cJSON *object, np_link *link, const char **parent, np_error *err)
 {
@@ -45,12 +59,14 @@ static np_status read_link(const cJSON *object, np_link *link, const char **pare
     NP_TRY(read_amount(object, "latency_us", 0, 1e12, &link->latency_us, err));
     if (isnan(up) && !isnan(down))
         return np_error_set(err, NP_EINVAL, "\"down_mbit\" needs \"mbit\" beside it");
+    bool at_least = false;
+    bool assumed = false;
+    NP_TRY(read_flag(object, "at_least", &at_least, err));
+    NP_TRY(read_flag(object, "assumed", &assumed, err));
     if (!isnan(up)) {
         link->gbit[NP_UP] = up / 1000;
         link->gbit[NP_DOWN] = down / 1000;
-        link->origin = np_json_flag(object, "at_least")  ? NP_LINK_AT_LEAST
-                       : np_json_flag(object, "assumed") ? NP_LINK_ASSUMED
-                                                         : NP_LINK_DECLARED;
+        link->origin = at_least ? NP_LINK_AT_LEAST : assumed ? NP_LINK_ASSUMED : NP_LINK_DECLARED;
     }
     return NP_OK;
 }
@@ -88,8 +104,9 @@ static np_status read_host(np_import *import, const cJSON *object, np_error *err
     if (gpus != floor(gpus))
         return np_error_set(err, NP_EINVAL, "\"gpus\" must be a whole number");
     np_host_pad_gpus(host, (uint32_t)gpus, NULL);
-    host->busy = np_json_flag(object, "busy");
-    const char *health = np_loose_text(object, "health");
+    NP_TRY(read_flag(object, "busy", &host->busy, err));
+    const char *health =
+        is_stated(np_loose_get(object, "health")) ? np_loose_text(object, "health") ?: "" : NULL;
     for (int i = 0; health != NULL; i++) {
         if (np_health_names[i] == NULL)
             return np_error_set(err, NP_EINVAL,
@@ -112,6 +129,29 @@ static np_status read_switch(np_import *import, const cJSON *object, np_error *e
     return np_wiring_add_switch(import->wiring, object->string, parent, link, err);
 }
 
+/* Other programs add keys of their own, but a misspelt "busy" would hand out hosts that are in use.
+ */
+static void note_unknown_keys(np_import *import, const cJSON *members)
+{
+    static const char *const known[] = {"parent",   "mbit",    "down_mbit", "latency_us",
+                                        "at_least", "assumed", "rails",     "gpus",
+                                        "labels",   "health",  "busy",      NULL};
+    g_autoptr(GHashTable) noted = g_hash_table_new(g_str_hash, g_str_equal);
+    const cJSON *member = NULL;
+    cJSON_ArrayForEach (member, members) {
+        for (const cJSON *key = member->child; key != NULL; key = key->next) {
+            const char *const *name = known;
+            while (*name != NULL && g_ascii_strcasecmp(*name, key->string) != 0)
+                name++;
+            if (*name == NULL && g_hash_table_size(noted) < MAX_KEYS_NOTED &&
+                g_hash_table_add(noted, key->string))
+                np_snapshot_note(import->snapshot,
+                                 "The key \"%.40s\", as on %.80s, is not known and was ignored.",
+                                 key->string, member->string);
+        }
+    }
+}
+
 static np_status read_topology(np_import *import, const np_source *source, np_error *err)
 {
     const cJSON *switches = np_loose_get(source->json, "switches");
@@ -123,6 +163,8 @@ static np_status read_topology(np_import *import, const np_source *source, np_er
     for (const cJSON *at = np_loose_get(source->json, "hosts")->child; at != NULL; at = at->next)
         if (read_host(import, at, err) != NP_OK)
             return np_error_prefix(err, "host %.80s", at->string);
+    note_unknown_keys(import, switches);
+    note_unknown_keys(import, np_loose_get(source->json, "hosts"));
     return NP_OK;
 }
 

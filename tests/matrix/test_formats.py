@@ -138,6 +138,17 @@ class Wiring(FormatTest):
                      "its own ancestor")
         self.refused({"hosts": {"a": {"parent": "s", "mbit": 0}}}, 'host a: "mbit"')
 
+    def test_no_mark_on_a_host_is_lost_unsaid(self):
+        def tree(**marks):
+            return {"hosts": {"a": {"parent": "top", **marks}, "b": {"parent": "top"}}}
+        for mark in {"busy": "true"}, {"Busy": 1}:
+            self.load(self.write("t.json", tree(**mark)))
+            self.netplace("place", "--nodes=2", status=3)
+        self.refused(tree(busy="soon"), "true or false")
+        self.refused(tree(health=False), "healthy, slow")
+        done = self.load(self.write("t.json", tree(helth="unhealthy")))
+        self.assertIn('"helth", as on a, is not known', done.stdout + done.stderr)
+
     def test_rails(self):
         self.load("rails.json")
         self.assertEqual(self.cells()["a", "b"], 200)

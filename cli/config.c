@@ -45,6 +45,30 @@ static np_status apply_section(GKeyFile *file, const char *section, np_options *
     return NP_OK;
 }
 
+/* GLib keeps the last of them, which would silently drop an earlier `exclude`. */
+static np_status refuse_repeated_lists(const char *text, const np_command *command,
+                                       const np_options *options, np_error *err)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autofree char *section = g_strdup("");
+    for (np_lines lines = {text}; *lines.rest != '\0';) {
+        g_autofree char *line = g_strstrip(np_lines_next(&lines));
+        line[strcspn(line, "=]")] = '\0';
+        if (*line == '[') {
+            g_free(section);
+            section = g_strdup(line + 1);
+        }
+        const np_option *option = np_options_find(options, g_strchomp(line));
+        if (option != NULL && option->type == NP_OPTION_LIST &&
+            (strcmp(section, EVERY_COMMAND) == 0 || strcmp(section, command->name) == 0) &&
+            !g_hash_table_add(seen, g_strconcat(section, "]", line, NULL)))
+            return np_error_set(err, NP_EINVAL,
+                                "line %zu: %s stands twice in [%s]; part its values with \";\"",
+                                lines.number, line, section);
+    }
+    return NP_OK;
+}
+
 static np_status apply_text(const char *text, const np_command *command, np_options *options,
                             np_error *err)
 {
@@ -58,6 +82,7 @@ static np_status apply_text(const char *text, const np_command *command, np_opti
         if (strcmp(*section, EVERY_COMMAND) != 0 && !is_command(*section))
             return np_error_set(err, NP_EINVAL, "[%s] is neither [" EVERY_COMMAND "] nor a command",
                                 *section);
+    NP_TRY(refuse_repeated_lists(text, command, options, err));
     NP_TRY(apply_section(file, EVERY_COMMAND, options, err));
     return apply_section(file, command->name, options, err);
 }

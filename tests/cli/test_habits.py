@@ -116,7 +116,8 @@ class Habits(ProgramTest):
                          ["n0", "n1", "n2", "n3", "n4"])
 
     def test_a_bad_config_file_is_named_and_not_quoted(self):
-        cases = {"[all]\nnodse = 2": "--nodes", "[plaec]": "plaec", "s3cret": "[all]"}
+        cases = {"[all]\nnodse = 2": "--nodes", "[plaec]": "plaec", "s3cret": "[all]",
+                 "[place]\nexclude = a\nnodes = 2\n exclude=b": "line 4: exclude stands twice"}
         for text, cause in cases.items():
             self.env["NETPLACE_CONFIG"] = self.write("config", text)
             message = self.netplace("place", status=2).stderr

@@ -125,10 +125,13 @@ static np_status plan_mpirun(planning *p, unsigned version, np_error *err)
 }
 
 /* Runs the script $0 as tasks $2 to $3, in the folder $1. The first failure ends the host's other
- * tasks. So does the end of standard input, which is how a host learns that we are gone. */
+ * tasks. So does the end of standard input, which is how a host learns that we are gone. What
+ * outlasts SIGTERM by 30 s is killed, from a session of its own that can tell when nothing is left.
+ */
 static const char supervisor[] =
     "cd \"$1\" || exit; exec 3<&0 4>&1 5>&2 2>/dev/null; trap 'exit 143' TERM\n"
-    "(read -r _ <&3; kill 0) >/dev/null 4>&- 5>&- &\n"
+    "(trap '' TERM; read -r _ <&3; kill 0; exec setsid sh -c 'for _ in $(seq 30); do\n"
+    "  kill -s 0 -- -$0 || exit; sleep 1; done; kill -s KILL -- -$0' $$) >/dev/null 4>&- 5>&- &\n"
     "for task in $(seq \"$2\" \"$3\"); do\n"
     "  (NETPLACE_TASK=$task sh -c \"$0\" >&4 2>&5 3<&- 4>&- 5>&-; echo $?) &\n"
     "done | while read -r status; do [ \"$status\" = 0 ] || exit \"$status\"; done\n"

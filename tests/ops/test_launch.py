@@ -153,6 +153,12 @@ class TestLaunchers(ProgramTest):
         self.assertIn(f"ended on {self.hosts[2]}", done.stderr)
         wait_for(lambda: not self.fabric.processes(), "the ranks to end")
 
+    def test_a_rank_that_ignores_the_request_to_end_is_killed(self):
+        rank = "trap '' TERM; [ $RANK = 5 ] && sleep 1 && exit 7; exec sleep 600 >&- 2>&-"
+        self.netplace("run", *JOB, "--launcher=ssh", f"--rsh={self.fabric.rsh}", "--", "sh", "-c",
+                      rank, prefix=self.here, status=7)
+        wait_for(lambda: not self.fabric.processes(), "the ranks to end")
+
     def test_no_rank_outlives_a_killed_netplace(self):
         script = "echo $$ >pid; exec \"$@\""
         job = subprocess.Popen([*self.fabric.control, "sh", "-c", script, "sh", NETPLACE, "run",

@@ -9,6 +9,8 @@
 static const np_option_group *const cloud_groups[] = {&np_cloud_options, &np_instance_options,
                                                       NULL};
 
+static const np_option_group *const place_groups[] = {&np_cloud_options, NULL};
+
 static char *option_name(const cJSON *member)
 {
     return g_strdelimit(g_strdup(member->string), "_", '-');
@@ -149,23 +151,37 @@ static bool lists_any_lease(np_cloud *cloud)
            listed->len > 0;
 }
 
+/* False also where this user cannot read it, since its owner may still have it working. */
+static bool own_command_fails(const np_context *context, const np_lease *lease)
+{
+    g_autoptr(np_options) options = np_options_new(place_groups);
+    g_autoptr(np_cloud) cloud = NULL;
+    g_autoptr(GPtrArray) listed = NULL;
+    np_error err = {0};
+    return np_lease_fill_options(context, lease, options, &err) == NP_OK &&
+           (np_cloud_open(options, context->progress, &cloud, &err) != NP_OK ||
+            np_cloud_list(cloud, &(np_cloud_query){lease->id}, &listed, &err) != NP_OK);
+}
+
 /* A key may be replaced, or the program moved, while the instances run. NP_ECONFLICT says that the
- * lease is not this command's business, which a failure of the lease's own program cannot show. */
-static np_status check_stand_in(const np_lease *lease, np_cloud *cloud, bool same_program,
-                                np_error *err)
+ * lease is another command's business. */
+static np_status check_stand_in(const np_context *context, const np_lease *lease, np_cloud *cloud,
+                                bool same_program, np_error *err)
 {
     g_autoptr(GPtrArray) listed = NULL;
     if (np_cloud_list(cloud, &(np_cloud_query){lease->id}, &listed, err) != NP_OK)
-        return same_program ? err->status : np_error_set(err, NP_ECONFLICT, "%s", err->message);
-    if (listed->len == 0 && !(same_program && np_lease_is_emptied(lease)))
+        return same_program || own_command_fails(context, lease)
+                   ? err->status
+                   : np_error_set(err, NP_ECONFLICT, "%s", err->message);
+    if (listed->len == 0 && !(np_lease_is_emptied(lease) && own_command_fails(context, lease)))
         return np_error_set(err, NP_ECONFLICT, "it lists none of the lease's instances");
     if (listed->len > 0 && lists_any_lease(cloud))
         return np_error_set(err, NP_ECONFLICT, "it lists instances even for a made-up lease");
     return NP_OK;
 }
 
-static np_status check_scope(const np_lease *lease, np_cloud *cloud, const np_options *given,
-                             np_error *err)
+static np_status check_scope(const np_context *context, const np_lease *lease, np_cloud *cloud,
+                             const np_options *given, np_error *err)
 {
     if (strcmp(cloud->scope, lease->scope) == 0)
         return NP_OK;
@@ -177,7 +193,7 @@ static np_status check_scope(const np_lease *lease, np_cloud *cloud, const np_op
         return NP_OK;
     g_autofree char *former = np_command_shown(lease->scope);
     g_autofree char *shown = np_command_shown(command);
-    if (check_stand_in(lease, cloud, strcmp(former, shown) == 0, err) != NP_OK)
+    if (check_stand_in(context, lease, cloud, strcmp(former, shown) == 0, err) != NP_OK)
         return np_error_prefix(
             err, "the lease %s was made with %.300s, and %.300s cannot stand in for it", lease->id,
             former, cloud->scope);
@@ -187,7 +203,6 @@ static np_status check_scope(const np_lease *lease, np_cloud *cloud, const np_op
 np_status np_lease_open_cloud(const np_context *context, const np_lease *lease,
                               const np_options *given, np_cloud **out, np_error *err)
 {
-    static const np_option_group *const place_groups[] = {&np_cloud_options, NULL};
     bool launches = np_options_find(given, "launch-spec") != NULL;
     g_autoptr(np_options) options = np_options_new(launches ? cloud_groups : place_groups);
     for (const np_option_group *const *group = cloud_groups; *group != NULL; group++)
@@ -197,8 +212,9 @@ np_status np_lease_open_cloud(const np_context *context, const np_lease *lease,
                                       err));
     NP_TRY(np_lease_fill_options(context, lease, options, err));
     g_autoptr(np_cloud) cloud = NULL;
-    NP_TRY(np_cloud_open(options, context->progress, &cloud, err));
-    NP_TRY(check_scope(lease, cloud, given, err));
+    if (np_cloud_open(options, context->progress, &cloud, err) != NP_OK)
+        return np_error_prefix(err, "%s", lease->id);
+    NP_TRY(check_scope(context, lease, cloud, given, err));
     *out = g_steal_pointer(&cloud);
     return NP_OK;
 }

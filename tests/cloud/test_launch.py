@@ -367,6 +367,21 @@ class TestExec(LaunchTest):
         user.run("gc", *latest)
         self.assertEqual(user.json("list")["leases"], [])
 
+    def test_another_command_settles_a_released_lease_only_once_its_own_has_gone(self):
+        user = self.user
+        self.guard_with_a_key()
+        user.fail_a_probe()
+        user.run("release", user.lease())
+        query(user.env["NETPLACE_DB"], "UPDATE np_leases SET deadline = 1")
+        other = "--provider-command", "./moved --key=hunter2-0"
+        shutil.copy(user.folder / "guarded", user.folder / "moved")
+        self.assertIn("passed over", user.run("gc", *other).stderr)
+        (user.folder / "guarded").unlink()
+        self.assertRegex(user.run("gc", status=2).stderr, r"np-\w+: .* no program")
+        user.run("gc", "--provider-command", "false", status=1)
+        user.run("gc", *other)
+        self.assertEqual(user.json("list")["leases"], [])
+
     def test_a_narrower_command_hides_no_instance(self):
         user = self.user
         # Its argument is a pattern for the lines that it lists, and its deleting can be broken.

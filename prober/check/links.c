@@ -97,10 +97,8 @@ static void accept(np_check *check, uint32_t index, const double gbit[2])
     link->measured_at = check->snapshot->created;
     link->confidence = (1 + link->confidence) / 2;
     double grown = fmax(gbit[NP_UP] / before[NP_UP], gbit[NP_DOWN] / before[NP_DOWN]);
-    if (is_degraded(check, index, gbit))
-        np_changes_add_link(check->changes, check->snapshot, NULL, index,
-                            &check->baseline[2 * (size_t)index], gbit);
-    else if (was_measured && grown * (1 - check->tolerance) > 1)
+    if (!is_degraded(check, index, link->gbit) && was_measured &&
+        grown * (1 - check->tolerance) > 1)
         np_changes_add_link(check->changes, check->snapshot, NULL, index, before, gbit);
 }
 
@@ -249,7 +247,24 @@ static np_status check_waiting(np_check *check, double started, np_error *err)
     return NP_OK;
 }
 
-np_status np_check_links(np_check *check, np_error *err)
+/* Also those that could not be measured this time, or a job that lands on a fault would end its
+ * alarm. Hosts that are no longer listed, or no longer answer, are reported as such. */
+static void report_degraded(np_check *check)
+{
+    const np_fabric *fabric = check->snapshot->fabric;
+    for (uint32_t index = 0; index < np_fabric_link_count(fabric); index++) {
+        const np_link *link = np_fabric_link(fabric, index);
+        uint32_t host = index / fabric->rail_count;
+        bool gone = index < np_fabric_uplink(fabric, 0) && check->links[index] != NP_LINK_CHECKED &&
+                    (check->guard->inner_host[host] == NP_NONE ||
+                     np_snapshot_host(check->snapshot, host)->health > NP_SLOW);
+        if (!gone && link->origin == NP_LINK_MEASURED && is_degraded(check, index, link->gbit))
+            np_changes_add_link(check->changes, check->snapshot, NULL, index,
+                                &check->baseline[2 * (size_t)index], link->gbit);
+    }
+}
+
+static np_status check_all(np_check *check, np_error *err)
 {
     np_guard *guard = check->guard;
     double started = np_clock();
@@ -261,5 +276,12 @@ np_status np_check_links(np_check *check, np_error *err)
         if (guard->state != NP_GUARD_NEWLY_BUSY)
             return guard->state == NP_GUARD_OPEN ? status : NP_OK;
     }
+    return NP_OK;
+}
+
+np_status np_check_links(np_check *check, np_error *err)
+{
+    NP_TRY(check_all(check, err));
+    report_degraded(check);
     return NP_OK;
 }

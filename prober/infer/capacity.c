@@ -97,9 +97,12 @@ static void prove_ports(estimator *e, const np_logged_flow *flow, uint32_t round
         tight[lanes[k] % 2] = true;
     }
     const uint32_t ends[2] = {2 * flow->from + NP_UP, 2 * flow->to + NP_DOWN};
-    for (int way = NP_UP; count > 0 && way <= NP_DOWN; way++)
-        if (counts(e, ends[way], round) && (!tight[!way] || flow->gbit >= SAME_PORT_RATE * usual))
+    for (int way = NP_UP; count > 0 && way <= NP_DOWN; way++) {
+        /* The few ports that are measured again may all be slow, so their median tells nothing. */
+        double fast = expected(e, ends[way]) > 0 ? expected(e, ends[way]) : usual;
+        if (counts(e, ends[way], round) && (!tight[!way] || flow->gbit >= SAME_PORT_RATE * fast))
             g_array_append_vals(e->proofs, &(proof){ends[way], e->shaky[ends[way]], flow->gbit}, 1);
+    }
 }
 
 static double usual_port_floor(const estimator *e)

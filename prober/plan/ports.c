@@ -34,6 +34,16 @@ static double merit(const np_draft *draft, uint32_t port, np_direction way, uint
         return 0;
     np_direction back = way == NP_UP ? NP_DOWN : NP_UP;
     bool both_new = is_new(survey, port, way) && is_new(survey, partner, back);
+
+    /* Two ports that were found slow together would only bear each other out. */
+    const np_lane_prior *priors = survey->found.priors;
+    double own = priors != NULL ? priors[2 * port + way].gbit : 0;
+    if (own > 0 && own < NP_SLOW_SHARE * survey->found.top_gbit) {
+        if (own < NP_SLOW_SHARE * np_draft_room(draft, from, to, 2 * port + way))
+            return 3;
+        if (both_new)
+            return 2;
+    }
     double usual = survey->found.known.port_gbit;
     double room = fmin(np_draft_room(draft, from, to, 2 * port + way),
                        survey->found.known.lanes[2 * partner + back].gbit);

@@ -239,6 +239,50 @@ TEST(a_reservation_made_during_a_check_is_heeded)
     assert_int_equal(lab.harm, 0);
 }
 
+/* All of the first rack but h0 and h4, which then have only each other to send to. */
+static void fill_most_of_a_rack(void)
+{
+    for (uint32_t host = 2 * RACKS; host < HOSTS; host += RACKS)
+        lab.reserved |= (uint64_t)1 << host;
+}
+
+TEST(a_slow_partner_gets_no_host_blamed)
+{
+    set_rate(&lab.network->fabric->ports[4], NIC / 4.0);
+    set_rate(&newest()->fabric->ports[4], NIC / 4.0);
+    fill_most_of_a_rack();
+    for (int i = 0; i < 4; i++) {
+        check();
+        assert_int_equal(lab.check.changes->len, 0);
+        assert_near(newest()->fabric->ports[0].gbit[NP_UP], NIC, 0.08);
+    }
+}
+
+TEST(a_fault_alarms_on_while_jobs_hide_it)
+{
+    set_rate(&lab.network->fabric->ports[4], NIC / 4.0);
+    for (int i = 0; i < 6; i++) {
+        check();
+        assert_string_equal(only_change(NP_CHANGE_HOST, true)->hosts->pdata[0], "h4");
+        fill_most_of_a_rack();
+        lab.reserved |= (uint64_t)(i >= 3) << 4;
+    }
+}
+
+TEST(two_hosts_that_cannot_be_told_apart_both_alarm_until_they_can)
+{
+    set_rate(&lab.network->fabric->ports[4], NIC / 4.0);
+    fill_most_of_a_rack();
+    for (int i = 0; i < 4; i++) {
+        check();
+        assert_int_equal(lab.check.changes->len, 2);
+    }
+    lab.reserved = 0;
+    check();
+    check();
+    assert_string_equal(only_change(NP_CHANGE_HOST, true)->hosts->pdata[0], "h4");
+}
+
 TEST(a_small_budget_goes_to_the_stalest_links)
 {
     newest()->fabric->ports[7].measured_at = 1;
@@ -259,6 +303,9 @@ int main(void)
         IN_LAB(a_known_slow_pair_is_retested_and_stays_healed),
         IN_LAB(no_flow_shares_a_link_with_a_job),
         IN_LAB(a_reservation_made_during_a_check_is_heeded),
+        IN_LAB(a_slow_partner_gets_no_host_blamed),
+        IN_LAB(a_fault_alarms_on_while_jobs_hide_it),
+        IN_LAB(two_hosts_that_cannot_be_told_apart_both_alarm_until_they_can),
         IN_LAB(a_small_budget_goes_to_the_stalest_links),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -34,6 +34,11 @@ np_run *np_import_run(np_import *import, const char *engine, const char *transpo
 np_status np_import_add_run_host(np_import *import, np_run *run, const char *name, uint32_t *host,
                                  np_error *err)
 {
+    void *known = NULL;
+    if (g_hash_table_lookup_extended(run->host_index, name, NULL, &known)) {
+        *host = GPOINTER_TO_UINT(known);
+        return NP_OK;
+    }
     NP_TRY(np_import_add_host(import, name, host, err));
     *host = np_run_add_host(run, np_snapshot_host(import->snapshot, *host)->name, NULL);
     return NP_OK;

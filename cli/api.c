@@ -198,7 +198,7 @@ np_status np_api_json(np_api *api, const np_api_request *request, cJSON **out, n
     return NP_OK;
 }
 
-static np_status fetch_pages(np_api *api, np_api_request request, cJSON *items, np_error *err)
+np_status np_api_list(np_api *api, np_api_request request, cJSON *items, np_error *err)
 {
     g_autoptr(cJSON) cursor = cJSON_CreateObject();
     request.members = cursor;
@@ -222,7 +222,7 @@ np_status np_api_command(const np_call *call, np_api_request request, const char
     cJSON *one = NULL;
     NP_TRY(np_api_open(call, &api, err));
     request.options = call->options;
-    NP_TRY(lists ? fetch_pages(api, request, items, err) : np_api_json(api, &request, &one, err));
+    NP_TRY(lists ? np_api_list(api, request, items, err) : np_api_json(api, &request, &one, err));
     if (!lists)
         cJSON_AddItemToArray(items, one);
     if (np_call_wants_json(call))

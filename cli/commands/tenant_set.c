@@ -14,11 +14,11 @@ static const np_option_group reset_options = {
 static np_status add_standing(const np_call *call, const char *name, cJSON *members, np_error *err)
 {
     g_autoptr(np_api) api = NULL;
-    g_autoptr(cJSON) page = NULL;
+    g_autoptr(cJSON) tenants = cJSON_CreateArray();
     NP_TRY(np_api_open(call, &api, err));
-    NP_TRY(np_api_json(api, &(np_api_request){"GET", "/v1/tenants"}, &page, err));
+    NP_TRY(np_api_list(api, (np_api_request){"GET", "/v1/tenants"}, tenants, err));
     const cJSON *tenant = NULL;
-    cJSON_ArrayForEach (tenant, np_json_get(page, "items")) {
+    cJSON_ArrayForEach (tenant, tenants) {
         if (g_strcmp0(np_json_text(tenant, "name"), name) != 0)
             continue;
         if (!np_options_given(call->options, "max-hosts"))

@@ -169,6 +169,8 @@ class OnSqlite(ProgramTest):
         def settings(*flags):
             tenant = self.netplace_json("tenant", "set", "default", *flags)
             return tenant.get("max_hosts"), tenant["pools"]
+        for number in range(120):  # more than a page of them comes first
+            self.server.call("PUT", f"/v1/tenants/a{number}", {})
         self.assertEqual(settings("--pools", "a, b"), (None, ["a", "b"]))
         self.assertIn("pools keep tenant default off 16", self.reserve(1, 409)["detail"])
         self.assertEqual(settings("--max-hosts", 4), (4, ["a", "b"]))

@@ -1,5 +1,6 @@
 /* A table with a row a sender and a column a receiver, with or without names on either edge. */
 #include "base/hostfile.h"
+#include "base/hostlist.h"
 #include "matrix/formats/cells.h"
 #include <stdlib.h>
 #include <string.h>
@@ -182,13 +183,8 @@ static np_status find_sender(square *self, const np_row *row, size_t number, uin
     const char *name = row->fields[0] + (*row->fields[0] == '\'');
     for (size_t i = 0; i < count; i++) {
         *from = receivers[(number + i) % count];
-        if (*from != NP_NONE && strcmp(g_array_index(hosts, np_run_host, *from).name, name) == 0)
-            return NP_OK;
-    }
-    for (size_t i = 0; i < count; i++) {
-        *from = receivers[i];
         if (*from != NP_NONE &&
-            g_ascii_strcasecmp(g_array_index(hosts, np_run_host, *from).name, name) == 0)
+            np_host_names_equal(g_array_index(hosts, np_run_host, *from).name, name))
             return NP_OK;
     }
     *from = NP_NONE;

@@ -33,6 +33,10 @@ typedef struct {
     double confidence; /* 0 to 1, that what is below really shares it */
     np_link_origin origin;
     int64_t measured_at; /* 0 where it never was */
+
+    /* The equal parallel links that a hash of each stream chooses among. 1: a single link, or one
+     * that sprays packets over its members. 0: nobody knows. */
+    uint32_t members;
 } np_link;
 
 typedef struct {

@@ -29,6 +29,7 @@ np_snapshot *np_snapshot_extend(const np_snapshot *parent, int64_t created)
 {
     np_snapshot *snapshot = np_snapshot_new(created);
     snapshot->parent = parent->id;
+    snapshot->evidence = parent->evidence;
     for (uint32_t host = 0; host < parent->hosts->len; host++)
         take_host(snapshot, np_host_copy(np_snapshot_host(parent, host)));
     for (guint i = 0; i < parent->runs->len; i++)

@@ -2,6 +2,7 @@
  * and concurrent readers are safe. */
 #pragma once
 
+#include "matrix/evidence.h"
 #include "matrix/fabric.h"
 #include "matrix/run.h"
 
@@ -13,6 +14,7 @@ typedef struct {
     GPtrArray *runs;   /* np_run, oldest first */
     np_fabric *fabric; /* over these hosts; NULL where no wiring is known */
     GPtrArray *notes;  /* sentences for the user: what is missing, assumed or in dispute */
+    np_evidence evidence;
     GHashTable *host_index;
     GHashTable *twin_index; /* stored hosts whose names are other spellings of an earlier one */
 } np_snapshot;

@@ -3,6 +3,7 @@
 #include "base/statistics.h"
 #include "base/units.h"
 #include "matrix/readings.h"
+#include "prober/launch/exec.h"
 #include <math.h>
 #include <stdarg.h>
 
@@ -287,6 +288,8 @@ static np_status check_hosts(cJSON *checks, const np_options *options, np_progre
     NP_TRY(np_probe_listed_hosts(options, &hosts, err));
     if (hosts->hosts->len == 0)
         return skip_hosts(checks, "give --hosts to check ssh,");
+    if (np_exec_chosen(options))
+        return skip_hosts(checks, "--engine exec starts no agent to check");
     g_autoptr(np_engine) engine = NULL;
     np_status status = np_agents_start(hosts, options, progress, &engine, err);
     if (status == NP_EINVAL || status == NP_EINTERRUPTED)

@@ -34,9 +34,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_findings, np_findings_free)
  * for a kind, findings are only counted, and their evidence is not worked out. */
 #define np_findings_add(findings, kind, hosts, ...)                                                \
     do {                                                                                           \
-        GPtrArray *np_evidence = np_findings_count(findings, kind, hosts);                         \
-        if (np_evidence->len < NP_MOST_FINDINGS_OF_A_KIND)                                         \
-            g_ptr_array_add(np_evidence, g_strdup_printf(__VA_ARGS__));                            \
+        GPtrArray *np_so_far = np_findings_count(findings, kind, hosts);                           \
+        if (np_so_far->len < NP_MOST_FINDINGS_OF_A_KIND)                                           \
+            g_ptr_array_add(np_so_far, g_strdup_printf(__VA_ARGS__));                              \
     } while (0)
 
 /* Returns the kind's evidence so far. */

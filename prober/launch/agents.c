@@ -3,13 +3,19 @@
 #include "base/hostlist.h"
 #include "base/units.h"
 #include "prober/launch/cluster.h"
+#include "prober/launch/exec.h"
 #include "prober/wire/system.h"
 
 const np_option_group np_launch_options = {
     "Reaching the hosts",
     (const np_option[]){
-        {"engine", NP_OPTION_CHOICE, "auto|tcp|mpi|nccl", "auto",
-         "what moves the bytes; auto is NCCL on hosts with GPUs and RDMA devices, else TCP"},
+        {"engine", NP_OPTION_CHOICE, "auto|tcp|mpi|nccl|exec", "auto",
+         "what moves the bytes; auto is exec with --engine-command, NCCL on hosts with GPUs and "
+         "RDMA devices, else TCP"},
+        {"engine-command", NP_OPTION_TEXT, "COMMAND", NULL,
+         "your own program that measures each round, with no agents and no ssh", true},
+        {"engine-timeout", NP_OPTION_DURATION, "TIME", "5min",
+         "how long that program may take over one answer", true},
         {"launcher", NP_OPTION_CHOICE, "auto|ssh|srun|mpirun|standing", "auto",
          "what starts the agents; auto is standing with --token-file, srun inside a Slurm "
          "allocation without --rsh, else ssh",
@@ -55,16 +61,21 @@ static launcher launcher_for(const np_options *options)
     return g_getenv("SLURM_JOB_ID") != NULL && !np_options_given(options, "rsh") ? SRUN : SSH;
 }
 
+static np_status add_slurm_hosts(np_snapshot *snapshot, np_error *err)
+{
+    const char *allocation = g_getenv("SLURM_JOB_NODELIST");
+    if (snapshot->hosts->len > 0 || allocation == NULL)
+        return NP_OK;
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    NP_TRY(np_hostlist_expand(allocation, names, err));
+    for (guint i = 0; i < names->len; i++)
+        np_snapshot_add_host(snapshot, names->pdata[i]);
+    return NP_OK;
+}
+
 /* mpirun finds the allocations of other schedulers too, so it may start with no hosts. */
 static np_status find_hosts(np_cluster *cluster, np_error *err)
 {
-    const char *allocation = g_getenv("SLURM_JOB_NODELIST");
-    if (cluster->snapshot->hosts->len == 0 && allocation != NULL) {
-        g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-        NP_TRY(np_hostlist_expand(allocation, names, err));
-        for (guint i = 0; i < names->len; i++)
-            np_snapshot_add_host(cluster->snapshot, names->pdata[i]);
-    }
     if (cluster->snapshot->hosts->len > 0)
         return np_cluster_enlist(cluster, err);
     if (launcher_for(cluster->options) == MPIRUN)
@@ -214,6 +225,13 @@ np_status np_agents_start_sparing(np_snapshot *snapshot, const np_options *optio
                                   np_engine **out, np_error *err)
 {
     static const np_engine_ops ops = {np_cluster_dispatch, lost, close_cluster};
+    NP_TRY(add_slurm_hosts(snapshot, err));
+    if (np_exec_chosen(options)) {
+        if (spare != NULL)
+            np_progress_note(progress, "--engine exec cannot see jobs, so only hosts that are "
+                                       "reserved or named as busy are spared.");
+        return np_exec_start(snapshot, options, progress, out, err);
+    }
     np_cluster *cluster = g_new(np_cluster, 1);
     *cluster = (np_cluster){.engine = {&ops, "tcp", "tcp"},
                             .fleet = np_fleet_new(progress),

@@ -17,6 +17,8 @@ NP_CHECKED np_status np_rsh_words(const np_options *options, char ***out, np_err
  * to the engine; it is an error only if none answers. A snapshot that has no hosts gets those
  * of the Slurm allocation, or with --launcher mpirun those of mpirun's.
  *
+ * With --engine exec no agent starts, and hosts gain only their rails.
+ *
  * The engine borrows `progress`, and its rounds end early once that is cancelled. Closing it stops
  * every agent. */
 NP_CHECKED np_status np_agents_start(np_snapshot *snapshot, const np_options *options,
@@ -35,5 +37,5 @@ NP_CHECKED np_status np_agents_start_sparing(np_snapshot *snapshot, const np_opt
 /* Asks every agent of an engine from np_agents_start what its host is doing and how it is, and
  * appends the readings to `run`, adding hosts to it as needed. No data link carries anything.
  * docs/agents.md lists the readings. Counters only grow, so two calls give a rate. With `gpus`,
- * nvidia-smi is run as well, which can take seconds. */
+ * nvidia-smi is run as well, which can take seconds. The exec engine has no readings. */
 NP_CHECKED np_status np_agents_inspect(np_engine *engine, bool gpus, np_run *run, np_error *err);

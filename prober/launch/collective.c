@@ -1,5 +1,6 @@
 #include "prober/launch/collective.h"
 
+#include "prober/launch/exec.h"
 #include "prober/launch/steps.h"
 #include <math.h>
 #include <string.h>
@@ -121,6 +122,9 @@ static np_status run_on_library(np_steps *steps, tally *sum, np_error *err)
 
 np_status np_agents_collective(np_engine *engine, np_collective_trial *trial, np_error *err)
 {
+    if (np_engine_is_exec(engine))
+        return np_error_set(err, NP_EINVAL,
+                            "--engine exec cannot time collectives; use tcp, mpi or nccl");
     np_cluster *cluster = (np_cluster *)engine;
     NP_TRY(np_cluster_mend_library(cluster, err));
     NP_TRY(check_trial(cluster, trial, err));

@@ -2,6 +2,7 @@
 #include "matrix/formats/gpu_csv.h"
 #include "matrix/readings.h"
 #include "prober/launch/cluster.h"
+#include "prober/launch/exec.h"
 #include <math.h>
 #include <string.h>
 
@@ -195,6 +196,8 @@ static np_status read_all(np_cluster *cluster, np_message_type question,
 
 np_status np_agents_inspect(np_engine *engine, bool gpus, np_run *run, np_error *err)
 {
+    if (np_engine_is_exec(engine))
+        return NP_OK;
     NP_TRY(read_all((np_cluster *)engine, NP_MSG_INSPECT, read_counters, run, err));
     return gpus ? read_all((np_cluster *)engine, NP_MSG_INSPECT_GPUS, read_gpus, run, err) : NP_OK;
 }

@@ -49,7 +49,8 @@ class Probes(ProgramTest):
                     "host,n1,n9\nn1,,7\nn9,8,\n", status=201)
         for hosts in ("n9", ["n1", "n4"], "shell"):
             server.call("POST", PROBES, {"hosts": hosts}, status=403)
-        for body in ({"rsh": "true"}, {"launcher": "srun"}, {"HOSTS": "n9"}, {"agent": "shell"}):
+        for body in ({"rsh": "true"}, {"launcher": "srun"}, {"HOSTS": "n9"}, {"agent": "shell"},
+                     {"engine": "exec", "engine_command": "true"}):
             server.call("POST", PROBES, body, status=400)
         self.assertEqual(server.call("GET", PROBES)["items"], [])
         self.assertFalse(self.reached.exists())

@@ -1,7 +1,7 @@
 /* How a snapshot was got, so that an answer claims no more than its measurements support. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/json.h"
 #include <stdint.h>
 
 /* Zeroed, it says that nothing was loaded: an import, or a probe that recorded no evidence. */
@@ -24,3 +24,13 @@ static inline bool np_evidence_is_conclusive(const np_evidence *evidence)
     return evidence->loaded && evidence->held_out_flows > 0 && !evidence->cut_short &&
            !evidence->unexplained && !evidence->cpu_bound && !evidence->one_machine;
 }
+
+bool np_evidence_is_empty(const np_evidence *evidence);
+
+/* Members are named as the fields are. A NULL `json` reads as empty evidence. */
+cJSON *np_evidence_to_json(const np_evidence *evidence);
+NP_CHECKED np_status np_evidence_from_json(const cJSON *json, np_evidence *out, np_error *err);
+
+/* How well it predicted, and then each doubt, with no capital and no full stop. Free with g_free.
+ */
+char *np_evidence_describe(const np_evidence *evidence);

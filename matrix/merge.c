@@ -139,6 +139,16 @@ static void keep_port_rates(np_fabric *fabric, const np_fabric *old)
     }
 }
 
+/* What was shown of the old wiring says nothing of the new. Doubts about the samples stay with
+ * them. */
+static np_evidence evidence_after_rewiring(const np_evidence *old, np_evidence imported)
+{
+    imported.cpu_bound |= old->cpu_bound;
+    imported.one_machine |= old->one_machine;
+    imported.burst_credits |= old->burst_credits;
+    return imported;
+}
+
 static void merge_fabric(np_snapshot *snapshot, const np_snapshot *other, const uint32_t *matches)
 {
     const np_fabric *old = snapshot->fabric;
@@ -152,6 +162,10 @@ static void merge_fabric(np_snapshot *snapshot, const np_snapshot *other, const 
     for (uint32_t i = 0; source != old && i < other->hosts->len; i++)
         old_host[matches[i]] = i;
     np_fabric *fabric = np_fabric_remap(source, old_host, count);
+    if (source != old)
+        snapshot->evidence = evidence_after_rewiring(&snapshot->evidence, other->evidence);
+    /* No probe has seen the hosts that the wiring leaves out. */
+    snapshot->evidence.cut_short |= snapshot->evidence.loaded && source->host_count < count;
     if (source != old && old != NULL) {
         keep_port_rates(fabric, old);
         np_snapshot_note(snapshot, "The imported wiring replaces what was known of it before.");

@@ -157,8 +157,7 @@ static np_status probe_all(session *self, const char *why, cJSON **report, np_er
         return np_error_prefix(err, "the whole network must be probed");
     if (np_progress_cancelled(context->progress))
         return np_error_set(err, NP_EINTERRUPTED, "interrupted; nothing was stored");
-    g_autoptr(np_snapshot) snapshot = np_snapshot_extend(self->live, np_date_now());
-    np_survey_report(survey, snapshot);
+    g_autoptr(np_snapshot) snapshot = np_surveyed_snapshot(survey, self->live, false);
     np_snapshot_note(snapshot, "%s", why);
     NP_TRY(np_context_save(context, snapshot, err));
     *report = np_first_check_report(guard, snapshot, context->cluster);

@@ -54,6 +54,7 @@ np_snapshot *np_check_extend(const np_snapshot *last, const np_snapshot *live,
 {
     np_snapshot *snapshot = np_snapshot_new(np_date_now());
     snapshot->parent = last->id;
+    snapshot->evidence = last->evidence;
     g_autofree uint32_t *same = np_same_hosts(last, live);
     g_autofree int64_t *dates = np_host_measured_dates(last);
     g_autofree uint32_t *old_host = g_new(uint32_t, last->hosts->len + live->hosts->len);
@@ -73,6 +74,7 @@ np_snapshot *np_check_extend(const np_snapshot *last, const np_snapshot *live,
     for (uint32_t host = 0; host < live->hosts->len; host++)
         if (np_snapshot_find_host(snapshot, np_snapshot_host(live, host)->name) == NP_NONE) {
             old_host[snapshot->hosts->len] = NP_NONE;
+            snapshot->evidence.cut_short |= last->evidence.loaded;
             add_copy(snapshot, np_snapshot_host(live, host));
         }
     for (guint i = 0; i < last->runs->len; i++)

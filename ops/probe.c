@@ -5,8 +5,6 @@
 #include "ops/place.h"
 #include "ops/probe_part.h"
 #include "ops/probe_prior.h"
-#include "prober/infer/log.h"
-#include "prober/plan/survey.h"
 #include "sql/access.h"
 #include <math.h>
 #include <string.h>
@@ -31,6 +29,15 @@ const np_option_group np_probe_options = {
          "the host labels that declare a topology to check, the widest first"},
         {"despite-reservations", NP_OPTION_FLAG, NULL, NULL,
          "also load reserved hosts and their links, which slows their jobs", .local = true},
+        {0},
+    },
+};
+
+const np_option_group np_probe_seed_options = {
+    "Repeating a probe",
+    (const np_option[]){
+        {"seed", NP_OPTION_COUNT, "N", NULL,
+         "what the rounds are drawn from; by default a new one"},
         {0},
     },
 };
@@ -133,7 +140,8 @@ np_status np_probe_open(np_context *context, const np_options *options, np_snaps
                         : 0,
         .sustain_seconds = seconds_or_zero(options, "sustain"),
         .shared_machine = np_hosts_share_a_machine(hosts),
-        .seed = g_random_int(),
+        .seed =
+            np_options_given(options, "seed") ? np_options_count(options, "seed") : g_random_int(),
         .after_round = after_round,
         .self = probe,
     };
@@ -161,12 +169,24 @@ static void warn_of_burst_credits(np_snapshot *snapshot)
             type = np_pairs_get(labels, "node.kubernetes.io/instance-type");
         if (type == NULL || !g_regex_match(bursts, type, 0, NULL))
             continue;
+        snapshot->evidence.burst_credits = true;
         np_snapshot_note(snapshot,
                          "Instances such as %s run on network burst credits, which flatter a short "
                          "probe. --sustain 60m measures what a long job gets.",
                          type);
         return;
     }
+}
+
+np_snapshot *np_surveyed_snapshot(const np_survey *survey, const np_snapshot *hosts, bool sustained)
+{
+    np_snapshot *snapshot = np_snapshot_extend(hosts, np_date_now());
+    np_survey_report(survey, snapshot);
+    for (guint i = 0; i < hosts->notes->len; i++)
+        g_ptr_array_insert(snapshot->notes, (int)i, g_strdup(hosts->notes->pdata[i]));
+    if (!sustained)
+        warn_of_burst_credits(snapshot);
+    return snapshot;
 }
 
 /* Into a new snapshot each time, since a placement may hold the last one. */
@@ -179,10 +199,8 @@ static np_status report(np_probe *probe, np_status measured, np_error *err)
     }
     NP_TRY(measured);
     np_snapshot_unref(probe->snapshot);
-    probe->snapshot = np_snapshot_extend(probe->hosts, np_date_now());
-    np_survey_report(probe->survey, probe->snapshot);
-    if (!np_options_given(probe->options, "sustain"))
-        warn_of_burst_credits(probe->snapshot);
+    probe->snapshot = np_surveyed_snapshot(probe->survey, probe->hosts,
+                                           np_options_given(probe->options, "sustain"));
     for (uint32_t host = 0; host < probe->snapshot->hosts->len; host++)
         if (np_snapshot_host(probe->snapshot, host)->health != NP_UNREACHABLE)
             return NP_OK;
@@ -267,20 +285,34 @@ static void add_links(cJSON *links, const np_fabric *fabric)
         cJSON_AddNumberToObject(link, "down_gbit", uplink->gbit[NP_DOWN]);
         np_json_add_text(link, "origin", np_link_origin_names[uplink->origin]);
         cJSON_AddNumberToObject(link, "confidence", uplink->confidence);
+        if (uplink->members > 0)
+            cJSON_AddNumberToObject(link, "members", uplink->members);
     }
+}
+
+static uint32_t last_round(const np_run *run)
+{
+    uint32_t last = 0;
+    for (guint i = 0; i < run->series->len; i++) {
+        const GArray *samples = ((const np_series *)run->series->pdata[i])->samples;
+        for (guint j = 0; j < samples->len; j++)
+            last = MAX(last, g_array_index(samples, np_sample, j).round);
+    }
+    return last;
 }
 
 cJSON *np_probe_to_json(const np_snapshot *snapshot)
 {
     const np_run *run = snapshot->runs->pdata[snapshot->runs->len - 1];
-    const char *rounds = np_pairs_get(&run->facts, NP_ROUNDS_FACT);
     cJSON *json = cJSON_CreateObject();
     cJSON_AddNumberToObject(json, "snapshot", (double)snapshot->id);
     cJSON_AddNumberToObject(json, "hosts", snapshot->hosts->len);
     cJSON_AddNumberToObject(json, "rails", snapshot->fabric->rail_count);
     np_json_add_text(json, "engine", run->engine);
     np_json_add_text(json, "transport", run->transport);
-    cJSON_AddNumberToObject(json, "rounds", rounds != NULL ? (double)strlen(rounds) : 0);
+    cJSON_AddNumberToObject(json, "rounds", last_round(run));
+    np_json_add_text(json, "seed", np_pairs_get(&run->facts, "seed"));
+    cJSON_AddItemToObject(json, "evidence", np_evidence_to_json(&snapshot->evidence));
     cJSON_AddNumberToObject(json, "residual", snapshot->fabric->residual);
     add_links(cJSON_AddArrayToObject(json, "links"), snapshot->fabric);
     cJSON *faults = cJSON_AddArrayToObject(json, "faults");

@@ -5,12 +5,16 @@
 #include "matrix/snapshot.h"
 #include "ops/context.h"
 #include "prober/launch/agents.h"
+#include "prober/plan/survey.h"
 
 /* --hosts, --exhaustive, --max-time, ... */
 extern const np_option_group np_probe_options;
 
+/* --seed, apart because a command that also places has its own, which then serves both. */
+extern const np_option_group np_probe_seed_options;
+
 /* Every group that the calls below read, for a command's list of groups. */
-#define NP_PROBE_GROUPS &np_probe_options, &np_launch_options
+#define NP_PROBE_GROUPS &np_probe_options, &np_probe_seed_options, &np_launch_options
 
 /* A snapshot of the hosts that --hosts lists, or else of the Slurm allocation that this process
  * runs in, with their labels and nothing measured. With neither it has no hosts. */
@@ -19,6 +23,10 @@ NP_CHECKED np_status np_probe_listed_hosts(const np_options *options, np_snapsho
 
 /* Whether some of these hosts, as their agents describe them, run on one kernel. */
 bool np_hosts_share_a_machine(const np_snapshot *hosts);
+
+/* What a survey has found, as a new snapshot that keeps the notes and evidence of `hosts`. */
+np_snapshot *np_surveyed_snapshot(const np_survey *survey, const np_snapshot *hosts,
+                                  bool sustained);
 
 /* Hosts whose agents are running, and what has been learnt of them. */
 typedef struct np_probe np_probe;
@@ -55,5 +63,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_probe, np_probe_close)
 NP_CHECKED np_status np_op_probe(np_context *context, const np_options *options, np_snapshot *hosts,
                                  np_snapshot **out, np_error *err);
 
-/* A summary of a probed snapshot: rounds, shared links, hosts that are not healthy, and notes. */
+/* A summary of a probed snapshot: rounds, shared links, evidence, unhealthy hosts and notes. */
 cJSON *np_probe_to_json(const np_snapshot *snapshot);

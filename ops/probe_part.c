@@ -167,8 +167,11 @@ static void join_fabrics(np_snapshot *joined, const np_snapshot *probed, bool re
     bool alike = is_tree(joined->fabric) && joined->fabric->rail_count == found->rail_count;
     if (alike)
         graft(rewire ? found : joined->fabric, rewire ? joined->fabric : found, !rewire);
-    if (rewire)
-        np_snapshot_set_fabric(joined, g_steal_pointer(&found));
+    if (!rewire)
+        return;
+    np_snapshot_set_fabric(joined, g_steal_pointer(&found));
+    joined->evidence = probed->evidence;
+    joined->evidence.cut_short = true; /* the hosts that were kept took no part */
 }
 
 /* Else each probe would make the cluster slower to load. */

@@ -109,6 +109,8 @@ static void add_groups(cJSON *json, const np_matrix *matrix)
             cJSON_AddNumberToObject(group, "up_gbit", uplink->gbit[NP_UP]);
             cJSON_AddNumberToObject(group, "down_gbit", uplink->gbit[NP_DOWN]);
             np_json_add_text(group, "origin", np_link_origin_names[uplink->origin]);
+            if (uplink->members > 0)
+                cJSON_AddNumberToObject(group, "members", uplink->members);
         }
         hosts[i] = cJSON_AddArrayToObject(group, "hosts");
     }
@@ -169,6 +171,7 @@ cJSON *np_op_show(const np_matrix *matrix, const char *cluster)
     np_json_add_text(json, "cluster", cluster);
     cJSON_AddNumberToObject(json, "snapshot", (double)snapshot->id);
     np_json_add_text(json, "created", np_date(snapshot->created).text);
+    cJSON_AddItemToObject(json, "evidence", np_evidence_to_json(&snapshot->evidence));
     add_metric(json, matrix, NP_BANDWIDTH);
     add_metric(json, matrix, NP_LATENCY);
     add_groups(json, matrix);

@@ -29,18 +29,19 @@ np_status np_fabric_save(np_store *store, const np_fabric *fabric, int64_t *id, 
                              NP_INT(torus->size[1]), NP_INT(torus->size[2]), NP_INT(torus->cube),
                              NP_REAL(torus->link_gbit), NP_BLOB(torus_hosts, torus_bytes(torus))));
     np_content_table(content, "np_fabric_links (fabric, link, switch, parent, up_gbit, down_gbit,"
-                              " latency_us, confidence, origin, measured_at)");
+                              " latency_us, confidence, origin, measured_at, members)");
     uint32_t ports = np_fabric_uplink(fabric, 0);
     for (uint32_t i = 0; i < np_fabric_link_count(fabric); i++) {
         const np_link *link = np_fabric_link(fabric, i);
         np_value parent = {link->parent != NP_NONE ? NP_DB_INT : NP_DB_NULL,
                            .integer = (int64_t)ports + link->parent};
-        np_content_add(
-            content,
-            NP_VALUES(NP_INT(i), NP_TEXT(i < ports ? NULL : fabric->switches[i - ports].name),
-                      parent, NP_REAL(link->gbit[NP_UP]), NP_REAL(link->gbit[NP_DOWN]),
-                      NP_REAL(link->latency_us), NP_REAL(link->confidence),
-                      NP_TEXT(np_link_origin_names[link->origin]), NP_ID(link->measured_at)));
+        np_content_add(content,
+                       NP_VALUES(NP_INT(i),
+                                 NP_TEXT(i < ports ? NULL : fabric->switches[i - ports].name),
+                                 parent, NP_REAL(link->gbit[NP_UP]), NP_REAL(link->gbit[NP_DOWN]),
+                                 NP_REAL(link->latency_us), NP_REAL(link->confidence),
+                                 NP_TEXT(np_link_origin_names[link->origin]),
+                                 NP_ID(link->measured_at), NP_ID(link->members)));
     }
     return np_content_save(store, content, "np_fabrics", id, err);
 }
@@ -83,7 +84,7 @@ np_status np_fabric_load(np_store *store, int64_t id, np_snapshot *snapshot, np_
     uint32_t ports = np_fabric_uplink(fabric, 0);
     NP_TRY(np_db_query(store,
                        "SELECT switch, coalesce(parent - $2, -1), up_gbit, down_gbit, latency_us,"
-                       " confidence, origin, measured_at FROM np_fabric_links"
+                       " confidence, origin, measured_at, members FROM np_fabric_links"
                        " WHERE fabric = $1 ORDER BY link",
                        NP_VALUES(NP_INT(id), NP_INT(ports)), &rows, err));
     for (size_t row = 0; row < np_rows_count(rows); row++) {
@@ -95,7 +96,8 @@ np_status np_fabric_load(np_store *store, int64_t id, np_snapshot *snapshot, np_
                         .latency_us = np_rows_real(rows, row, 4),
                         .confidence = np_rows_real(rows, row, 5),
                         .origin = origin,
-                        .measured_at = np_rows_int(rows, row, 7)};
+                        .measured_at = np_rows_int(rows, row, 7),
+                        .members = (uint32_t)np_rows_int(rows, row, 8)};
         if (row < ports)
             fabric->ports[row] = link;
         else

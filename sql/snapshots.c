@@ -56,16 +56,19 @@ static np_status insert_snapshot(np_store *store, const char *cluster, const np_
     for (guint i = 0; i < snapshot->notes->len; i++)
         np_json_append_text(sentences, snapshot->notes->pdata[i]);
     g_autofree char *notes = np_json_to_stored(sentences);
+    g_autofree char *evidence = np_evidence_is_empty(&snapshot->evidence)
+                                    ? NULL
+                                    : np_json_to_stored(np_evidence_to_json(&snapshot->evidence));
     guint runs = snapshot->runs->len;
     np_run_kind kind = runs > 0 ? ((np_run *)snapshot->runs->pdata[runs - 1])->kind : NP_RUN_IMPORT;
     return np_db_int(store,
                      "INSERT INTO np_snapshots (cluster, parent, created, kind, host_count,"
-                     " run_count, roster, inventory, fabric, notes)"
-                     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING id",
+                     " run_count, roster, inventory, fabric, notes, evidence)"
+                     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) RETURNING id",
                      NP_VALUES(NP_TEXT(cluster), NP_ID(snapshot->parent), NP_INT(snapshot->created),
                                NP_TEXT(np_run_kind_names[kind]), NP_INT(snapshot->hosts->len),
                                NP_INT(runs), NP_INT(roster), NP_INT(inventory), NP_ID(fabric),
-                               NP_TEXT(notes)),
+                               NP_TEXT(notes), NP_TEXT(evidence)),
                      id, err);
 }
 
@@ -160,6 +163,16 @@ static np_status load_notes(np_store *store, const char *text, np_snapshot *snap
     return NP_OK;
 }
 
+static np_status load_evidence(np_store *store, const char *text, np_snapshot *snapshot,
+                               np_error *err)
+{
+    g_autoptr(cJSON) json = NULL;
+    NP_TRY(np_stored_json(store, text, &json, err));
+    if (np_evidence_from_json(json, &snapshot->evidence, err) != NP_OK)
+        return np_damaged(store, "a snapshot's evidence", err);
+    return NP_OK;
+}
+
 static np_status load(np_store *store, const char *cluster, int64_t id, const np_snapshot *known,
                       bool with_facts, np_snapshot **out, np_error *err)
 {
@@ -172,8 +185,8 @@ static np_status load(np_store *store, const char *cluster, int64_t id, const np
     }
     g_autoptr(np_rows) rows = NULL;
     NP_TRY(np_db_query(store,
-                       "SELECT parent, created, roster, inventory, fabric, notes FROM np_snapshots"
-                       " WHERE id = $1 AND cluster = $2",
+                       "SELECT parent, created, roster, inventory, fabric, notes, evidence"
+                       " FROM np_snapshots WHERE id = $1 AND cluster = $2",
                        NP_VALUES(NP_INT(id), NP_TEXT(cluster)), &rows, err));
     if (np_rows_count(rows) == 0)
         return np_error_set(err, NP_ENOTFOUND, "cluster %s has no snapshot %" PRId64, cluster, id);
@@ -186,6 +199,7 @@ static np_status load(np_store *store, const char *cluster, int64_t id, const np
     if (np_rows_int(rows, 0, 4) != 0)
         NP_TRY(np_fabric_load(store, np_rows_int(rows, 0, 4), snapshot, err));
     NP_TRY(load_notes(store, np_rows_text(rows, 0, 5), snapshot, err));
+    NP_TRY(load_evidence(store, np_rows_text(rows, 0, 6), snapshot, err));
     NP_TRY(load_runs(store, known, &roster, snapshot, err));
     *out = g_steal_pointer(&snapshot);
     return NP_OK;

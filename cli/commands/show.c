@@ -75,6 +75,9 @@ static void print_heading(const cJSON *summary, const np_snapshot *snapshot)
     printf(": %s\n", list);
     print_metric(summary, "bandwidth", "Bandwidth");
     print_metric(summary, "latency", "Latency");
+    g_autofree char *evidence = np_evidence_describe(&snapshot->evidence);
+    if (!np_evidence_is_empty(&snapshot->evidence))
+        printf("Evidence   %s\n", evidence);
 }
 
 typedef struct group {
@@ -98,6 +101,8 @@ static void print_group(const group *self, int deepest, size_t *lines_left)
                np_quantity(up, NP_RATE).text, strcmp(origin, "assumed") == 0 ? " (assumed)" : "");
     if (fabs(down / up - 1) > 0.1)
         printf(", downlink %s", np_quantity(down, NP_RATE).text);
+    if (np_json_number(self->json, "members", 0) > 1)
+        printf(", hashed over about %.0f", np_json_number(self->json, "members", 0));
     int hidden = 0;
     for (const group *child = self->first_child; self->depth == deepest && child;
          child = child->next)
@@ -134,7 +139,7 @@ static group *link_groups(const cJSON *list, size_t count)
     return groups;
 }
 
-static void print_groups(const cJSON *summary, bool all)
+static void print_groups(const cJSON *summary, const np_evidence *evidence, bool all)
 {
     const cJSON *torus = np_json_get(summary, "torus");
     if (torus != NULL) {
@@ -145,9 +150,13 @@ static void print_groups(const cJSON *summary, bool all)
     size_t count = (size_t)cJSON_GetArraySize(np_json_get(summary, "groups"));
     bool wired = np_json_flag(summary, "wired");
     if (count == 1) {
-        puts(wired ? "\nThe hosts share no link: the fabric is flat."
-                   : "\nNo wiring is known, and lone pairs show no groups. They cannot see shared "
-                     "links.");
+        if (!wired)
+            puts("\nNo wiring is known, and lone pairs show no groups. They cannot see shared "
+                 "links.");
+        else if (np_evidence_is_conclusive(evidence))
+            puts("\nThe hosts share no link: the fabric is flat.");
+        else
+            puts("\nNo shared link is known, and no probe has ruled one out.");
         return;
     }
     puts(wired ? "\nGroups" : "\nGroups, going by lone pairs; no wiring is known");
@@ -272,7 +281,7 @@ static np_status run(const np_call *call, np_error *err)
     }
     bool all = np_options_flag(call->options, "all");
     print_heading(summary, snapshot);
-    print_groups(summary, all);
+    print_groups(summary, &snapshot->evidence, all);
     if (np_matrix_has(matrix, metric))
         np_print_heat_map(matrix, metric, np_wants_colour(STDOUT_FILENO));
     print_slow(summary, all ? SIZE_MAX : MOST_LINES);

@@ -171,6 +171,7 @@ static np_link read_link(reader *self, const cJSON *json)
         .confidence = number(self, json, "confidence"),
         .origin = choice(self, json, "origin", np_link_origin_names),
         .measured_at = date(self, json, "measured_at"),
+        .members = count_below(self, json, "members", NP_MAX_MEMBERS + 1),
     };
 }
 
@@ -381,6 +382,7 @@ static np_status read_snapshot(np_import *import, const np_source *source, np_er
         return np_error_set(err, NP_EINVAL,
                             "written in version %g of the format; this netplace reads version %d",
                             np_json_number(json, "netplace", 0), NP_SNAPSHOT_JSON_VERSION);
+    NP_TRY(np_evidence_from_json(np_json_get(json, "evidence"), &import->snapshot->evidence, err));
     reader self = {import, {NP_OK}};
     import->snapshot->created = date(&self, json, "created");
     EACH (note, &self, json, "notes") {

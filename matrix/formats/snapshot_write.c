@@ -95,6 +95,7 @@ static void add_link(cJSON *object, const np_link *link)
     np_json_add_text(object, "origin", np_link_origin_names[link->origin]);
     if (link->measured_at != 0)
         np_json_add_text(object, "measured_at", np_date(link->measured_at).text);
+    add_nonzero(object, "members", link->members);
 }
 
 static void add_fabric(cJSON *json, const np_fabric *fabric)
@@ -220,6 +221,8 @@ np_status np_snapshot_write(const np_matrix *matrix, const np_options *options G
     cJSON_AddNumberToObject(json, "netplace", NP_SNAPSHOT_JSON_VERSION);
     np_json_add_text(json, "created", np_date(snapshot->created).text);
     np_json_add_texts(json, "notes", snapshot->notes);
+    if (!np_evidence_is_empty(&snapshot->evidence))
+        cJSON_AddItemToObject(json, "evidence", np_evidence_to_json(&snapshot->evidence));
     cJSON *list = cJSON_AddArrayToObject(json, "hosts");
     for (uint32_t host = 0; host < snapshot->hosts->len; host++)
         cJSON_AddItemToArray(list, np_host_to_json(np_snapshot_host(snapshot, host)));

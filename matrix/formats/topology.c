@@ -42,6 +42,20 @@ static np_status read_flag(const cJSON *object, const char *key, bool *out, np_e
     return NP_OK;
 }
 
+static np_status read_members(const cJSON *object, np_link *link, np_error *err)
+{
+    double members = NAN;
+    bool sprayed = false;
+    NP_TRY(read_amount(object, "members", 1, NP_MAX_MEMBERS, &members, err));
+    NP_TRY(read_flag(object, "sprayed", &sprayed, err));
+    if (members > floor(members))
+        return np_error_set(err, NP_EINVAL, "\"members\" must be a whole number");
+    /* However many members a sprayed link has, they act as one. */
+    if (sprayed || !isnan(members))
+        link->members = sprayed ? 1 : (uint32_t)members;
+    return NP_OK;
+}
+
 /* Changes only what `object` states, so that a rail starts from its host's link. */
 static np_status read_link(const cJSON *object, np_link *link, const char **parent, np_error *err)
 {
@@ -68,7 +82,7 @@ static np_status read_link(const cJSON *object, np_link *link, const char **pare
         link->gbit[NP_DOWN] = down / 1000;
         link->origin = at_least ? NP_LINK_AT_LEAST : assumed ? NP_LINK_ASSUMED : NP_LINK_DECLARED;
     }
-    return NP_OK;
+    return read_members(object, link, err);
 }
 
 static np_status read_ports(np_import *import, uint32_t host, const cJSON *object, np_error *err)
@@ -133,9 +147,9 @@ static np_status read_switch(np_import *import, const cJSON *object, np_error *e
  */
 static void note_unknown_keys(np_import *import, const cJSON *members)
 {
-    static const char *const known[] = {"parent",   "mbit",    "down_mbit", "latency_us",
-                                        "at_least", "assumed", "rails",     "gpus",
-                                        "labels",   "health",  "busy",      NULL};
+    static const char *const known[] = {"parent",  "mbit",    "down_mbit", "latency_us", "at_least",
+                                        "assumed", "rails",   "gpus",      "labels",     "health",
+                                        "busy",    "members", "sprayed",   NULL};
     g_autoptr(GHashTable) noted = g_hash_table_new(g_str_hash, g_str_equal);
     const cJSON *member = NULL;
     cJSON_ArrayForEach (member, members) {
@@ -189,6 +203,8 @@ static void write_link(cJSON *object, const np_fabric *fabric, const np_link *li
         cJSON_AddNumberToObject(object, "down_mbit", to_mbit(link->gbit[NP_DOWN]));
     if (!isnan(link->latency_us))
         cJSON_AddNumberToObject(object, "latency_us", link->latency_us);
+    if (link->members > 0)
+        cJSON_AddNumberToObject(object, "members", link->members);
     if (!isnan(up) && (link->origin == NP_LINK_AT_LEAST || link->origin == NP_LINK_ASSUMED))
         cJSON_AddTrueToObject(object, link->origin == NP_LINK_ASSUMED ? "assumed" : "at_least");
 }

@@ -4,6 +4,7 @@
 #include "matrix/snapshot.h"
 
 #define NP_MAX_SWITCHES (1 << 20)
+#define NP_MAX_MEMBERS (1 << 20)
 #define NP_TOP "" /* as a parent: the one root above all else */
 
 typedef struct np_wiring np_wiring;

@@ -200,7 +200,7 @@ static np_status launch(np_cluster *cluster, np_error *err)
     NP_TRY(check_options(cluster, err));
     NP_TRY(find_hosts(cluster, err));
     NP_TRY(launchers[launcher_for(cluster->options)](cluster, err));
-    cluster->one_machine = np_cluster_identify(cluster);
+    cluster->one_machine = cluster->snapshot->evidence.one_machine = np_cluster_identify(cluster);
     if (cluster->one_machine)
         np_snapshot_note(cluster->snapshot,
                          "All hosts are one machine, so no network was measured.");

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 
+from tests.support.agents import script
 from tests.support.program import NETPLACE, ProgramTest
 from tools.fabric import PAYLOAD_SHARE, Fabric
 
@@ -59,7 +60,7 @@ class ProbeTest(ProgramTest):
         self.assertIn("3 NICs and 0 shared links are not measured", " ".join(early["notes"]))
         done = self.netplace("probe", "--resume", *fabric.flags, prefix=fabric.control)
         self.assertNotIn("afresh", done.stderr)
-        self.assertIn("flat", done.stdout)
+        self.assertIn("No shared link", done.stdout)
         again = self.netplace("probe", "--resume", *fabric.flags, prefix=fabric.control)
         self.assertIn("afresh", again.stderr)
 
@@ -96,6 +97,15 @@ class ProbeTest(ProgramTest):
         found = self.netplace_json("probe", *fabric.flags, "--hosts", self.write("hosts", lines),
                                    prefix=fabric.control)
         self.assertIn("c6i.xlarge run on network burst credits", " ".join(found["notes"]))
+        self.assertTrue(found["evidence"]["burst_credits"])
+
+    def test_says_when_all_hosts_are_one_machine(self):
+        shell = script(self, "shell", '#!/bin/sh\nshift\nexec sh -c "$*"')
+        self.netplace("probe", "--hosts", "n[1-2]", "--rsh", shell, "--interface", "lo",
+                      "--engine", "tcp", "--max-time", "1s")
+        shown = self.netplace_json("show")
+        self.assertIn("All hosts are one machine", " ".join(shown["notes"]))
+        self.assertTrue(shown["evidence"]["one_machine"])
 
     def test_refuses_what_it_cannot_use(self):
         self.assertIn("--hosts", self.netplace("probe", status=2).stderr)

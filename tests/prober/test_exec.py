@@ -54,6 +54,15 @@ class Exec(ProgramTest):
         self.assertEqual({value for series in least for value in series["values"]} - {None}, {7})
         self.assertEqual({row[1] for row in self.asked("flows")}, {0, 1})
 
+    def test_a_seed_repeats_the_rounds(self):
+        def flows(seed, db):
+            self.netplace("probe", "--hosts", "n[1-9]", "--seed", seed, "--db", db,
+                          *self.engine(ONE_SWITCH))
+            return self.asked("flows")
+
+        self.assertEqual(flows(5, "a.db"), flows(5, "b.db"))
+        self.assertNotEqual(flows(5, "c.db"), flows(6, "d.db"))
+
     def test_streams_are_passed_on(self):
         self.netplace("probe", "--hosts", "n[1-4]", "--streams", 3, *self.engine(ONE_SWITCH))
         streams = {row[4] for row in self.asked("flows")}

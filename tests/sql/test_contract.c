@@ -63,8 +63,9 @@ static void describe_fabric(GString *out, const np_fabric *fabric)
         SAY(" %s", fabric->switches[i].name);
     for (uint32_t i = 0; i < np_fabric_link_count(fabric); i++) {
         const np_link *link = np_fabric_link(fabric, i);
-        SAY("\n%u %a %a %a %a %d %ld", link->parent, link->gbit[0], link->gbit[1], link->latency_us,
-            link->confidence, link->origin, (long)link->measured_at);
+        SAY("\n%u %a %a %a %a %d %ld %u", link->parent, link->gbit[0], link->gbit[1],
+            link->latency_us, link->confidence, link->origin, (long)link->measured_at,
+            link->members);
     }
 }
 
@@ -112,6 +113,9 @@ static char *describe(const np_snapshot *snapshot)
 {
     GString *out = g_string_new(NULL);
     SAY("%ld %ld %ld", (long)snapshot->id, (long)snapshot->parent, (long)snapshot->created);
+    const np_evidence *how = &snapshot->evidence;
+    SAY("\n%d %d %d %d %d %d %u %a", how->loaded, how->cut_short, how->unexplained, how->cpu_bound,
+        how->one_machine, how->burst_credits, how->held_out_flows, how->held_out_error);
     for (guint i = 0; i < snapshot->notes->len; i++)
         SAY("\n%s", (char *)snapshot->notes->pdata[i]);
     for (guint i = 0; i < snapshot->hosts->len; i++)
@@ -146,7 +150,9 @@ static np_snapshot *full_snapshot(void)
     np_host_set_health(np_snapshot_host(snapshot, 4), NP_UNREACHABLE, "no route");
     np_snapshot_note(snapshot, "100%% \"sure\"");
     snapshot->fabric->residual = 0.03;
-    snapshot->fabric->ports[2] = (np_link){1, {1.5, NAN}, 2.25, 0.5, NP_LINK_AT_LEAST, 4102444800};
+    snapshot->fabric->ports[2] =
+        (np_link){1, {1.5, NAN}, 2.25, 0.5, NP_LINK_AT_LEAST, 4102444800, 8};
+    snapshot->evidence = (np_evidence){true, false, true, false, true, true, 512, 0.1 + 0.2};
     snapshot->fabric->ports[4].parent = NP_NONE;
 
     np_run *run = test_add_run(snapshot, "rdma", 1700000000);

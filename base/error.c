@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <string.h>
 
+G_STATIC_ASSERT(sizeof(np_error) == 1028); /* programs that were built earlier allocate this much */
+
 /* A URL that was given in the wrong place is quoted like any other word. */
 static char *without_passwords(const char *message)
 {
@@ -31,6 +33,7 @@ void np_error_write(np_error *err, np_status status, const char *format, ...)
     g_utf8_validate(err->message, -1, &end);
     err->message[end - err->message] = '\0';
     err->status = status;
+    err->reason = NP_REASON_NONE;
 }
 
 np_status np_error_prefix(np_error *err, const char *format, ...)
@@ -39,5 +42,6 @@ np_status np_error_prefix(np_error *err, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *context = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    return np_error_set(err, err->status, "%s: %s", context, err->message);
+    np_reason reason = err->reason;
+    return np_error_because(err, err->status, reason, "%s: %s", context, err->message);
 }

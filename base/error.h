@@ -15,6 +15,10 @@
 /* Fills `err` and yields `status`. A macro, so that analysers see which status comes back. */
 #define np_error_set(err, status, ...) (np_error_write(err, status, __VA_ARGS__), (status))
 
+/* The same, for a failure that callers tell from others of its status. */
+#define np_error_because(err, status, why, ...)                                                    \
+    (np_error_write(err, status, __VA_ARGS__), (err)->reason = (why), (status))
+
 void np_error_write(np_error *err, np_status status, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
 /* Puts "CONTEXT: " before the message, and returns its status. */

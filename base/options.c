@@ -173,7 +173,7 @@ np_status np_options_set(np_options *options, const char *name, const char *valu
     return NP_OK;
 }
 
-void np_options_clear_list(np_options *options, const char *name)
+void np_options_unset(np_options *options, const char *name)
 {
     g_clear_pointer(&((setting *)find(options, name))->texts, g_ptr_array_unref);
 }

@@ -55,8 +55,8 @@ NP_CHECKED np_status np_options_set(np_options *options, const char *name, const
 NP_CHECKED np_status np_options_set_count(np_options *options, const char *name, uint32_t count,
                                           np_error *err);
 
-/* As if a list had never been given. */
-void np_options_clear_list(np_options *options, const char *name);
+/* As if a text or a list had never been given. */
+void np_options_unset(np_options *options, const char *name);
 
 /* Lets whatever is set or filled in from now on replace the values so far. */
 void np_options_yield(np_options *options);

@@ -56,10 +56,18 @@ np_status np_api_open(const np_call *call, np_api **out, np_error *err)
 
 void np_api_free(np_api *api)
 {
+    if (api == NULL)
+        return;
     np_service_free(api->service);
     g_clear_pointer(&api->http, np_http_free);
     g_free(api->cluster);
     g_free(api);
+}
+
+void np_api_use_cluster(np_api *api, const char *cluster)
+{
+    g_free(api->cluster);
+    api->cluster = g_strdup(cluster);
 }
 
 /* Writing to a cluster that was only guessed could mix unrelated hosts into its history. */
@@ -88,7 +96,9 @@ static np_status fill_path(np_api *api, const np_api_request *request, GString *
     g_auto(GStrv) segments = g_strsplit(request->path + 1, "/", -1);
     for (char **segment = segments; *segment != NULL; segment++) {
         const char *value = **segment == '{' ? request->name : *segment;
-        if (strcmp(*segment, "{cluster}") == 0) {
+        if (strcmp(*segment, "{cluster}") == 0 && request->any_cluster) {
+            value = api->cluster ?: NP_ANY_CLUSTER;
+        } else if (strcmp(*segment, "{cluster}") == 0) {
             NP_TRY(settle_cluster(api, request->measures, err));
             value = api->cluster;
         }
@@ -114,9 +124,7 @@ static np_status gather(const np_api_request *request, const np_endpoint *route,
         if (option == NULL || np_json_get(members, item->string) != NULL)
             continue;
         if (option->local)
-            return np_error_set(err, NP_EINVAL,
-                                "--%s cannot be used with --server, --reserve or --placement",
-                                name);
+            return np_error_set(err, NP_EINVAL, "--%s cannot be used with --server", name);
         cJSON_AddItemToObject(members, item->string, cJSON_Duplicate(item, true));
     }
     /* A null stands for an option that was turned into another. */
@@ -230,4 +238,21 @@ np_status np_api_command(const np_call *call, np_api_request request, const char
     else
         np_listing_table(items, columns);
     return NP_OK;
+}
+
+void np_api_take_back(const np_call *call, const char *path, double id, const char *noun,
+                      const char *participle)
+{
+    g_autofree char *name = g_strdup_printf("%.0f", id);
+    np_api_request request = {"DELETE", path, name, .any_cluster = true};
+    g_autoptr(np_api) api = NULL;
+    g_autoptr(cJSON) deleted = NULL;
+    np_error failure = {0};
+    call->progress->cancelled = false; /* a Ctrl-C may be why it is taken back */
+    if (np_api_open(call, &api, &failure) == NP_OK &&
+        np_api_json(api, &request, &deleted, &failure) == NP_OK)
+        np_progress_note(call->progress, "%s %s is %s again.", noun, name, participle);
+    else
+        np_progress_note(call->progress, "%s %s could not be %s: %s", noun, name, participle,
+                         failure.message);
 }

@@ -1,15 +1,12 @@
 #include "cli/remote.h"
 
-#include "base/hostfile.h"
 #include "base/http.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/circuits.h"
 #include "matrix/formats/import.h"
 #include "ops/current.h"
 #include <inttypes.h>
 #include <math.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -18,128 +15,46 @@
 /* A server opens no file, so the hosts go as names. */
 static np_status add_hosts(const np_options *options, cJSON *members, np_error *err)
 {
-    g_autoptr(GArray) listed = NULL;
-    NP_TRY(np_read_listed_hosts(options, g_getenv("SLURM_JOB_NODELIST"), &listed, err));
-    if (listed == NULL)
-        return NP_OK;
-    cJSON *names = cJSON_AddArrayToObject(members, "hosts");
-    for (guint i = 0; i < listed->len; i++)
-        np_json_append_text(names, g_array_index(listed, np_listed_host, i).name);
+    g_auto(GStrv) names = NULL;
+    NP_TRY(np_read_host_names(options, g_getenv("SLURM_JOB_NODELIST"), &names, err));
+    if (names != NULL)
+        cJSON_AddItemToObject(
+            members, "hosts",
+            cJSON_CreateStringArray((const char *const *)names, (int)g_strv_length(names)));
     return NP_OK;
 }
 
-/* The same for --job and --model, whose contents go in their place. */
-static np_status add_job(np_options *options, cJSON *members, np_error *err)
-{
-    const char *encoding = np_options_encoding(options);
-    if (np_options_given(options, "job")) {
-        NP_TRY(np_job_read_file(options, encoding, err));
-        cJSON_AddNullToObject(members, "job");
-    }
-    if (np_options_given(options, "model")) {
-        g_autofree char *text = NULL;
-        NP_TRY(np_job_read_model(np_options_text(options, "model"), encoding, &text, err));
-        cJSON_AddStringToObject(members, "model_json", text);
-        cJSON_AddNullToObject(members, "model");
-    }
-    return NP_OK;
-}
-
-static np_status print_launch_file(const np_call *call, np_api *api, const cJSON *record,
+static np_status request_placement(const np_call *call, np_api_request request, cJSON **out,
                                    np_error *err)
 {
-    g_autofree char *id = g_strdup_printf("%.0f", np_json_number(record, "id", 0));
-    g_autofree char *file = NULL;
-    const char *explanation = np_json_text(record, "explanation");
-    if (explanation != NULL)
-        fputs(explanation, stderr);
-    if (g_strcmp0(np_json_text(record, "state"), "held") == 0)
-        np_progress_note(call->progress,
-                         "Placement %s holds its hosts until %s; see netplace reservation --help.",
-                         id, np_json_text(record, "expires"));
-    NP_TRY(np_api_text(api,
-                       &(np_api_request){"GET", "/v1/clusters/{cluster}/placements/{id}/launch", id,
-                                         call->options},
-                       &file, err));
-    return np_text_write(NULL, file, strlen(file), err);
-}
-
-static np_status print_record(const np_call *call, np_api *api, const cJSON *record, np_error *err)
-{
-    NP_TRY(np_save_circuits(call, record, err));
-    if (!np_call_wants_json(call))
-        return print_launch_file(call, api, record, err);
-    g_autofree char *text = np_json_print(record, true);
-    return np_text_write(NULL, text, strlen(text), err);
-}
-
-static np_status request_placement(const np_call *call, np_api *api, const char *path,
-                                   const char *name, cJSON *members, cJSON **out, np_error *err)
-{
     g_autoptr(np_options) options = np_options_copy(call->options);
-    NP_TRY(add_job(options, members, err));
-    return np_api_json(api, &(np_api_request){"POST", path, name, options, members}, out, err);
+    g_autoptr(np_api) api = NULL;
+    NP_TRY(np_options_inline_job(options, err));
+    NP_TRY(np_api_open(call, &api, err));
+    request.options = options;
+    return np_api_json(api, &request, out, err);
 }
 
-static np_status place(const np_call *call, np_api *api, cJSON **out, np_error *err)
+np_status np_remote_place(const np_call *call, cJSON **out, np_error *err)
 {
-    if (np_options_given(call->options, "probe"))
-        return np_error_set(err, NP_EINVAL,
-                            "--probe cannot be used with --server or --reserve; probe first");
+    if (np_options_flag(call->options, "probe"))
+        return np_error_set(err, NP_EINVAL, "--probe cannot be used with --server; probe first");
     g_autoptr(cJSON) members = cJSON_CreateObject();
     NP_TRY(add_hosts(call->options, members, err));
-    return request_placement(call, api, "/v1/clusters/{cluster}/placements", NULL, members, out,
-                             err);
+    bool implied = members->child != NULL || np_options_given(call->options, "snapshot");
+    return request_placement(call,
+                             (np_api_request){"POST", "/v1/clusters/{cluster}/placements",
+                                              .members = members, .any_cluster = implied},
+                             out, err);
 }
 
-static void release_undelivered(const np_call *call, np_api *api, const cJSON *record)
+np_status np_remote_repair(const np_call *call, cJSON **out, np_error *err)
 {
-    g_autofree char *id = g_strdup_printf("%.0f", np_json_number(record, "id", 0));
-    np_api_request request = {"DELETE", "/v1/clusters/{cluster}/placements/{id}", id};
-    g_autoptr(cJSON) released = NULL;
-    np_error failure = {0};
-    if (np_api_json(api, &request, &released, &failure) == NP_OK)
-        np_progress_note(call->progress, "Placement %s is released again.", id);
-    else
-        np_progress_note(call->progress, "Placement %s could not be released: %s", id,
-                         failure.message);
-}
-
-np_status np_remote_place(const np_call *call, np_error *err)
-{
-    g_autoptr(np_api) api = NULL;
-    g_autoptr(cJSON) record = NULL;
-    NP_TRY(np_api_open(call, &api, err));
-    NP_TRY(place(call, api, &record, err));
-    bool held = g_strcmp0(np_json_text(record, "state"), "held") == 0;
-    if (!held && np_options_flag(call->options, "reserve"))
-        return np_error_set(err, NP_ECONFLICT,
-                            "placement %.0f has this key, and its hold has ended",
-                            np_json_number(record, "id", 0));
-    if (held)
-        signal(SIGPIPE, SIG_IGN);
-    if (print_record(call, api, record, err) == NP_OK)
-        return NP_OK;
-    /* A keyed hold may be that of a running job, and a retry finds it again. */
-    if (held && !np_options_given(call->options, "idempotency-key"))
-        release_undelivered(call, api, record);
-    return err->status;
-}
-
-np_status np_remote_repair(const np_call *call, np_error *err)
-{
-    const char *id = np_options_text(call->options, "placement");
-    if (id == NULL || np_current_given(call->options))
-        return np_error_set(err, NP_EINVAL,
-                            "a job that is on record is named by --placement ID alone, without "
-                            "--order; netplace reservation list has the ids");
-    g_autoptr(cJSON) members = cJSON_CreateObject();
-    g_autoptr(np_api) api = NULL;
-    g_autoptr(cJSON) record = NULL;
-    NP_TRY(np_api_open(call, &api, err));
-    NP_TRY(request_placement(call, api, "/v1/clusters/{cluster}/placements/{id}/repair", id,
-                             members, &record, err));
-    return print_record(call, api, record, err);
+    return request_placement(
+        call,
+        (np_api_request){"POST", "/v1/clusters/{cluster}/placements/{id}/repair",
+                         np_options_text(call->options, "placement"), .any_cluster = true},
+        out, err);
 }
 
 /* For the routes that take a job, and perhaps its --order. */
@@ -156,10 +71,12 @@ static np_status ask_about_job(const np_call *call, const char *path, char **out
         current.options = np_options_copy(call->options);
     }
     g_autoptr(np_api) api = NULL;
-    NP_TRY(add_job(current.options, members, err));
+    NP_TRY(np_options_inline_job(current.options, err));
     NP_TRY(np_api_open(call, &api, err));
-    return np_api_text(api, &(np_api_request){"POST", path, NULL, current.options, members}, out,
-                       err);
+    return np_api_text(api,
+                       &(np_api_request){"POST", path, NULL, current.options, members,
+                                         .any_cluster = current.names != NULL},
+                       out, err);
 }
 
 np_status np_remote_report(const np_call *call, GString *page, np_error *err)
@@ -185,21 +102,6 @@ np_status np_remote_diagnose(const np_call *call, np_error *err)
     return NP_OK;
 }
 
-np_status np_remote_placement(const np_call *call, np_error *err)
-{
-    np_api_request request = {"GET", "/v1/clusters/{cluster}/placements/{id}"};
-    g_autoptr(np_api) api = NULL;
-    g_autoptr(cJSON) record = NULL;
-    NP_TRY(np_call_operand(call, "placement's id", &request.name, err));
-    NP_TRY(np_api_open(call, &api, err));
-    NP_TRY(np_api_json(api, &request, &record, err));
-    const char *state = np_json_text(record, "state");
-    if (g_strcmp0(state, "held") != 0)
-        np_progress_note(call->progress, "Placement %s holds no hosts: it is %s.", request.name,
-                         state ?: "unknown");
-    return print_record(call, api, record, err);
-}
-
 np_status np_remote_export(const np_call *call, np_error *err)
 {
     g_autoptr(np_api) api = NULL;
@@ -216,13 +118,15 @@ np_status np_remote_export(const np_call *call, np_error *err)
     return np_text_write(NULL, text, strlen(text), err);
 }
 
-static np_status fetch_snapshot(np_api *api, int64_t id, np_snapshot **out, np_error *err)
+static np_status fetch_snapshot(np_api *api, const char *cluster, int64_t id, np_snapshot **out,
+                                np_error *err)
 {
     static const np_option_group *const groups[] = {&np_import_options, NULL};
     g_autofree char *name = g_strdup_printf("%" PRId64, id);
     g_autofree char *text = NULL;
     g_autoptr(np_options) defaults = np_options_new(groups);
     g_autoptr(np_importer) importer = NULL;
+    np_api_use_cluster(api, cluster);
     NP_TRY(np_api_text(
         api, &(np_api_request){"GET", "/v1/clusters/{cluster}/snapshots/{snapshot}", name}, &text,
         err));
@@ -241,18 +145,28 @@ np_status np_remote_snapshot(const np_call *call, np_snapshot **out, char **clus
     NP_TRY(np_api_json(api, &(np_api_request){"GET", "/v1/clusters/{cluster}"}, &entry, err));
     int64_t id = np_options_count(call->options, "snapshot")
                      ?: (int64_t)np_json_number(entry, "snapshot", 0);
-    NP_TRY(fetch_snapshot(api, id, out, err));
+    NP_TRY(fetch_snapshot(api, np_json_text(entry, "name"), id, out, err));
     *cluster = g_strdup(np_json_text(entry, "name"));
     return NP_OK;
 }
 
-np_status np_remote_place_on(const np_call *call, cJSON **record, np_snapshot **snapshot,
-                             np_error *err)
+np_status np_remote_ranks(const np_call *call, const cJSON *record, np_ranks *out, np_error *err)
 {
     g_autoptr(np_api) api = NULL;
+    g_autoptr(np_snapshot) snapshot = NULL;
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    const cJSON *name;
+    cJSON_ArrayForEach (name, np_json_get(record, "hosts"))
+        if (cJSON_IsString(name))
+            g_ptr_array_add(names, name->valuestring);
+    double gpus = np_json_number(record, "gpus_per_node", 1);
+    if (names->len == 0 || gpus < 1 || gpus > NP_MAX_GPUS_PER_HOST)
+        return np_error_set(err, NP_EFAILED, "the server's answer lists no ranks");
     NP_TRY(np_api_open(call, &api, err));
-    NP_TRY(place(call, api, record, err));
-    return fetch_snapshot(api, (int64_t)np_json_number(*record, "snapshot", 0), snapshot, err);
+    NP_TRY(fetch_snapshot(api, np_json_text(record, "cluster"),
+                          (int64_t)np_json_number(record, "snapshot", 0), &snapshot, err));
+    *out = np_ranks_of(snapshot, (const char *const *)names->pdata, names->len, (uint32_t)gpus);
+    return NP_OK;
 }
 
 np_status np_remote_history(const np_call *call, cJSON **out, np_error *err)

@@ -2,22 +2,21 @@
 #pragma once
 
 #include "cli/api.h"
+#include "ops/records.h"
 
-/* Also for a database, where the placement is to be recorded. */
-NP_CHECKED np_status np_remote_place(const np_call *call, np_error *err);
+/* These give the record of a new placement. */
+NP_CHECKED np_status np_remote_place(const np_call *call, cJSON **out, np_error *err);
+NP_CHECKED np_status np_remote_repair(const np_call *call, cJSON **out, np_error *err);
 
-/* Prints the recorded placement that the operand names. */
-NP_CHECKED np_status np_remote_placement(const np_call *call, np_error *err);
-NP_CHECKED np_status np_remote_repair(const np_call *call, np_error *err);
+/* Such a record's hosts, in the snapshot that it was made on. */
+NP_CHECKED np_status np_remote_ranks(const np_call *call, const cJSON *record, np_ranks *out,
+                                     np_error *err);
+
 NP_CHECKED np_status np_remote_diagnose(const np_call *call, np_error *err);
 NP_CHECKED np_status np_remote_export(const np_call *call, np_error *err);
 
 /* The chosen snapshot, and its cluster's name, which is freed with g_free. */
 NP_CHECKED np_status np_remote_snapshot(const np_call *call, np_snapshot **out, char **cluster,
-                                        np_error *err);
-
-/* A placement's record, and the snapshot that it was made on. */
-NP_CHECKED np_status np_remote_place_on(const np_call *call, cJSON **record, np_snapshot **snapshot,
                                         np_error *err);
 
 /* These give what the operation would. Ctrl-C cancels the server's probe. */

@@ -1,7 +1,6 @@
 #include "ops/access.h"
 
 #include "base/units.h"
-#include "ops/occupancy.h"
 #include "sql/access.h"
 #include <math.h>
 #include <openssl/rand.h>
@@ -77,21 +76,32 @@ np_status np_op_identify(np_context *context, const char *token, np_caller *out,
     return NP_OK;
 }
 
+cJSON *np_tenant_to_json(const np_tenant *tenant)
+{
+    cJSON *json = cJSON_CreateObject();
+    np_json_add_text(json, "name", tenant->name);
+    if (tenant->max_hosts >= 0)
+        cJSON_AddNumberToObject(json, "max_hosts", (double)tenant->max_hosts);
+    np_json_add_texts(json, "pools", tenant->pools);
+    return json;
+}
+
 np_status np_op_set_tenant(np_context *context, const np_options *options, const char *name,
                            cJSON **out, np_error *err)
 {
     NP_TRY(np_cluster_name_check(name, err));
-    g_autoptr(cJSON) pools = cJSON_CreateArray();
+    g_autoptr(np_tenant) tenant = np_tenant_new(name);
     for (const char *const *pool = np_options_list(options, "pools"); *pool != NULL; pool++) {
         g_auto(GStrv) names = g_strsplit(*pool, ",", -1);
         for (char **one = names; *one != NULL; one++)
             if (*g_strstrip(*one) != '\0')
-                np_json_append_text(pools, *one);
+                g_ptr_array_add(tenant->pools, g_strdup(*one));
     }
-    int64_t max_hosts = np_options_given(options, "max-hosts")
-                            ? (int64_t)np_options_count(options, "max-hosts")
-                            : -1;
-    return np_store_set_tenant(context->store, name, max_hosts, pools, out, err);
+    if (np_options_given(options, "max-hosts"))
+        tenant->max_hosts = np_options_count(options, "max-hosts");
+    NP_TRY(np_store_set_tenant(context->store, tenant, err));
+    *out = np_tenant_to_json(tenant);
+    return NP_OK;
 }
 
 static np_status check_labels(const cJSON *labels, np_error *err)

@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "ops/context.h"
+#include "sql/access.h"
 
 typedef enum {
     NP_ROLE_NONE,
@@ -37,3 +38,5 @@ NP_CHECKED np_status np_op_set_tenant(np_context *context, const np_options *opt
  * snapshot, which is given back, and in all later ones. */
 NP_CHECKED np_status np_op_label(np_context *context, const char *host, const cJSON *labels,
                                  np_snapshot **out, np_error *err);
+
+cJSON *np_tenant_to_json(const np_tenant *tenant);

@@ -39,6 +39,7 @@ np_status np_context_open(const char *db, const char *cluster, int64_t snapshot_
     context->cluster = g_strdup(cluster ?: np_environment("NETPLACE_CLUSTER"));
     context->snapshot_id = snapshot_id;
     context->progress = progress;
+    context->allocation = np_environment("SLURM_JOB_NODELIST");
     if (context->cluster != NULL && np_cluster_name_check(context->cluster, err) != NP_OK)
         return np_error_prefix(err, "--cluster");
     g_autofree char *location = NULL;
@@ -63,6 +64,18 @@ static const char *cluster_name(const GArray *clusters, guint index)
     return g_array_index(clusters, np_cluster_entry, index).name;
 }
 
+np_status np_context_clusters(const np_context *context, GArray **out, np_error *err)
+{
+    g_autoptr(GArray) clusters = NULL;
+    NP_TRY(np_store_clusters(context->store, &clusters, err));
+    if (clusters->len == 0)
+        return np_error_set(err, NP_ENOTFOUND,
+                            "%s holds no snapshot yet; run netplace probe or netplace import first",
+                            context->server != NULL ? "the store" : np_store_name(context->store));
+    *out = g_steal_pointer(&clusters);
+    return NP_OK;
+}
+
 np_status np_context_settle(np_context *context, np_error *err)
 {
     if (context->cluster != NULL)
@@ -70,11 +83,7 @@ np_status np_context_settle(np_context *context, np_error *err)
     if (context->snapshot_id != 0)
         return np_store_cluster_of(context->store, context->snapshot_id, &context->cluster, err);
     g_autoptr(GArray) clusters = NULL;
-    NP_TRY(np_store_clusters(context->store, &clusters, err));
-    if (clusters->len == 0)
-        return np_error_set(err, NP_ENOTFOUND,
-                            "%s holds no snapshot yet; run netplace probe or netplace import first",
-                            np_store_name(context->store));
+    NP_TRY(np_context_clusters(context, &clusters, err));
     context->cluster = g_strdup(cluster_name(clusters, 0));
     if (clusters->len > 1)
         np_progress_note(context->progress,
@@ -166,6 +175,11 @@ static char *name_new_cluster(GHashTable *wanted, const GArray *clusters)
         name = g_strdup_printf("%s-%u", stem, number);
     }
     return name;
+}
+
+bool np_cluster_is_unnamed(const char *name)
+{
+    return g_regex_match_simple("^[A-Za-z]{1,20}-[0-9a-f]{6}(-[0-9]+)?$", name, 0, 0);
 }
 
 static np_status choose(np_context *context, GHashTable *wanted, bool records, np_error *err)

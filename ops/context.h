@@ -7,13 +7,40 @@
 #include "base/progress.h"
 #include "sql/store.h"
 
+#define NP_DEFAULT_TENANT "default"
+
+struct np_network;
+
+/* What a server does for the operations that it runs. Both may swap the context's store. */
+typedef struct {
+    /* The settled cluster's network of default samples, from a cache. */
+    np_status (*load_network)(void *self, struct np_network **out, np_error *err);
+    np_status (*await_turn)(void *self, np_error *err); /* before work that may take long */
+    void *self;
+} np_server_hooks;
+
 typedef struct {
     np_store *store;
     char *cluster;         /* NULL until it is named or chosen */
     int64_t snapshot_id;   /* 0: the newest */
     np_progress *progress; /* borrowed; may be NULL */
     np_snapshot *cached;   /* NULL, or a snapshot of this store that need not be read again */
+
+    /* The caller. All of it is borrowed. */
+    const char *tenant;            /* NULL for NP_DEFAULT_TENANT */
+    bool confined;                 /* to that tenant's records and pools, being no administrator */
+    const char *allocation;        /* the Slurm host list that stands in for --hosts, or NULL */
+    const np_server_hooks *server; /* NULL outside a server */
 } np_context;
+
+/* The only tenant whose records the caller may see, or NULL for all. */
+static inline const char *np_context_confinement(const np_context *context)
+{
+    return context->confined ? context->tenant : NULL;
+}
+
+/* Whether netplace made this cluster's name up, as no user named one. */
+bool np_cluster_is_unnamed(const char *name);
 
 /* Where netplace keeps the user's own files. It may not exist yet. Free with g_free. */
 char *np_state_folder(void);
@@ -33,6 +60,9 @@ NP_CHECKED np_status np_context_load(np_context *context, np_snapshot **out, np_
 /* As np_store_load_without_facts. */
 NP_CHECKED np_status np_context_load_without_facts(np_context *context, np_snapshot **out,
                                                    np_error *err);
+
+/* np_store_clusters. NP_ENOTFOUND for an empty store, which is likely the wrong one. */
+NP_CHECKED np_status np_context_clusters(const np_context *context, GArray **out, np_error *err);
 
 /* Settles the cluster as np_context_load does, for work that needs no snapshot. */
 NP_CHECKED np_status np_context_settle(np_context *context, np_error *err);

@@ -63,23 +63,13 @@ np_status np_current_read(np_context *context, const np_options *options, np_cur
     return np_context_choose(context, (const char *const *)out->names, out->count, err);
 }
 
-static np_status price(np_current *current, np_error *err)
+np_status np_current_request(const np_context *context, const np_current *current,
+                             np_job_request **out, np_error *err)
 {
-    g_autofree uint32_t *hosts = g_new0(uint32_t, current->count);
-    for (uint32_t i = 0; i < current->count; i++) {
-        hosts[i] = np_snapshot_find_host(np_network_snapshot(current->network), current->names[i]);
-        if (hosts[i] == NP_NONE)
-            return np_error_set(err, NP_EINVAL, "the order names %s, which this snapshot lacks",
-                                current->names[i]);
-    }
-    NP_TRY(np_place_prepare(current->network, current->options, NULL, &current->priced, err));
-    np_placed_job *priced = current->priced;
-    if (priced->job->host_count != current->count)
-        return np_error_set(err, NP_EINVAL, "the job has %u hosts, but the order lists %u",
-                            priced->job->host_count, current->count);
-    priced->placement = np_placement_new(current->network, priced->job, hosts);
-    return np_place_price(current->network, &priced->request, hosts, &priced->placement->price,
-                          err);
+    NP_TRY(np_job_request_read(context, current->options, out, err));
+    (*out)->running = g_strdupv(current->names);
+    (*out)->owns_running = true;
+    return NP_OK;
 }
 
 np_status np_current_load(np_context *context, const np_options *options, np_current *out,
@@ -89,14 +79,20 @@ np_status np_current_load(np_context *context, const np_options *options, np_cur
         NP_TRY(np_current_read(context, options, out, err));
     else
         *out = (np_current){.options = np_options_copy(options)};
-    NP_TRY(np_place_load(context, options, &out->network, err));
-    return out->names != NULL ? price(out, err) : NP_OK;
+    NP_TRY(np_current_request(context, out, &out->request, err));
+    char **hosts = out->request->hosts;
+    if (hosts != NULL)
+        NP_TRY(np_context_choose(context, (const char *const *)hosts, g_strv_length(hosts), err));
+    NP_TRY(np_place_load(context, options, &out->request->network, err));
+    out->network = out->request->network;
+    return out->names != NULL ? np_op_price(out->request, &out->priced, err) : NP_OK;
 }
 
 void np_current_clear(np_current *current)
 {
-    g_clear_pointer(&current->priced, np_placed_job_free);
-    g_clear_pointer(&current->network, np_network_unref);
-    g_clear_pointer(&current->names, g_strfreev);
-    g_clear_pointer(&current->options, np_options_free);
+    np_placed_job_free(current->priced);
+    np_job_request_free(current->request);
+    g_strfreev(current->names);
+    np_options_free(current->options);
+    *current = (np_current){0};
 }

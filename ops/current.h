@@ -14,7 +14,8 @@ typedef struct {
     np_options *options;
 
     /* From np_current_load only. */
-    np_network *network;
+    np_job_request *request; /* to place the job afresh, on `network` */
+    np_network *network;     /* the request's */
     np_placed_job *priced;
 } np_current;
 
@@ -26,6 +27,10 @@ NP_CHECKED np_status np_current_read_order(const np_options *options, np_current
  * a failure too. */
 NP_CHECKED np_status np_current_read(np_context *context, const np_options *options,
                                      np_current *out, np_error *err);
+
+/* The request of a job that runs on these hosts, if there are any. */
+NP_CHECKED np_status np_current_request(const np_context *context, const np_current *current,
+                                        np_job_request **out, np_error *err);
 
 /* For work where the order is optional. Loads the network, and with an order also reads and prices
  * it. */

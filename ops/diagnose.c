@@ -27,7 +27,6 @@ void np_diagnosis_free(np_diagnosis *diagnosis)
         return;
     np_findings_free(diagnosis->findings);
     np_placed_job_free(diagnosis->best);
-    np_occupancy_clear(&diagnosis->occupancy);
     np_current_clear(&diagnosis->current);
     g_clear_pointer(&diagnosis->runs, g_ptr_array_unref);
     g_clear_pointer(&diagnosis->phases, g_array_unref);
@@ -90,29 +89,18 @@ static np_status read_phases(np_diagnosis *diagnosis, np_error *err)
     return NP_OK;
 }
 
-static np_status place_job(np_context *context, np_diagnosis *diagnosis,
-                           const np_place_setting *setting, np_error *err)
+static np_status place_job(np_context *context, np_diagnosis *diagnosis, np_error *err)
 {
     np_options *options = diagnosis->current.options;
     if (!np_options_given(options, "nodes") && !np_options_given(options, "job") &&
         !np_options_given(options, "traffic") && !np_options_given(options, "shape"))
         return NP_OK;
-    np_occupancy *occupancy = &diagnosis->occupancy;
-    NP_TRY(np_occupancy_beside(context, diagnosis->current.network, setting->tenant,
-                               (const char *const *)diagnosis->current.names, setting->now,
-                               occupancy, err));
-    np_place_setting around = *setting;
-    around.unavailable = occupancy->unavailable;
-    around.others_gbit = occupancy->others_gbit;
-    np_status status =
-        np_op_place_on(diagnosis->current.network, options, &around, &diagnosis->best, err);
-    if (status == NP_OK)
-        np_occupancy_hide(diagnosis->best->placement, around.unavailable);
+    np_status status = np_op_place(context, diagnosis->current.request, &diagnosis->best, err);
     return status == NP_ENOFIT && diagnosis->current.priced != NULL ? NP_OK : status;
 }
 
-np_status np_op_diagnose(np_context *context, const np_options *options,
-                         const np_place_setting *setting, np_diagnosis **out, np_error *err)
+np_status np_op_diagnose(np_context *context, const np_options *options, np_diagnosis **out,
+                         np_error *err)
 {
     g_autoptr(np_diagnosis) diagnosis = g_new0(np_diagnosis, 1);
     NP_TRY(np_current_load(context, options, &diagnosis->current, err));
@@ -123,7 +111,7 @@ np_status np_op_diagnose(np_context *context, const np_options *options,
              : NP_NONE;
     if (near != NULL && data_host == NP_NONE)
         return np_error_set(err, NP_EINVAL, "--near: this snapshot has no host %s", near);
-    NP_TRY(place_job(context, diagnosis, setting, err));
+    NP_TRY(place_job(context, diagnosis, err));
     NP_TRY(load_history(context, diagnosis, err));
     const np_placed_job *landed = diagnosis->current.priced;
     diagnosis->facts = (np_case){
@@ -142,11 +130,10 @@ np_status np_op_diagnose(np_context *context, const np_options *options,
     return NP_OK;
 }
 
-np_status np_op_report(np_context *context, const np_options *options,
-                       const np_place_setting *setting, GString *out, np_error *err)
+np_status np_op_report(np_context *context, const np_options *options, GString *out, np_error *err)
 {
     g_autoptr(np_diagnosis) diagnosis = NULL;
-    NP_TRY(np_op_diagnose(context, options, setting, &diagnosis, err));
+    NP_TRY(np_op_diagnose(context, options, &diagnosis, err));
     np_page_draw(out, context->cluster, &diagnosis->facts, diagnosis->findings);
     return NP_OK;
 }

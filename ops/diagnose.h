@@ -16,7 +16,6 @@ typedef struct {
 
     /* What the case borrows. */
     np_current current;
-    np_occupancy occupancy;
     np_placed_job *best;
     GPtrArray *runs;
     GArray *phases;
@@ -26,11 +25,10 @@ void np_diagnosis_free(np_diagnosis *diagnosis);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_diagnosis, np_diagnosis_free)
 
 /* The best placement is one that the job could get: around other jobs' reservations, and in the
- * pools of the setting's tenant. */
+ * pools of its tenant. */
 NP_CHECKED np_status np_op_diagnose(np_context *context, const np_options *options,
-                                    const np_place_setting *setting, np_diagnosis **out,
-                                    np_error *err);
+                                    np_diagnosis **out, np_error *err);
 
 /* Appends the page of netplace report. */
-NP_CHECKED np_status np_op_report(np_context *context, const np_options *options,
-                                  const np_place_setting *setting, GString *out, np_error *err);
+NP_CHECKED np_status np_op_report(np_context *context, const np_options *options, GString *out,
+                                  np_error *err);

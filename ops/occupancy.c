@@ -1,40 +1,33 @@
 #include "ops/occupancy.h"
 
-#include "base/units.h"
 #include "sql/access.h"
-#include "sql/placements.h"
 #include <string.h>
 
-/* An element of the traffic is an array of these. */
-enum { POSITION, RAIL, STEPS, UP_GBIT, DOWN_GBIT, TERMS };
-
 static void add_uplinks(const np_placement *placement, const np_fabric *fabric, uint32_t position,
-                        uint32_t rail, bool *seen, cJSON *traffic)
+                        uint32_t rail, bool *seen, GArray *traffic)
 {
     uint32_t at = fabric->ports[np_fabric_port(fabric, placement->hosts[position], rail)].parent;
     for (uint32_t steps = 0; at != NP_NONE && !seen[at]; steps++) {
         uint32_t lane = 2 * np_fabric_uplink(fabric, at);
-        double terms[TERMS] = {position, rail, steps,
+        np_uplink_load load = {position, rail, steps,
                                np_placement_lane_gbit(placement, lane + NP_UP),
                                np_placement_lane_gbit(placement, lane + NP_DOWN)};
-        if (terms[UP_GBIT] + terms[DOWN_GBIT] > 0)
-            cJSON_AddItemToArray(traffic, cJSON_CreateDoubleArray(terms, TERMS));
+        if (load.up_gbit + load.down_gbit > 0)
+            g_array_append_val(traffic, load);
         seen[at] = true;
         at = fabric->switches[at].uplink.parent;
     }
 }
 
-cJSON *np_occupancy_traffic(const np_placement *placement)
+void np_occupancy_traffic(const np_placement *placement, GArray *traffic)
 {
-    cJSON *traffic = cJSON_CreateArray();
     if (np_network_lane_count(placement->network) == 0 || placement->price.lane_bytes == NULL)
-        return traffic;
+        return;
     const np_fabric *fabric = np_network_snapshot(placement->network)->fabric;
     g_autofree bool *seen = g_new0(bool, fabric->switch_count);
     for (uint32_t position = 0; position < placement->host_count; position++)
         for (uint32_t rail = 0; rail < fabric->rail_count; rail++)
             add_uplinks(placement, fabric, position, rail, seen, traffic);
-    return traffic;
 }
 
 static void mark(np_occupancy *occupancy, const np_snapshot *snapshot, uint32_t host)
@@ -45,32 +38,29 @@ static void mark(np_occupancy *occupancy, const np_snapshot *snapshot, uint32_t 
 }
 
 static void add_load(np_occupancy *occupancy, const np_network *network, const GArray *hosts,
-                     const cJSON *element)
+                     const np_uplink_load *load)
 {
     const np_fabric *fabric = np_network_snapshot(network)->fabric;
-    double terms[TERMS] = {0};
-    const cJSON *term = element->child;
-    for (int i = 0; i < TERMS && term != NULL; i++, term = term->next)
-        terms[i] = MAX(term->valuedouble, 0);
-    if (terms[POSITION] >= hosts->len || terms[RAIL] >= fabric->rail_count)
+    if (load->position >= hosts->len || load->rail >= fabric->rail_count)
         return;
-    uint32_t host = g_array_index(hosts, uint32_t, (guint)terms[POSITION]);
+    uint32_t host = g_array_index(hosts, uint32_t, load->position);
     if (host == NP_NONE)
         return;
-    uint32_t at = fabric->ports[np_fabric_port(fabric, host, (uint32_t)terms[RAIL])].parent;
-    for (uint32_t steps = 0; at != NP_NONE && steps < terms[STEPS]; steps++)
+    uint32_t at = fabric->ports[np_fabric_port(fabric, host, load->rail)].parent;
+    for (uint32_t steps = 0; at != NP_NONE && steps < load->steps; steps++)
         at = fabric->switches[at].uplink.parent;
     if (at == NP_NONE)
         return;
     if (occupancy->others_gbit == NULL)
         occupancy->others_gbit = g_new0(double, np_network_lane_count(network));
-    occupancy->others_gbit[2 * np_fabric_uplink(fabric, at) + NP_UP] += terms[UP_GBIT];
-    occupancy->others_gbit[2 * np_fabric_uplink(fabric, at) + NP_DOWN] += terms[DOWN_GBIT];
+    occupancy->others_gbit[2 * np_fabric_uplink(fabric, at) + NP_UP] += load->up_gbit;
+    occupancy->others_gbit[2 * np_fabric_uplink(fabric, at) + NP_DOWN] += load->down_gbit;
 }
 
 /* Finds holders' hosts in a snapshot. */
 typedef struct {
     const np_snapshot *snapshot;
+    const char *cluster;     /* the snapshot's; NULL if it has none yet */
     GHashTable *by_identity; /* host numbers plus one; NULL until it is needed */
 } host_finder;
 
@@ -94,22 +84,26 @@ static uint32_t find_machine(host_finder *finder, const char *identity)
     return found != 0 ? found - 1 : NP_NONE;
 }
 
-/* As uint32_t, with NP_NONE for one that is not there. A name means something only in the holder's
- * own cluster; an identity also finds a machine that another cluster has, or that was renamed. */
-static GArray *hosts_of(host_finder *finder, const cJSON *holder)
+/* As uint32_t, with NP_NONE for one that is not there. An identity finds a machine in any cluster
+ * and under any name. Two clusters that a user named may each have a "node01" of their own, but one
+ * that netplace started by itself may well repeat another's hosts, so there a name counts unless
+ * the identities differ. */
+static GArray *hosts_of(host_finder *finder, const np_record *holder)
 {
-    GArray *hosts = g_array_new(false, false, sizeof(uint32_t));
-    const cJSON *name = cJSON_GetArrayItem(np_json_get(holder, "hosts"), 0);
-    const cJSON *identity = cJSON_GetArrayItem(np_json_get(holder, "identities"), 0);
-    while (name != NULL || identity != NULL) {
-        uint32_t host = NP_NONE;
-        if (name != NULL && cJSON_IsString(name))
-            host = np_snapshot_find_host(finder->snapshot, name->valuestring);
-        if (host == NP_NONE && identity != NULL && cJSON_IsString(identity))
-            host = find_machine(finder, identity->valuestring);
+    bool same_cluster = g_strcmp0(holder->cluster, finder->cluster) == 0;
+    bool same_names = same_cluster || finder->cluster == NULL ||
+                      np_cluster_is_unnamed(finder->cluster) ||
+                      np_cluster_is_unnamed(holder->cluster);
+    GArray *hosts = g_array_sized_new(false, false, sizeof(uint32_t), holder->hosts->len);
+    for (guint i = 0; i < holder->hosts->len; i++) {
+        const char *identity = i < holder->identities->len ? holder->identities->pdata[i] : NULL;
+        uint32_t host =
+            same_names ? np_snapshot_find_host(finder->snapshot, holder->hosts->pdata[i]) : NP_NONE;
+        if (identity != NULL &&
+            (host == NP_NONE ||
+             (!same_cluster && np_snapshot_host(finder->snapshot, host)->identity != NULL)))
+            host = find_machine(finder, identity);
         g_array_append_val(hosts, host);
-        name = name != NULL ? name->next : NULL;
-        identity = identity != NULL ? identity->next : NULL;
     }
     return hosts;
 }
@@ -123,12 +117,12 @@ static void mark_all(np_occupancy *occupancy, const np_snapshot *snapshot, const
 
 np_status np_held_hosts(np_context *context, const np_snapshot *snapshot, bool **out, np_error *err)
 {
-    g_autoptr(cJSON) holders = NULL;
-    NP_TRY(np_store_holders(context->store, context->cluster, np_date_now(), &holders, err));
-    g_auto(host_finder) finder = {snapshot};
+    g_autoptr(GPtrArray) holders = NULL;
+    NP_TRY(np_store_holders(context->store, &holders, err));
+    g_auto(host_finder) finder = {snapshot, context->cluster};
     np_occupancy occupancy = {g_new0(bool, snapshot->hosts->len + 1)};
-    for (const cJSON *holder = holders->child; holder != NULL; holder = holder->next) {
-        g_autoptr(GArray) hosts = hosts_of(&finder, holder);
+    for (guint i = 0; i < holders->len; i++) {
+        g_autoptr(GArray) hosts = hosts_of(&finder, holders->pdata[i]);
         mark_all(&occupancy, snapshot, hosts);
     }
     *out = occupancy.unavailable;
@@ -137,17 +131,17 @@ np_status np_held_hosts(np_context *context, const np_snapshot *snapshot, bool *
 
 /* A tenant with pools keeps to them. One without keeps out of the pools that others have. */
 static void apply_tenancy(np_occupancy *occupancy, const np_snapshot *snapshot,
-                          const cJSON *tenants, const char *name)
+                          const GPtrArray *tenants, const char *name)
 {
     g_autoptr(GHashTable) own = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) given = g_hash_table_new(g_str_hash, g_str_equal);
-    for (const cJSON *tenant = tenants->child; tenant != NULL; tenant = tenant->next) {
-        bool is_own = strcmp(np_json_text(tenant, "name"), name) == 0;
+    for (guint i = 0; i < tenants->len; i++) {
+        const np_tenant *tenant = tenants->pdata[i];
+        bool is_own = strcmp(tenant->name, name) == 0;
         if (is_own)
-            occupancy->max_hosts = (int64_t)np_json_number(tenant, "max_hosts", -1);
-        for (const cJSON *pool = np_json_get(tenant, "pools")->child; pool; pool = pool->next)
-            if (cJSON_IsString(pool))
-                g_hash_table_add(is_own ? own : given, pool->valuestring);
+            occupancy->max_hosts = tenant->max_hosts;
+        for (guint pool = 0; pool < tenant->pools->len; pool++)
+            g_hash_table_add(is_own ? own : given, tenant->pools->pdata[pool]);
     }
     bool confined = g_hash_table_size(own) > 0;
     if (!confined && g_hash_table_size(given) == 0)
@@ -161,71 +155,56 @@ static void apply_tenancy(np_occupancy *occupancy, const np_snapshot *snapshot,
     }
 }
 
-/* The job that asks. */
-typedef struct {
-    const char *tenant;
-    int64_t placement;
-    bool *runs_on; /* by host; NULL for a job that has no hosts yet */
-    uint32_t host_count;
-} asker;
-
-static bool is_own(const asker *job, const cJSON *holder, const GArray *hosts)
+/* By host; NULL for a job that has no hosts yet. */
+static bool *own_hosts(const np_snapshot *snapshot, const char *const *own)
 {
-    if (job->runs_on == NULL)
-        return np_json_number(holder, "id", 0) == (double)job->placement;
-    uint32_t shared = 0;
-    for (guint i = 0; i < hosts->len; i++)
-        shared += g_array_index(hosts, uint32_t, i) != NP_NONE &&
-                  job->runs_on[g_array_index(hosts, uint32_t, i)];
-    return 2 * shared > job->host_count &&
-           (job->tenant == NULL || strcmp(job->tenant, np_json_text(holder, "tenant")) == 0);
-}
-
-static np_status load(np_context *context, const np_network *network, const asker *job, int64_t now,
-                      np_occupancy *out, np_error *err)
-{
-    g_autoptr(cJSON) holders = NULL;
-    g_autoptr(cJSON) tenants = NULL;
-    NP_TRY(np_store_holders(context->store, context->cluster, now, &holders, err));
-    if (job->tenant != NULL)
-        NP_TRY(np_store_tenants(context->store, &tenants, err));
-    *out = (np_occupancy){.max_hosts = -1};
-    g_auto(host_finder) finder = {np_network_snapshot(network)};
-    for (const cJSON *holder = holders->child; holder != NULL; holder = holder->next) {
-        g_autoptr(GArray) hosts = hosts_of(&finder, holder);
-        if (is_own(job, holder, hosts))
-            continue;
-        mark_all(out, finder.snapshot, hosts);
-        const cJSON *traffic =
-            np_network_lane_count(network) ? np_json_get(holder, "traffic") : NULL;
-        const cJSON *element;
-        cJSON_ArrayForEach (element, traffic)
-            add_load(out, network, hosts, element);
-    }
-    if (job->tenant != NULL)
-        apply_tenancy(out, finder.snapshot, tenants, job->tenant);
-    return NP_OK;
-}
-
-np_status np_occupancy_load(np_context *context, const np_network *network, const char *tenant,
-                            int64_t except, int64_t now, np_occupancy *out, np_error *err)
-{
-    return load(context, network, &(asker){tenant, except}, now, out, err);
-}
-
-np_status np_occupancy_beside(np_context *context, const np_network *network, const char *tenant,
-                              const char *const *own, int64_t now, np_occupancy *out, np_error *err)
-{
-    const np_snapshot *snapshot = np_network_snapshot(network);
-    g_autofree bool *runs_on = g_new0(bool, snapshot->hosts->len + 1);
-    asker job = {tenant, .runs_on = runs_on};
-    for (; own != NULL && own[job.host_count] != NULL; job.host_count++) {
-        uint32_t host = np_snapshot_find_host(snapshot, own[job.host_count]);
+    bool *runs_on = own != NULL ? g_new0(bool, snapshot->hosts->len + 1) : NULL;
+    for (; own != NULL && *own != NULL; own++) {
+        uint32_t host = np_snapshot_find_host(snapshot, *own);
         if (host != NP_NONE)
             runs_on[host] = true;
     }
-    NP_TRY(load(context, network, &job, now, out, err));
-    for (uint32_t host = 0; out->unavailable != NULL && host < snapshot->hosts->len; host++)
+    return runs_on;
+}
+
+static bool is_own(const np_occupant *job, const bool *runs_on, const np_record *holder,
+                   const GArray *hosts)
+{
+    if (runs_on == NULL)
+        return holder->id == job->replaces;
+    uint32_t shared = 0;
+    for (guint i = 0; i < hosts->len; i++)
+        shared += g_array_index(hosts, uint32_t, i) != NP_NONE &&
+                  runs_on[g_array_index(hosts, uint32_t, i)];
+    return 2 * shared > g_strv_length((char **)job->own) &&
+           (job->any_tenant || strcmp(job->tenant, holder->tenant) == 0);
+}
+
+np_status np_occupancy_load(np_context *context, const np_network *network, const np_occupant *job,
+                            np_occupancy *out, np_error *err)
+{
+    g_autoptr(GPtrArray) holders = NULL;
+    g_autoptr(GPtrArray) tenants = NULL;
+    NP_TRY(np_store_holders(context->store, &holders, err));
+    NP_TRY(np_store_tenants(context->store, &tenants, err));
+    const np_snapshot *snapshot = np_network_snapshot(network);
+    g_autofree bool *runs_on = own_hosts(snapshot, job->own);
+    g_auto(host_finder) finder = {snapshot, context->cluster};
+    const char *tenant = job->tenant;
+    *out = (np_occupancy){.max_hosts = -1};
+    for (guint i = 0; i < holders->len; i++) {
+        const np_record *holder = holders->pdata[i];
+        g_autoptr(GArray) hosts = hosts_of(&finder, holder);
+        if (is_own(job, runs_on, holder, hosts)) {
+            tenant = holder->tenant;
+            continue;
+        }
+        mark_all(out, snapshot, hosts);
+        for (guint j = 0; np_network_lane_count(network) > 0 && j < holder->traffic->len; j++)
+            add_load(out, network, hosts, &g_array_index(holder->traffic, np_uplink_load, j));
+    }
+    apply_tenancy(out, snapshot, tenants, tenant);
+    for (uint32_t host = 0; runs_on && out->unavailable && host < snapshot->hosts->len; host++)
         out->unavailable[host] &= !runs_on[host];
     return NP_OK;
 }
@@ -245,7 +224,7 @@ void np_occupancy_hide(np_placement *placement, const bool *unavailable)
             hosts[kept++] = hosts[i];
     if (kept < placement->left_out->len)
         g_ptr_array_add(placement->notes,
-                        g_strdup_printf("Reserved for others, or not on offer: %u of the hosts.",
+                        g_strdup_printf("Reserved for others, or in other pools: %u of the hosts.",
                                         placement->left_out->len - kept));
     g_array_set_size(placement->left_out, kept);
 }

@@ -1,10 +1,20 @@
-/* What the reservations of a cluster leave for the next job. */
+/* What reservations and pools leave for the next job. */
 #pragma once
 
 #include "ops/context.h"
 #include "placer/place.h"
+#include "sql/placements.h"
 
-#define NP_DEFAULT_TENANT "default"
+/* The job that asks. */
+typedef struct {
+    const char *tenant;
+    int64_t replaces; /* a record whose hold does not count, or 0 */
+
+    /* The hosts that the job runs on, which count as free; ends with NULL; may be NULL. A
+     * reservation of the tenant's that has most of them is the job's own, and does not count. */
+    const char *const *own;
+    bool any_tenant; /* that reservation may be any tenant's, whose pools then apply */
+} np_occupant;
 
 /* Zeroed is empty. */
 typedef struct {
@@ -14,16 +24,8 @@ typedef struct {
     uint32_t outside_pools; /* the hosts that are unavailable for their pool */
 } np_occupancy;
 
-/* The placement `except` does not count. A NULL tenant may use every pool. */
 NP_CHECKED np_status np_occupancy_load(np_context *context, const np_network *network,
-                                       const char *tenant, int64_t except, int64_t now,
-                                       np_occupancy *out, np_error *err);
-
-/* The same, for a job that is running on the hosts `own`, which end with NULL and count as free. A
- * reservation of the tenant's that has most of them is the job's own, and does not count. */
-NP_CHECKED np_status np_occupancy_beside(np_context *context, const np_network *network,
-                                         const char *tenant, const char *const *own, int64_t now,
-                                         np_occupancy *out, np_error *err);
+                                       const np_occupant *job, np_occupancy *out, np_error *err);
 void np_occupancy_clear(np_occupancy *occupancy);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_occupancy, np_occupancy_clear)
 
@@ -31,9 +33,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_occupancy, np_occupancy_clear)
 NP_CHECKED np_status np_held_hosts(np_context *context, const np_snapshot *snapshot, bool **out,
                                    np_error *err);
 
-/* What a placement sends over switches' uplinks. Each is named by a host below it and the steps up
- * from there, which still finds it after a new probe has renumbered the switches. */
-cJSON *np_occupancy_traffic(const np_placement *placement);
+/* Appends an np_uplink_load for each switch whose uplink the placement sends over. */
+void np_occupancy_traffic(const np_placement *placement, GArray *traffic);
 
 /* Counts, in place of naming, the hosts that a placement left out as `unavailable` (which may be
  * NULL): which hosts others hold is their business, and the list would dwarf the answer. */

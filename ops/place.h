@@ -1,72 +1,48 @@
-/* Choosing hosts and their order, from options. */
+/* Choosing a job's hosts and their order. Every command, route and library call that places a job
+ * does it through np_op_place. */
 #pragma once
 
-#include "matrix/choice.h"
-#include "ops/occupancy.h"
-#include "ops/shape.h"
-#include "ops/wait.h"
+#include "ops/job_request.h"
+#include "placer/repair.h"
 
-extern const np_option_group
-    np_place_options_group; /* --hosts, --objective, --effort, --seed, ... */
-extern const np_option_group np_constraint_options;
-
-/* Every group that the calls below read, for a command's list of groups. */
-#define NP_PLACE_GROUPS                                                                            \
-    &np_job_options, &np_place_options_group, &np_constraint_options, &np_shape_options,           \
-        &np_wait_options, &np_choice_options
-
-/* What options do not say. Zeroed is an empty cluster and no date; see np_place_request. */
 typedef struct {
-    const bool *unavailable;
-    const double *others_gbit;
-    int64_t now;
-    np_progress *progress;
-    const char *tenant;     /* whose pools and reservations a diagnosis keeps to; NULL for any */
-    const char *allocation; /* a host list that stands in for a missing --hosts; may be NULL */
-} np_place_setting;
-
-/* For a user at a shell: today, inside the Slurm allocation if there is one. */
-np_place_setting np_place_setting_here(const np_context *context);
-
-/* np_listed_host for each of --hosts, or else of `allocation`. Leaves `out` NULL with neither. */
-NP_CHECKED np_status np_read_listed_hosts(const np_options *options, const char *allocation,
-                                          GArray **out, np_error *err);
-
-/* A request and what it borrows, but for the options, which must outlive it. */
-typedef struct {
-    np_place_request request;
     np_job *job;
-    uint32_t *offered;
-    np_occupancy occupancy;
-    np_placement *placement; /* NULL until it is placed */
+    np_placement *placement; /* of a stored network, only the chosen hosts need have their facts */
+    np_repair *repair;       /* NULL but for NP_PLACE_REPAIR; it owns the placement */
     np_wait_advice advice;
+
+    /* NULL unless the request is recorded. A key that was used before gives its record as it is
+     * now, and nothing else. */
+    np_record *record;
 } np_placed_job;
 
 void np_placed_job_free(np_placed_job *placed);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_placed_job, np_placed_job_free)
 
-/* Builds the job and the request, and places nothing. `setting` may be NULL. */
-NP_CHECKED np_status np_place_prepare(const np_network *network, const np_options *options,
-                                      const np_place_setting *setting, np_placed_job **out,
-                                      np_error *err);
+/* Places around other jobs' hosts and traffic, within the tenant's pools. A reservation holds all
+ * of its hosts or none. A probe's snapshot is stored even if nothing fits.
+ *
+ * NP_ENOFIT names the constraint that blocks the job, and NP_ECONFLICT a quota or an ended hold. A
+ * context with no store places on the request's network, and is then safe across threads. */
+NP_CHECKED np_status np_op_place(np_context *context, const np_job_request *request,
+                                 np_placed_job **out, np_error *err);
 
-/* Prepares and places, with no store. Safe across threads. */
-NP_CHECKED np_status np_op_place_on(np_network *network, const np_options *options,
-                                    const np_place_setting *setting, np_placed_job **out,
-                                    np_error *err);
+/* Prices the request's running job where it is, on the request's network. */
+NP_CHECKED np_status np_op_price(const np_job_request *request, np_placed_job **out, np_error *err);
 
-/* The network of the context's snapshot; --hosts chooses the cluster if none is named. */
+/* The network of the context's snapshot, and of the samples that the options choose. */
 NP_CHECKED np_status np_place_load(np_context *context, const np_options *options, np_network **out,
                                    np_error *err);
 
-/* Places as of today, around the hosts and the traffic of the cluster's reservations. */
-NP_CHECKED np_status np_op_place_here(np_context *context, np_network *network,
-                                      const np_options *options, np_placed_job **out,
-                                      np_error *err);
+/* `usual`, a network of default samples, unless the options choose others. */
+NP_CHECKED np_status np_place_choose_samples(np_network *usual, const np_options *options,
+                                             np_network **out, np_error *err);
 
-/* Loads, and does the same. Only the chosen hosts have their facts. */
-NP_CHECKED np_status np_op_place(np_context *context, const np_options *options,
-                                 np_placed_job **out, np_error *err);
-
-/* np_placement_to_json, with the job. */
+/* The record, or else the placement with its job. The result borrows from `placed`. */
 cJSON *np_placed_job_to_json(const np_placed_job *placed);
+
+/* Free with g_free. */
+char *np_placed_job_explain(const np_placed_job *placed);
+
+/* Of a job that has a placement. */
+np_ranks np_placed_job_ranks(const np_placed_job *placed);

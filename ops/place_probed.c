@@ -1,19 +1,12 @@
-#include "ops/place_probed.h"
+/* Measures first, and ends by loading the links that the placement relies on, placing again if one
+ * falls short. */
+#include "ops/placing.h"
 
 #include "ops/probe_part.h"
 #include "placer/traffic.h"
 
 #define MAX_CONFIRMATIONS 3
 #define MESH_FROM 4 /* a larger all-to-all is stood in for by a ring of its hosts */
-
-const np_option_group np_probe_first_options = {
-    "Measuring first",
-    (const np_option[]){
-        {"probe", NP_OPTION_FLAG, NULL, NULL,
-         "probe the hosts first, and confirm the placement's links afterwards", .local = true},
-        {0},
-    },
-};
 
 static void add_route(GArray *routes, const np_placement *placement, uint32_t from, uint32_t to,
                       uint32_t rail)
@@ -40,40 +33,32 @@ static np_status list_routes(const np_placed_job *placed, uint32_t rails, GArray
     return NP_OK;
 }
 
-static np_status place(np_context *context, const np_options *options, const np_probe *probe,
-                       np_placed_job **out, np_error *err)
+static np_status search(np_placing *work, const np_probe *probe, np_error *err)
 {
     g_autoptr(np_network) network = NULL;
     NP_TRY(np_network_new(np_probe_snapshot(probe), NULL, &network, err));
-    g_clear_pointer(out, np_placed_job_free);
-    return np_op_place_here(context, network, options, out, err);
+    NP_TRY(np_placing_prepare(work, network, err));
+    return np_placing_search(work, err);
 }
 
-static np_status place_and_confirm(np_context *context, const np_options *options, np_probe *probe,
-                                   np_placed_job **placed, np_error *err)
+static np_status search_and_confirm(np_placing *work, np_probe *probe, np_error *err)
 {
-    NP_TRY(place(context, options, probe, placed, err));
+    np_progress *progress = work->context->progress;
+    NP_TRY(search(work, probe, err));
     for (int turn = 0; turn < MAX_CONFIRMATIONS; turn++) {
         g_autoptr(GArray) routes = g_array_new(false, false, sizeof(np_route));
-        NP_TRY(list_routes(*placed, np_probe_snapshot(probe)->fabric->rail_count, routes, err));
+        NP_TRY(
+            list_routes(work->placed, np_probe_snapshot(probe)->fabric->rail_count, routes, err));
         bool changed = false;
         NP_TRY(np_probe_confirm(probe, (const np_route *)routes->data, routes->len, &changed, err));
         if (!changed)
             return NP_OK;
-        np_progress_note(context->progress,
+        np_progress_note(progress,
                          "The network fell short of what the placement relied on; placing again.");
-        NP_TRY(place(context, options, probe, placed, err));
+        NP_TRY(search(work, probe, err));
     }
-    np_progress_note(context->progress,
-                     "The network keeps changing, so this placement is not confirmed.");
-    return NP_OK;
-}
-
-static np_status refuse_idle_probe_options(const np_options *options, np_error *err)
-{
-    for (const np_option *option = np_probe_options.options; option->name != NULL; option++)
-        if (g_strcmp0(option->name, "hosts") != 0 && np_options_typed(options, option->name))
-            return np_error_set(err, NP_EINVAL, "--%s needs --probe", option->name);
+    g_ptr_array_add(work->placed->placement->notes,
+                    g_strdup("The network keeps changing, so this placement is not confirmed."));
     return NP_OK;
 }
 
@@ -87,30 +72,25 @@ static np_status check_job(const np_options *options, const np_snapshot *hosts, 
     return np_job_new(options, gpus, &job, err);
 }
 
-np_status np_op_place_probed(np_context *context, const np_options *options, np_placed_job **out,
-                             np_error *err)
+np_status np_placing_probe(np_placing *work, np_error *err)
 {
-    if (!np_options_flag(options, "probe")) {
-        NP_TRY(refuse_idle_probe_options(options, err));
-        return np_op_place(context, options, out, err);
-    }
-    g_autoptr(np_snapshot) hosts = NULL;
+    const np_job_request *request = work->request;
     g_autoptr(np_probe) probe = NULL;
-    g_autoptr(np_placed_job) placed = NULL;
-    NP_TRY(np_probe_listed_hosts(options, &hosts, err));
-    NP_TRY(np_probe_refuse_reserved(context, options, hosts, err));
-    NP_TRY(np_probe_open(context, options, hosts, &probe, err));
-    NP_TRY(check_job(options, hosts, err));
+    if (!request->just_rented)
+        NP_TRY(np_probe_refuse_reserved(work->context, request->options, request->probe, err));
+    NP_TRY(np_probe_open(work->context, request->options, request->probe, &probe, err));
+    NP_TRY(check_job(request->options, request->probe, err));
     NP_TRY(np_probe_survey(probe, err));
-    np_error failure;
-    np_status status = place_and_confirm(context, options, probe, &placed, &failure);
+    np_error failure = {0};
+    np_status status = search_and_confirm(work, probe, &failure);
     if (status != NP_EINTERRUPTED)
         NP_TRY(np_probe_store(probe, err));
-    if (status != NP_OK)
-        return np_error_set(err, status, "%s", failure.message);
+    if (status != NP_OK) {
+        *err = failure;
+        return status;
+    }
 
     /* The stored snapshot is the placement's own, but for the samples that confirmed it. */
-    np_network_snapshot(placed->placement->network)->id = np_probe_snapshot(probe)->id;
-    *out = g_steal_pointer(&placed);
+    np_network_snapshot(work->network)->id = np_probe_snapshot(probe)->id;
     return NP_OK;
 }

@@ -98,10 +98,9 @@ static np_status refuse_reserved_in(np_context *context, const char *const *name
                                     const np_snapshot *wanted, np_error *err)
 {
     NP_TRY(np_context_choose(context, names, wanted->hosts->len, err));
-    g_autoptr(cJSON) holders = NULL;
-    if (context->cluster != NULL)
-        NP_TRY(np_store_holders(context->store, context->cluster, np_date_now(), &holders, err));
-    if (cJSON_GetArraySize(holders) == 0)
+    int64_t held = 0;
+    NP_TRY(np_store_count_held(context->store, NULL, 0, &held, err));
+    if (context->cluster == NULL || held == 0)
         return NP_OK;
     g_autoptr(np_snapshot) known = NULL;
     np_status status = np_context_load(context, &known, err);
@@ -117,11 +116,12 @@ static np_status refuse_reserved_in(np_context *context, const char *const *name
     if (barred->len == 0)
         return NP_OK;
     g_autofree char *list = np_hostlist_compress((const char *const *)barred->pdata, barred->len);
-    return np_error_set(err, NP_ECONFLICT,
-                        "a probe would slow running jobs, since reservations hold these hosts or "
-                        "may share their links: %.200s. Leave them out, run netplace check "
-                        "instead, or give --despite-reservations",
-                        list);
+    return np_error_because(
+        err, NP_ECONFLICT, NP_REASON_RESERVED,
+        "measuring would slow running jobs, since reservations hold these hosts "
+        "or may share their links: %.200s. Leave them out, run netplace check "
+        "instead, or give --despite-reservations",
+        list);
 }
 
 np_status np_probe_refuse_reserved(const np_context *context, const np_options *options,

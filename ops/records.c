@@ -1,11 +1,8 @@
 #include "ops/records.h"
 
-#include "base/dates.h"
 #include "base/units.h"
-#include "sql/placements.h"
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #define MAX_TTL_S (366 * 86400.0)
 
@@ -28,107 +25,196 @@ np_status np_ttl_read(const np_options *options, int64_t *out, np_error *err)
     return NP_OK;
 }
 
-void np_record_merge(cJSON *into, cJSON *from)
+np_status np_op_record(np_context *context, int64_t id, np_record **out, np_error *err)
 {
-    while (from->child != NULL) {
-        cJSON *member = cJSON_DetachItemViaPointer(from, from->child);
-        if (np_json_get(into, member->string) == NULL)
-            cJSON_AddItemToObject(into, member->string, member);
-        else
-            cJSON_Delete(member);
-    }
-}
-
-np_status np_op_placement(np_context *context, const char *tenant, int64_t id, cJSON **out,
-                          np_error *err)
-{
-    NP_TRY(
-        np_store_placement(context->store, context->cluster, tenant, id, np_date_now(), out, err));
-    g_autoptr(cJSON) result = cJSON_DetachItemFromObjectCaseSensitive(*out, "result");
-    np_record_merge(*out, result);
+    np_status status =
+        np_store_record(context->store, np_context_confinement(context), id, out, err);
+    g_autoptr(GArray) clusters = NULL;
+    if (status == NP_ENOTFOUND && context->cluster == NULL)
+        return np_context_clusters(context, &clusters, err) ?: status;
+    NP_TRY(status);
+    g_free(context->cluster);
+    context->cluster = g_strdup((*out)->cluster);
     return NP_OK;
 }
 
-np_status np_record_expect_held(np_context *context, const char *tenant, int64_t id, int64_t now,
-                                int64_t *expires, np_error *err)
+static np_status refuse_replaced(np_context *context, const np_record *record, np_error *err)
 {
-    g_autoptr(cJSON) record = NULL;
-    NP_TRY(np_store_placement(context->store, context->cluster, tenant, id, now, &record, err));
-    const char *state = np_json_text(record, "state");
-    if (strcmp(state, "held") != 0)
-        return np_error_set(err, NP_ECONFLICT, "placement %" PRId64 " holds no hosts: it is %s", id,
-                            state);
-    return expires != NULL ? np_date_parse(np_json_text(record, "expires") ?: "", expires, err)
-                           : NP_OK;
+    int64_t successor = 0;
+    if (record->state == NP_RECORD_REPLACED)
+        NP_TRY(np_store_find_successor(context->store, record->id, &successor, err));
+    if (successor == 0)
+        return NP_OK;
+    return np_error_because(err, NP_ECONFLICT, NP_REASON_REPLACED,
+                            "placement %" PRId64 " holds no hosts: it is replaced, and its hold "
+                            "has passed to placement %" PRId64,
+                            record->id, successor);
+}
+
+np_status np_record_expect_held(np_context *context, const np_record *record, np_error *err)
+{
+    if (record->state == NP_RECORD_HELD)
+        return NP_OK;
+    NP_TRY(refuse_replaced(context, record, err));
+    return np_error_because(err, NP_ECONFLICT, NP_REASON_HOLD_ENDED,
+                            "placement %" PRId64 " holds no hosts: it is %s", record->id,
+                            np_record_state_names[record->state]);
 }
 
 typedef struct {
     np_context *context;
-    const char *tenant;
-    int64_t id, now;
-    int64_t ttl; /* 0 releases */
-    cJSON *answer;
+    int64_t id;
+    const np_options *options; /* of a renewal */
+    np_record *record;
 } hold_change;
 
-static np_status change_hold(void *self, np_error *err)
+static np_status renew(void *self, np_error *err)
 {
     hold_change *change = self;
-    np_store *store = change->context->store;
-    np_status status =
-        np_record_expect_held(change->context, change->tenant, change->id, change->now, NULL, err);
-    if (change->ttl != 0 || status != NP_ECONFLICT) {
-        NP_TRY(status);
-        NP_TRY(change->ttl != 0 ? np_store_renew(store, change->id, change->now + change->ttl, err)
-                                : np_store_release(store, change->id, change->now, err));
-    }
-    return np_op_placement(change->context, change->tenant, change->id, &change->answer, err);
-}
-
-static np_status apply_change(hold_change change, cJSON **out, np_error *err)
-{
-    np_status status =
-        np_store_with_holds(change.context->store, change.now, change_hold, &change, err);
-    g_autoptr(cJSON) answer = change.answer;
-    NP_TRY(status);
-    *out = g_steal_pointer(&answer);
-    return NP_OK;
-}
-
-np_status np_op_renew(np_context *context, const np_options *options, const char *tenant,
-                      int64_t id, cJSON **out, np_error *err)
-{
-    g_autoptr(cJSON) record = NULL;
-    g_autoptr(np_options) completed = np_options_copy(options);
+    NP_TRY(np_op_record(change->context, change->id, &change->record, err));
+    g_autoptr(np_options) completed = np_options_copy(change->options);
     g_autoptr(cJSON) first = cJSON_CreateObject();
+    np_json_add_text(first, "ttl", np_json_text(change->record->options, "ttl"));
     int64_t ttl = 0;
-    NP_TRY(np_op_placement(context, tenant, id, &record, err));
-    cJSON_AddItemToObject(
-        first, "ttl", cJSON_Duplicate(np_json_get(np_json_get(record, "options"), "ttl"), true));
     NP_TRY(np_options_fill(completed, first, NP_FROM_REQUEST, err));
     NP_TRY(np_ttl_read(completed, &ttl, err));
-    return apply_change((hold_change){context, tenant, id, np_date_now(), ttl}, out, err);
+    NP_TRY(np_record_expect_held(change->context, change->record, err));
+    return np_store_renew(change->context->store, change->record, ttl, err);
 }
 
-np_status np_op_release(np_context *context, const char *tenant, int64_t id, cJSON **out,
-                        np_error *err)
+static np_status release(void *self, np_error *err)
 {
-    return apply_change((hold_change){context, tenant, id, np_date_now()}, out, err);
+    hold_change *change = self;
+    NP_TRY(np_op_record(change->context, change->id, &change->record, err));
+    if (change->record->state == NP_RECORD_HELD)
+        return np_store_release(change->context->store, change->record, err);
+    return refuse_replaced(change->context, change->record, err);
 }
 
-np_status np_record_hosts(const cJSON *record, const np_snapshot *snapshot, GArray **out,
-                          np_error *err)
+static np_status change_hold(np_status (*how)(void *self, np_error *err), hold_change change,
+                             np_record **out, np_error *err)
 {
-    g_autoptr(GArray) hosts = g_array_new(false, false, sizeof(uint32_t));
-    const cJSON *first = cJSON_GetArrayItem(np_json_get(record, "hosts"), 0);
-    if (first == NULL)
-        return np_error_set(err, NP_EFAILED, "the placement's record lists no hosts");
-    for (const cJSON *name = first; name != NULL; name = name->next) {
-        uint32_t host = np_snapshot_find_host(snapshot, name->valuestring ?: "");
-        if (host == NP_NONE)
-            return np_error_set(err, NP_ECONFLICT, "host %s is not in snapshot %" PRId64,
-                                name->valuestring, snapshot->id);
-        g_array_append_val(hosts, host);
-    }
-    *out = g_steal_pointer(&hosts);
+    np_status status = np_store_with_holds(change.context->store, how, &change, err);
+    g_autoptr(np_record) record = change.record;
+    NP_TRY(status);
+    *out = g_steal_pointer(&record);
     return NP_OK;
+}
+
+np_status np_op_renew(np_context *context, const np_options *options, int64_t id, np_record **out,
+                      np_error *err)
+{
+    return change_hold(renew, (hold_change){context, id, options}, out, err);
+}
+
+np_status np_op_release(np_context *context, int64_t id, np_record **out, np_error *err)
+{
+    return change_hold(release, (hold_change){context, id}, out, err);
+}
+
+static void add_names(cJSON *json, const char *key, void *const *names, uint32_t count)
+{
+    cJSON *array = cJSON_AddArrayToObject(json, key);
+    for (uint32_t i = 0; i < count; i++)
+        np_json_append_text(array, names[i]);
+}
+
+cJSON *np_record_to_json(const np_record *record)
+{
+    cJSON *json = cJSON_CreateObject();
+    cJSON_AddNumberToObject(json, "id", (double)record->id);
+    cJSON_AddStringToObject(json, "cluster", record->cluster);
+    cJSON_AddStringToObject(json, "tenant", record->tenant);
+    cJSON_AddNumberToObject(json, "snapshot", (double)record->snapshot);
+    cJSON_AddStringToObject(json, "created", np_date(record->created).text);
+    cJSON_AddStringToObject(json, "state", np_record_state_names[record->state]);
+    if (record->state != NP_RECORD_ADVICE)
+        cJSON_AddStringToObject(json, "expires", np_date(record->expires).text);
+    if (record->replaces != 0)
+        cJSON_AddNumberToObject(json, "replaces", (double)record->replaces);
+    cJSON_AddItemToObject(json, "tags", np_pairs_to_json(&record->tags));
+    if (record->answer == NULL) {
+        uint32_t count = np_record_host_count(record);
+        add_names(json, "hosts", record->hosts->pdata, count);
+        add_names(json, "spares", record->hosts->pdata + count, record->spare_count);
+        return json;
+    }
+    cJSON_AddItemReferenceToObject(json, "options", record->options);
+    for (cJSON *member = record->answer->child; member != NULL; member = member->next)
+        if (np_json_get(json, member->string) == NULL)
+            cJSON_AddItemReferenceToObject(json, member->string, member);
+    return json;
+}
+
+np_status np_op_list_records(np_context *context, bool only_held, int64_t before, uint32_t limit,
+                             cJSON **out, np_error *err)
+{
+    if (!only_held)
+        NP_TRY(np_context_settle(context, err));
+    g_autoptr(GArray) clusters = NULL;
+    NP_TRY(context->cluster != NULL
+               ? np_store_cluster(context->store, context->cluster, &(np_cluster_entry){0}, err)
+               : np_context_clusters(context, &clusters, err));
+    np_record_query query = {context->cluster, np_context_confinement(context), only_held, before,
+                             limit};
+    g_autoptr(GPtrArray) records = NULL;
+    NP_TRY(np_store_records(context->store, &query, &records, err));
+    *out = cJSON_CreateArray();
+    for (guint i = 0; i < records->len; i++)
+        cJSON_AddItemToArray(*out, np_record_to_json(records->pdata[i]));
+    return NP_OK;
+}
+
+void np_ranks_clear(np_ranks *ranks)
+{
+    g_clear_pointer(&ranks->snapshot, np_snapshot_unref);
+    g_clear_pointer(&ranks->hosts, g_array_unref);
+}
+
+static bool has_all(const np_snapshot *snapshot, const char *const *names, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (np_snapshot_find_host(snapshot, names[i]) == NP_NONE)
+            return false;
+    return true;
+}
+
+np_ranks np_ranks_of(np_snapshot *known, const char *const *names, uint32_t count,
+                     uint32_t gpus_per_host)
+{
+    np_ranks ranks = {.hosts = g_array_sized_new(false, false, sizeof(uint32_t), count),
+                      .gpus_per_host = gpus_per_host};
+    ranks.snapshot = known == NULL                  ? np_snapshot_new(0)
+                     : has_all(known, names, count) ? np_snapshot_ref(known)
+                                                    : np_snapshot_extend(known, 0);
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t host = np_snapshot_find_host(ranks.snapshot, names[i]);
+        if (host == NP_NONE)
+            host = np_snapshot_add_host(ranks.snapshot, names[i]);
+        g_array_append_val(ranks.hosts, host);
+    }
+    return ranks;
+}
+
+np_status np_record_ranks(np_context *context, const np_record *record, np_snapshot *newest,
+                          np_ranks *out, np_error *err)
+{
+    const char *const *names = (const char *const *)record->hosts->pdata;
+    uint32_t count = np_record_host_count(record);
+    g_autoptr(np_snapshot) own = NULL;
+    if (!has_all(newest, names, count)) {
+        np_status status = np_store_load_beside(context->store, record->cluster, record->snapshot,
+                                                NULL, &own, err);
+        NP_TRY(status == NP_ENOTFOUND ? NP_OK : status); /* history is thinned out */
+    }
+    double gpus = np_json_number(record->answer, "gpus_per_node", 1);
+    *out = np_ranks_of(own ?: newest, names, count, (uint32_t)CLAMP(gpus, 1, NP_MAX_GPUS_PER_HOST));
+    return NP_OK;
+}
+
+np_status np_ranks_roster(const np_ranks *ranks, const np_options *options, np_progress *progress,
+                          np_roster **out, np_error *err)
+{
+    return np_roster_new(ranks->snapshot, &g_array_index(ranks->hosts, uint32_t, 0),
+                         ranks->hosts->len, ranks->gpus_per_host, options, progress, out, err);
 }

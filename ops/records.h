@@ -1,34 +1,57 @@
-/* Placements that are on record, and their holds. Records are JSON as docs/api.md gives it: the
- * placement, with `id`, `state`, `tenant`, `tags` and `expires`. The context's cluster must be
- * settled. Where a tenant narrows a search, NULL stands for every tenant. */
+/* Placements that are on record, and their holds. An id finds its record from any cluster, and a
+ * caller that is confined to a tenant finds only that tenant's. */
 #pragma once
 
 #include "base/options.h"
 #include "ops/context.h"
+#include "placer/launch.h"
+#include "sql/placements.h"
 
 extern const np_option_group np_hold_options; /* --ttl */
 
 NP_CHECKED np_status np_ttl_read(const np_options *options, int64_t *out, np_error *err);
 
-/* Moves the members of `from` that `into` lacks. */
-void np_record_merge(cJSON *into, cJSON *from);
+/* Also moves the context to the record's cluster. */
+NP_CHECKED np_status np_op_record(np_context *context, int64_t id, np_record **out, np_error *err);
 
-/* NP_ECONFLICT unless it holds its hosts at `now`. `expires` gets until when, and may be NULL. */
-NP_CHECKED np_status np_record_expect_held(np_context *context, const char *tenant, int64_t id,
-                                           int64_t now, int64_t *expires, np_error *err);
-
-NP_CHECKED np_status np_op_placement(np_context *context, const char *tenant, int64_t id,
-                                     cJSON **out, np_error *err);
+/* NP_ECONFLICT unless it holds its hosts. */
+NP_CHECKED np_status np_record_expect_held(np_context *context, const np_record *record,
+                                           np_error *err);
 
 /* Holds on from now for --ttl, or else for the placement's own. NP_ECONFLICT if the hold has ended.
  */
-NP_CHECKED np_status np_op_renew(np_context *context, const np_options *options, const char *tenant,
-                                 int64_t id, cJSON **out, np_error *err);
+NP_CHECKED np_status np_op_renew(np_context *context, const np_options *options, int64_t id,
+                                 np_record **out, np_error *err);
 
-/* Succeeds also if the hold has ended already. */
-NP_CHECKED np_status np_op_release(np_context *context, const char *tenant, int64_t id, cJSON **out,
-                                   np_error *err);
+/* Succeeds also if the hold has ended already, but not if a repair has passed it on. */
+NP_CHECKED np_status np_op_release(np_context *context, int64_t id, np_record **out, np_error *err);
 
-/* A record's hosts in rank order, as the snapshot's uint32_t. NP_ECONFLICT if one has left. */
-NP_CHECKED np_status np_record_hosts(const cJSON *record, const np_snapshot *snapshot, GArray **out,
-                                     np_error *err);
+/* An array of np_record_to_json, newest first. Without a cluster, those that hold hosts come from
+ * all clusters. */
+NP_CHECKED np_status np_op_list_records(np_context *context, bool only_held, int64_t before,
+                                        uint32_t limit, cJSON **out, np_error *err);
+
+/* As docs/api.md gives it. The result borrows from the record. */
+cJSON *np_record_to_json(const np_record *record);
+
+/* A job's hosts, with what a launch file needs to know of them. Zeroed is empty. */
+typedef struct {
+    np_snapshot *snapshot;
+    GArray *hosts; /* the snapshot's uint32_t, in rank order */
+    uint32_t gpus_per_host;
+} np_ranks;
+
+void np_ranks_clear(np_ranks *ranks);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_ranks, np_ranks_clear)
+
+/* Hosts that `known` lacks are added to a copy of it, by name alone. `known` may be NULL. */
+np_ranks np_ranks_of(np_snapshot *known, const char *const *names, uint32_t count,
+                     uint32_t gpus_per_host);
+
+/* A record's hosts in `newest`, or if one has left that, in the snapshot that it was placed on. */
+NP_CHECKED np_status np_record_ranks(np_context *context, const np_record *record,
+                                     np_snapshot *newest, np_ranks *out, np_error *err);
+
+/* np_roster_new, for a roster that borrows from `ranks`. */
+NP_CHECKED np_status np_ranks_roster(const np_ranks *ranks, const np_options *options,
+                                     np_progress *progress, np_roster **out, np_error *err);

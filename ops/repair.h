@@ -1,18 +1,13 @@
-/* Mending a running job's placement, from options. */
+/* Requests to mend a running job's placement, for np_op_place. */
 #pragma once
 
-#include "ops/place.h"
-#include "placer/repair.h"
+#include "ops/current.h"
 
-/* --migrations and --migrate. The calls below read NP_PLACE_GROUPS too. */
-extern const np_option_group np_repair_options;
+/* For the job of --order. Stand-ins must not be reserved, though its own hosts may well be. */
+NP_CHECKED np_status np_repair_request_for_order(np_context *context, const np_options *options,
+                                                 np_job_request **out, np_error *err);
 
-/* With no store; safe across threads. `hosts` are the job's, in rank order, and end with NULL.
- * `setting` must leave out the job's own holds and traffic. */
-NP_CHECKED np_status np_op_repair_on(np_network *network, const np_options *options,
-                                     const np_place_setting *setting, const char *const *hosts,
-                                     np_repair **out, np_error *err);
-
-/* For the job of --order (np_current_options), on the context's snapshot. */
-NP_CHECKED np_status np_op_repair(np_context *context, const np_options *options, np_repair **out,
-                                  np_error *err);
+/* For a recorded job, with the options that it was placed with wherever `options` say nothing. The
+ * result is recorded as a new placement. Moves the context to the record's cluster. */
+NP_CHECKED np_status np_repair_request_for_record(np_context *context, const np_options *options,
+                                                  int64_t id, np_job_request **out, np_error *err);

@@ -13,7 +13,7 @@ const np_option_group np_shape_options = {
     },
 };
 
-static np_status read_request(const np_options *options, np_torus_request *torus, np_error *err)
+np_status np_torus_request_read(const np_options *options, np_torus_request *torus, np_error *err)
 {
     *torus = (np_torus_request){
         .scatter = np_options_flag(options, "scatter"),
@@ -48,9 +48,8 @@ static np_status relax(np_options *options, const np_torus_request *torus, np_er
 }
 
 np_status np_job_for_fabric(const np_fabric *fabric, const np_options *options, uint32_t known_gpus,
-                            np_torus_request *torus, np_job **out, np_error *err)
+                            const np_torus_request *torus, np_job **out, np_error *err)
 {
-    NP_TRY(read_request(options, torus, err));
     if (fabric == NULL || fabric->kind != NP_FABRIC_TORUS) {
         if (np_options_given(options, "shape") || np_options_given(options, "scatter"))
             return np_error_set(err, NP_EINVAL,

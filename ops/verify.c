@@ -1,6 +1,7 @@
 #include "ops/verify.h"
 
 #include "base/statistics.h"
+#include "ops/probe_part.h"
 #include "placer/traffic.h"
 #include <math.h>
 
@@ -15,6 +16,8 @@ const np_option_group np_verify_options = {
         {"repeats", NP_OPTION_COUNT, "N", "3", "how many steps to time in each order"},
         {"step-limit", NP_OPTION_DURATION, "TIME", "5s",
          "where a step would take longer, send a share of the bytes and scale the times up"},
+        {"despite-reservations", NP_OPTION_FLAG, NULL, NULL,
+         "also load links that reserved hosts use, which slows their jobs", .local = true},
         {0},
     },
 };
@@ -130,6 +133,7 @@ static np_status run_on_agents(np_context *context, const np_options *options,
     g_autoptr(np_lock) lock = NULL;
     g_autoptr(np_engine) engine = NULL;
     g_autoptr(np_traffic) traffic = NULL;
+    NP_TRY(np_probe_refuse_reserved(context, options, crew, err));
     NP_TRY(np_context_lock(context, "verify", 0, &lock, err));
     NP_TRY(np_agents_start(crew, options, context->progress, &engine, err));
     NP_TRY(np_traffic_new(result->placed->job, engine->rail_count, NP_NONE, &traffic, err));
@@ -157,8 +161,7 @@ static np_status choose_orders(np_context *context, const np_options *options,
     NP_TRY(np_current_load(context, options, &result->current, err));
     np_network *network = result->current.network;
     const np_placed_job *listed = result->current.priced;
-    np_place_setting setting = np_place_setting_here(context);
-    NP_TRY(np_op_place_on(network, result->current.options, &setting, &result->placed, err));
+    NP_TRY(np_op_place(context, result->current.request, &result->placed, err));
     const np_placement *chosen = result->placed->placement;
     result->chosen = (np_timed_order){chosen->hosts, chosen->price.seconds};
     result->given = (np_timed_order){chosen->given_hosts, chosen->given.seconds};

@@ -19,6 +19,13 @@ const np_option_group np_wait_options = {
     },
 };
 
+np_wait_request np_wait_request_read(const np_options *options)
+{
+    return (np_wait_request){
+        np_options_number(options, "expected-wait"), np_options_number(options, "job-length"),
+        np_options_number(options, "compute-share"), np_options_number(options, "wait-factor")};
+}
+
 /* Frees every host that is taken, and says whether there was one. */
 static bool free_hosts(np_snapshot *snapshot, np_place_request *request)
 {
@@ -54,18 +61,16 @@ static np_status price_better_hosts(const np_placement *placement, np_place_requ
     return NP_OK;
 }
 
-np_status np_advise_wait(const np_place_request *request, const np_options *options,
+np_status np_advise_wait(const np_place_request *request, const np_wait_request *wait,
                          np_placement *placement, np_wait_advice *out, np_error *err)
 {
-    np_wait_advice advice = {.asked = true, .wait_s = np_options_number(options, "expected-wait")};
+    np_wait_advice advice = {.asked = true, .wait_s = wait->wait_s};
     /* A torus weighs the wait as it places. */
     if (isnan(advice.wait_s) || placement->torus != NULL)
         return NP_OK;
     NP_TRY(price_better_hosts(placement, *request, &advice, err));
-    double factor = np_options_number(options, "wait-factor");
-    advice.cost_s = np_options_number(options, "job-length") *
-                    (1 - np_options_number(options, "compute-share")) * (advice.slowdown - 1);
-    advice.start_now = advice.cost_s == 0 || advice.cost_s < factor * advice.wait_s;
+    advice.cost_s = wait->job_s * (1 - wait->compute_share) * (advice.slowdown - 1);
+    advice.start_now = advice.cost_s == 0 || advice.cost_s < wait->factor * advice.wait_s;
     g_ptr_array_add(placement->notes,
                     g_strdup_printf("%s: against %s, communication takes %.2fx as long, which adds "
                                     "%s to the job; that is %s %g times the wait of %s.",
@@ -73,7 +78,7 @@ np_status np_advise_wait(const np_place_request *request, const np_options *opti
                                     advice.hypothetical ? "hosts with no shared link in their way"
                                                         : "the whole cluster when it is free",
                                     advice.slowdown, np_quantity(advice.cost_s, NP_DURATION).text,
-                                    advice.start_now ? "under" : "over", factor,
+                                    advice.start_now ? "under" : "over", wait->factor,
                                     np_quantity(advice.wait_s, NP_DURATION).text));
     *out = advice;
     return NP_OK;

@@ -7,6 +7,13 @@
 extern const np_option_group np_wait_options;
 
 typedef struct {
+    double wait_s; /* NaN asks for no advice */
+    double job_s, compute_share, factor;
+} np_wait_request;
+
+np_wait_request np_wait_request_read(const np_options *options);
+
+typedef struct {
     bool asked;
     bool start_now;
     bool hypothetical; /* no host is taken, so the better ones are these with no shared link full */
@@ -16,7 +23,7 @@ typedef struct {
 } np_wait_advice;
 
 /* Adds its advice to the placement's notes. It does nothing unless a wait is given. */
-NP_CHECKED np_status np_advise_wait(const np_place_request *request, const np_options *options,
+NP_CHECKED np_status np_advise_wait(const np_place_request *request, const np_wait_request *wait,
                                     np_placement *placement, np_wait_advice *out, np_error *err);
 
 cJSON *np_wait_advice_to_json(const np_wait_advice *advice);

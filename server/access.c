@@ -32,8 +32,11 @@ np_status np_delete_token(np_request *request, np_error *err)
 
 np_status np_get_tenants(np_request *request, np_error *err)
 {
-    cJSON *items = NULL;
-    NP_TRY(np_store_tenants(request->context->store, &items, err));
+    g_autoptr(GPtrArray) tenants = NULL;
+    NP_TRY(np_store_tenants(request->context->store, &tenants, err));
+    cJSON *items = cJSON_CreateArray();
+    for (guint i = 0; i < tenants->len; i++)
+        cJSON_AddItemToArray(items, np_tenant_to_json(tenants->pdata[i]));
     return np_reply_page_of(request, items, err);
 }
 

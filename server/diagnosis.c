@@ -1,22 +1,12 @@
 /* The diagnosis as JSON, and its drawings for the web page. */
-#include "base/units.h"
 #include "ops/diagnose.h"
 #include "report/page.h"
 #include "server/handlers.h"
 
 static np_status start(np_request *request, np_options **options, np_error *err)
 {
-    g_autoptr(np_snapshot) snapshot = NULL;
     NP_TRY(np_request_body_options(request, options, err));
-    NP_TRY(np_request_take_turn(request, err));
-    return np_request_snapshot(request, &snapshot, err); /* so that the context has it */
-}
-
-static np_place_setting setting_of(const np_request *request)
-{
-    return (np_place_setting){.now = np_date_now(),
-                              .progress = request->context->progress,
-                              .tenant = np_request_tenant(request)};
+    return np_request_take_turn(request, err);
 }
 
 np_status np_post_diagnosis(np_request *request, np_error *err)
@@ -24,8 +14,7 @@ np_status np_post_diagnosis(np_request *request, np_error *err)
     g_autoptr(np_options) options = NULL;
     g_autoptr(np_diagnosis) diagnosis = NULL;
     NP_TRY(start(request, &options, err));
-    np_place_setting setting = setting_of(request);
-    NP_TRY(np_op_diagnose(request->context, options, &setting, &diagnosis, err));
+    NP_TRY(np_op_diagnose(request->context, options, &diagnosis, err));
     g_autoptr(GString) text = g_string_new(NULL);
     np_findings_to_text(diagnosis->findings, text);
     cJSON *json = np_findings_to_json(diagnosis->findings);
@@ -51,8 +40,7 @@ np_status np_post_report(np_request *request, np_error *err)
 {
     g_autoptr(np_options) options = NULL;
     NP_TRY(start(request, &options, err));
-    np_place_setting setting = setting_of(request);
-    NP_TRY(np_op_report(request->context, options, &setting, request->reply, err));
+    NP_TRY(np_op_report(request->context, options, request->reply, err));
     request->media_type = "text/html; charset=utf-8";
     return NP_OK;
 }

@@ -1,6 +1,5 @@
 /* From a method and a path to a handler's answer, apart from how they travel. */
 #include "base/lazy/microhttpd.h"
-#include "ops/occupancy.h"
 #include "server/service.h"
 #include "sql/access.h"
 #include <string.h>
@@ -132,12 +131,29 @@ static np_status handle_in_context(np_request *request, const char *token, np_er
         return np_error_set(err, NP_EFAILED, "tenant %s is past %u requests a second",
                             request->caller.tenant, request->service->settings.max_rate);
     }
-    context->cluster = g_strdup(np_pairs_get(&request->parameters, "cluster"));
+    context->tenant = request->caller.tenant;
+    context->confined = request->caller.role != NP_ROLE_ADMIN;
+    const char *cluster = np_pairs_get(&request->parameters, "cluster");
+    if (!request->route->any_cluster || g_strcmp0(cluster, NP_ANY_CLUSTER) != 0)
+        context->cluster = g_strdup(cluster);
     if (context->cluster != NULL)
         NP_TRY(np_cluster_name_check(context->cluster, err));
     NP_TRY(np_request_id(request, "snapshot", &context->snapshot_id, err));
     np_service_watch(request->service, context->progress, true);
     return request->route->handle(request, err);
+}
+
+static np_status await_turn(void *request, np_error *err)
+{
+    return np_request_take_turn(request, err);
+}
+
+static np_status load_network(void *self, np_network **out, np_error *err)
+{
+    np_request *request = self;
+    if (request->context->snapshot_id != 0)
+        NP_TRY(np_request_take_turn(request, err));
+    return np_service_load(request->service, request->context, NULL, out, err);
 }
 
 np_status np_request_handle(np_request *request, const char *token, np_error *err)
@@ -146,7 +162,9 @@ np_status np_request_handle(np_request *request, const char *token, np_error *er
         return request->route->handle(request, err);
     np_progress progress = {0};
     g_autoptr(np_context) context = g_new0(np_context, 1);
+    np_server_hooks hooks = {load_network, await_turn, request};
     context->progress = &progress;
+    context->server = &hooks;
     request->context = context;
     np_status status = handle_in_context(request, token, err);
     request->context = NULL;
@@ -173,10 +191,23 @@ static const struct {
     [NP_EDEGRADED] = {MHD_HTTP_CONFLICT, "degraded"},
 };
 
+static const struct {
+    const char *name;
+    unsigned http; /* 0: that of the status */
+} reasons[] = {
+    [NP_REASON_NEVER_FITS] = {"never-fits", 422},
+    [NP_REASON_QUOTA] = {"quota"},
+    [NP_REASON_HOLD_ENDED] = {"hold-ended"},
+    [NP_REASON_REPLACED] = {"replaced"},
+    [NP_REASON_RESERVED] = {"reserved"},
+    [NP_REASON_LOCKED] = {"locked"},
+    [NP_REASON_FORBIDDEN] = {"forbidden", MHD_HTTP_FORBIDDEN},
+};
+
 void np_reply_problem(np_request *request, const np_error *failure)
 {
     if (request->status < MHD_HTTP_BAD_REQUEST)
-        request->status = problems[failure->status].http;
+        request->status = reasons[failure->reason].http ?: problems[failure->status].http;
 
     /* Where the database is, and why it fails, is for the log and not for strangers. */
     bool hidden = failure->status == NP_ESTORE && request->caller.role != NP_ROLE_ADMIN;
@@ -187,6 +218,7 @@ void np_reply_problem(np_request *request, const np_error *failure)
     cJSON_AddStringToObject(problem, "detail",
                             hidden ? "the database is not answering" : failure->message);
     cJSON_AddStringToObject(problem, "code", problems[failure->status].code);
+    np_json_add_text(problem, "reason", reasons[failure->reason].name);
     np_reply_json(request, problem);
     request->media_type = "application/problem+json";
 }

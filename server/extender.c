@@ -54,12 +54,8 @@ static np_status find_host(np_request *request, const cJSON *json, question *q, 
 {
     g_auto(np_pod) pod = {0};
     NP_TRY(np_pod_read(json, &pod, err));
-    if (!np_booking_is_quick(pod.options))
-        NP_TRY(np_request_take_turn(request, err));
-    g_autoptr(np_network) network = NULL;
-    NP_TRY(np_request_network(request, &network, err));
-    return np_op_seat_pod(request->context, network, request->caller.tenant, &pod,
-                          (const char *const *)q->names->pdata, &q->host, err);
+    return np_op_seat_pod(request->context, &pod, (const char *const *)q->names->pdata, &q->host,
+                          err);
 }
 
 /* The scheduler shows a user nothing of a failed call, so a pod's trouble goes into the reply. */

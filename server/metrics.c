@@ -96,7 +96,7 @@ np_status np_get_metrics(np_request *request, np_error *err)
     g_autoptr(GArray) clusters = NULL;
     int64_t held = 0;
     NP_TRY(np_store_clusters(request->context->store, &clusters, err));
-    NP_TRY(np_store_count_held(request->context->store, NULL, 0, np_date_now(), &held, err));
+    NP_TRY(np_store_count_held(request->context->store, NULL, 0, &held, err));
     write_requests(request->service, request->reply);
     write_clusters(clusters, request->reply);
     write_head(request->reply, "reserved_hosts", "gauge", "Hosts that reservations hold.");

@@ -78,23 +78,11 @@ np_status np_request_id(const np_request *request, const char *name, int64_t *ou
     return NP_OK;
 }
 
-const char *np_request_tenant(const np_request *request)
-{
-    return request->caller.role == NP_ROLE_ADMIN ? NULL : request->caller.tenant;
-}
-
 np_status np_request_snapshot(np_request *request, np_snapshot **out, np_error *err)
 {
     if (request->context->snapshot_id != 0)
         NP_TRY(np_request_take_turn(request, err));
     return np_service_load(request->service, request->context, out, NULL, err);
-}
-
-np_status np_request_network(np_request *request, np_network **out, np_error *err)
-{
-    if (request->context->snapshot_id != 0)
-        NP_TRY(np_request_take_turn(request, err));
-    return np_service_load(request->service, request->context, NULL, out, err);
 }
 
 /* It waits without a connection, so that long work never holds up the quick. */

@@ -7,6 +7,10 @@
 
 #define NP_MAX_BODY_BYTES ((size_t)1 << 20)
 
+/* In place of a cluster's name, leaves the choice to the server, as a command without --cluster
+ * leaves it to netplace. */
+#define NP_ANY_CLUSTER "-"
+
 typedef struct np_service np_service;
 typedef struct np_endpoint np_endpoint;
 
@@ -38,7 +42,8 @@ struct np_endpoint {
 
     /* The options that its body or query may set; ends with NULL; may be NULL. */
     const np_option_group *const *groups;
-    size_t max_body_bytes; /* 0: NP_MAX_BODY_BYTES */
+    uint32_t max_body_bytes; /* 0: NP_MAX_BODY_BYTES */
+    bool any_cluster;        /* its {cluster} may be NP_ANY_CLUSTER */
 };
 
 /* Ends with a NULL method. */
@@ -64,13 +69,9 @@ NP_CHECKED np_status np_request_take_hosts(cJSON *body, char ***out, np_error *e
 NP_CHECKED np_status np_request_id(const np_request *request, const char *name, int64_t *out,
                                    np_error *err);
 
-/* The tenant that the caller is kept to; NULL for an administrator. */
-const char *np_request_tenant(const np_request *request);
-
 /* The context's snapshot, from the server's cache: the one in the path or `?snapshot=`, or else the
  * cluster's newest. */
 NP_CHECKED np_status np_request_snapshot(np_request *request, np_snapshot **out, np_error *err);
-NP_CHECKED np_status np_request_network(np_request *request, np_network **out, np_error *err);
 
 /* Call before work that may take long. It fails, for a 429, if too many requests are at such work.
  */

@@ -5,26 +5,28 @@
 #include "ops/import.h"
 #include "ops/probe.h"
 #include "ops/repair.h"
-#include "ops/reserve.h"
 #include "placer/launch.h"
 #include "server/handlers.h"
 
-#define MAX_UPLOAD_BYTES ((size_t)256 << 20)
-#define MAX_NODES_BYTES ((size_t)32 << 20) /* a scheduler may send whole Node objects */
+#define MAX_UPLOAD_BYTES (256U << 20)
+#define MAX_NODES_BYTES (32U << 20) /* a scheduler may send whole Node objects */
 #define CLUSTER "/v1/clusters/{cluster}"
 #define PLACEMENT CLUSTER "/placements/{id}"
 #define GROUPS(...) ((const np_option_group *const[]){__VA_ARGS__, NULL})
 
 const np_endpoint np_routes[] = {
-    {"POST", CLUSTER "/placements", NP_ROLE_USER, np_post_placement, GROUPS(NP_BOOKING_GROUPS)},
-    {"GET", CLUSTER "/placements", NP_ROLE_READER, np_get_placements},
-    {"GET", CLUSTER "/reservations", NP_ROLE_READER, np_get_reservations},
-    {"GET", PLACEMENT, NP_ROLE_READER, np_get_placement},
-    {"DELETE", PLACEMENT, NP_ROLE_USER, np_delete_placement},
-    {"POST", PLACEMENT "/renew", NP_ROLE_USER, np_post_renewal, GROUPS(&np_hold_options)},
+    {"POST", CLUSTER "/placements", NP_ROLE_USER, np_post_placement, GROUPS(NP_BOOKING_GROUPS),
+     .any_cluster = true},
+    {"GET", CLUSTER "/placements", NP_ROLE_READER, np_get_placements, .any_cluster = true},
+    {"GET", CLUSTER "/reservations", NP_ROLE_READER, np_get_reservations, .any_cluster = true},
+    {"GET", PLACEMENT, NP_ROLE_READER, np_get_placement, .any_cluster = true},
+    {"DELETE", PLACEMENT, NP_ROLE_USER, np_delete_placement, .any_cluster = true},
+    {"POST", PLACEMENT "/renew", NP_ROLE_USER, np_post_renewal, GROUPS(&np_hold_options),
+     .any_cluster = true},
     {"POST", PLACEMENT "/repair", NP_ROLE_USER, np_post_repair,
-     GROUPS(&np_repair_options, NP_BOOKING_GROUPS)},
-    {"GET", PLACEMENT "/launch", NP_ROLE_READER, np_get_launch_file, np_launch_file_groups},
+     GROUPS(&np_repair_options, NP_BOOKING_GROUPS), .any_cluster = true},
+    {"GET", PLACEMENT "/launch", NP_ROLE_READER, np_get_launch_file, np_launch_file_groups,
+     .any_cluster = true},
 
     {"POST", CLUSTER "/extender/filter", NP_ROLE_USER, np_post_extender_filter, NULL,
      MAX_NODES_BYTES},
@@ -50,7 +52,8 @@ const np_endpoint np_routes[] = {
     {"GET", CLUSTER "/history", NP_ROLE_READER, np_get_history},
     {"GET", CLUSTER "/snapshots/{snapshot}/diff", NP_ROLE_READER, np_get_diff,
      GROUPS(&np_tolerance_options, &np_choice_options)},
-    {"POST", CLUSTER "/diagnosis", NP_ROLE_READER, np_post_diagnosis, GROUPS(NP_DIAGNOSE_GROUPS)},
+    {"POST", CLUSTER "/diagnosis", NP_ROLE_READER, np_post_diagnosis, GROUPS(NP_DIAGNOSE_GROUPS),
+     .any_cluster = true},
 
     {"GET", "/v1/tokens", NP_ROLE_ADMIN, np_get_tokens},
     {"POST", "/v1/tokens", NP_ROLE_ADMIN, np_post_token, GROUPS(&np_token_options)},
@@ -62,7 +65,7 @@ const np_endpoint np_routes[] = {
     {"GET", "/ui/page.css", NP_ROLE_NONE, np_get_page_file},
     {"GET", "/ui/page.js", NP_ROLE_NONE, np_get_page_file},
     {"POST", "/ui/clusters/{cluster}/report", NP_ROLE_READER, np_post_report,
-     GROUPS(NP_DIAGNOSE_GROUPS)},
+     GROUPS(NP_DIAGNOSE_GROUPS), .any_cluster = true},
     {"POST", "/ui/clusters/{cluster}/traffic", NP_ROLE_READER, np_post_traffic,
      GROUPS(&np_current_options, NP_PLACE_GROUPS)},
 

@@ -100,9 +100,8 @@ static void forget_placements(np_service *service, double keep_s, np_progress *l
 {
     np_context context = {0};
     np_error err;
-    int64_t before = np_date_now() - (int64_t)MIN(keep_s, INT32_MAX);
     if (np_service_lend(service, &context, &err) != NP_OK ||
-        np_store_forget_placements(context.store, before, &err) != NP_OK)
+        np_store_forget_records(context.store, (int64_t)MIN(keep_s, INT32_MAX), &err) != NP_OK)
         np_progress_note(log, "Cannot forget old placements: %s", err.message);
     np_service_take_back(service, &context);
 }

@@ -3,10 +3,10 @@
 #include "sql/parts.h"
 #include "sql/records.h"
 #include <inttypes.h>
+#include <math.h>
 
 #define TOKEN_COLUMNS "id, name, tenant, role, created, expires, revoked"
 #define TOKEN_FIELDS "id ?name tenant role @created ?@expires ?@revoked"
-#define TENANT_FIELDS "name ?max_hosts {pools"
 
 np_status np_store_add_token(np_store *store, const char *digest, const char *name,
                              const char *tenant, const char *role, int64_t now, int64_t expires,
@@ -53,22 +53,51 @@ np_status np_store_revoke_token(np_store *store, int64_t id, int64_t now, cJSON 
     return *out != NULL ? NP_OK : np_error_set(err, NP_ENOTFOUND, "there is no token %" PRId64, id);
 }
 
-np_status np_store_set_tenant(np_store *store, const char *name, int64_t max_hosts,
-                              const cJSON *pools, cJSON **out, np_error *err)
+np_tenant *np_tenant_new(const char *name)
 {
-    g_autofree char *listed = np_json_print(pools, false);
-    np_value quota = {max_hosts >= 0 ? NP_DB_INT : NP_DB_NULL, .integer = max_hosts};
-    return np_db_record(store,
-                        "INSERT INTO np_tenants VALUES ($1, $2, $3) ON CONFLICT (name)"
-                        " DO UPDATE SET max_hosts = excluded.max_hosts, pools = excluded.pools"
-                        " RETURNING name, max_hosts, pools",
-                        NP_VALUES(NP_TEXT(name), quota, NP_TEXT(listed)), TENANT_FIELDS, out, err);
+    np_tenant *tenant = g_new(np_tenant, 1);
+    *tenant = (np_tenant){g_strdup(name), -1, g_ptr_array_new_with_free_func(g_free)};
+    return tenant;
 }
 
-np_status np_store_tenants(np_store *store, cJSON **out, np_error *err)
+void np_tenant_free(np_tenant *tenant)
 {
-    return np_db_records(store, "SELECT name, max_hosts, pools FROM np_tenants ORDER BY name", NULL,
-                         TENANT_FIELDS, out, err);
+    if (tenant == NULL)
+        return;
+    g_free(tenant->name);
+    g_ptr_array_unref(tenant->pools);
+    g_free(tenant);
+}
+
+np_status np_store_set_tenant(np_store *store, const np_tenant *tenant, np_error *err)
+{
+    g_autofree char *pools = np_texts_to_stored(tenant->pools);
+    np_value quota = {tenant->max_hosts >= 0 ? NP_DB_INT : NP_DB_NULL,
+                      .integer = tenant->max_hosts};
+    return np_db_run(store,
+                     "INSERT INTO np_tenants VALUES ($1, $2, $3) ON CONFLICT (name)"
+                     " DO UPDATE SET max_hosts = excluded.max_hosts, pools = excluded.pools",
+                     NP_VALUES(NP_TEXT(tenant->name), quota, NP_TEXT(pools)), err);
+}
+
+np_status np_store_tenants(np_store *store, GPtrArray **out, np_error *err)
+{
+    g_autoptr(np_rows) rows = NULL;
+    g_autoptr(GPtrArray) tenants = g_ptr_array_new_with_free_func((GDestroyNotify)np_tenant_free);
+    NP_TRY(np_db_query(store, "SELECT name, pools, max_hosts FROM np_tenants ORDER BY name", NULL,
+                       &rows, err));
+    NP_TRY(np_rows_need_text(store, rows, 2, "a tenant", err));
+    for (size_t row = 0; row < np_rows_count(rows); row++) {
+        np_tenant *tenant = np_tenant_new(np_rows_text(rows, row, 0));
+        g_ptr_array_add(tenants, tenant);
+        NP_TRY(np_texts_from_stored(store, np_rows_text(rows, row, 1), tenant->pools, err));
+        if (g_ptr_array_find(tenant->pools, NULL, NULL))
+            return np_damaged(store, "a tenant", err);
+        if (!isnan(np_rows_real(rows, row, 2)))
+            tenant->max_hosts = np_rows_int(rows, row, 2);
+    }
+    *out = g_steal_pointer(&tenants);
+    return NP_OK;
 }
 
 np_status np_store_set_labels(np_store *store, const char *cluster, const char *host,

@@ -1,4 +1,4 @@
-/* Tokens, tenants and standing labels. Records are JSON as docs/api.md gives it. */
+/* Tokens, tenants and standing labels. Tokens are JSON as docs/api.md gives it. */
 #pragma once
 
 #include "sql/store.h"
@@ -18,10 +18,21 @@ NP_CHECKED np_status np_store_tokens(np_store *store, cJSON **out, np_error *err
 NP_CHECKED np_status np_store_revoke_token(np_store *store, int64_t id, int64_t now, cJSON **out,
                                            np_error *err);
 
-/* A negative `max_hosts` sets no quota. */
-NP_CHECKED np_status np_store_set_tenant(np_store *store, const char *name, int64_t max_hosts,
-                                         const cJSON *pools, cJSON **out, np_error *err);
-NP_CHECKED np_status np_store_tenants(np_store *store, cJSON **out, np_error *err);
+typedef struct {
+    char *name;
+    int64_t max_hosts; /* held at once, in all clusters; negative for no quota */
+    GPtrArray *pools;  /* values of the label "pool" */
+} np_tenant;
+
+/* With no quota and no pools. */
+np_tenant *np_tenant_new(const char *name);
+void np_tenant_free(np_tenant *tenant);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_tenant, np_tenant_free)
+
+NP_CHECKED np_status np_store_set_tenant(np_store *store, const np_tenant *tenant, np_error *err);
+
+/* Each np_tenant that has been set, by name. */
+NP_CHECKED np_status np_store_tenants(np_store *store, GPtrArray **out, np_error *err);
 
 /* `labels` is an object of texts, in which a null takes a label off. */
 NP_CHECKED np_status np_store_set_labels(np_store *store, const char *cluster, const char *host,

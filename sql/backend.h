@@ -18,6 +18,7 @@ typedef struct {
     const char *dialect; /* the suffix of the migrations that only it runs */
     const char *key_type, *blob_type, *clustered;
     const char *has_schema; /* a query that counts tables named np_migrations */
+    const char *clock;      /* a query for the microseconds since 1970; NULL with no server */
 
     /* Sets the store's name even on failure, and a connection that `close` accepts. */
     np_status (*open)(np_store *store, bool may_create, np_error *err);
@@ -42,6 +43,8 @@ struct np_store {
     char *location;
     char *name;
     bool in_transaction;
+    double clock_offset;  /* the server's clock less np_clock */
+    double clock_read_at; /* by np_clock; 0 for never */
 };
 
 struct np_lock {

@@ -57,6 +57,23 @@ np_status np_store_try_write(np_store *store, np_error *err)
     return np_db_script(store, "UPDATE np_migrations SET applied = applied + 1", err);
 }
 
+/* Asking at most once a second saves a busy server a round trip in each request. */
+np_status np_store_now(np_store *store, int64_t *out, np_error *err)
+{
+    if (store->backend->clock == NULL) {
+        *out = np_date_now();
+        return NP_OK;
+    }
+    if (store->clock_read_at == 0 || np_clock() - store->clock_read_at > 1) {
+        int64_t microseconds = 0;
+        NP_TRY(np_db_int(store, store->backend->clock, NULL, &microseconds, err));
+        store->clock_read_at = np_clock();
+        store->clock_offset = (double)microseconds / 1e6 - store->clock_read_at;
+    }
+    *out = (int64_t)(np_clock() + store->clock_offset);
+    return NP_OK;
+}
+
 void np_store_close(np_store *store)
 {
     if (store == NULL)
@@ -256,8 +273,9 @@ np_status np_store_lock(np_store *store, const char *cluster, const char *purpos
     np_status status;
     while ((status = store->backend->try_lock(store, cluster, holder, lock, err)) == NP_ECONFLICT) {
         if (np_clock() >= deadline)
-            return np_error_set(err, NP_ECONFLICT, "cluster %s is in use by %s", cluster,
-                                err->message[0] != '\0' ? err->message : "another command");
+            return np_error_because(err, NP_ECONFLICT, NP_REASON_LOCKED,
+                                    "cluster %s is in use by %s", cluster,
+                                    err->message[0] != '\0' ? err->message : "another command");
         NP_TRY(np_pause(LOCK_POLL_S, work, err));
     }
     NP_TRY(status);

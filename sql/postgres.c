@@ -296,6 +296,7 @@ const np_backend np_postgres_backend = {
     .clustered = "",
     .has_schema = "SELECT count(*) FROM pg_class"
                   " WHERE relname = 'np_migrations' AND pg_table_is_visible(oid)",
+    .clock = "SELECT CAST(extract(epoch FROM clock_timestamp()) * 1e6 AS BIGINT)",
     .open = open_url,
     .close = disconnect,
     .script = run_script,

@@ -52,3 +52,23 @@ np_status np_db_record(np_store *store, const char *sql, const np_value *values,
     *out = cJSON_DetachItemFromArray(records, 0);
     return NP_OK;
 }
+
+char *np_texts_to_stored(const GPtrArray *texts)
+{
+    g_autoptr(cJSON) array = cJSON_CreateArray();
+    for (guint i = 0; i < texts->len; i++)
+        cJSON_AddItemToArray(array, texts->pdata[i] != NULL
+                                        ? cJSON_CreateStringReference(texts->pdata[i])
+                                        : cJSON_CreateNull());
+    return np_json_print(array, false);
+}
+
+np_status np_texts_from_stored(np_store *store, const char *stored, GPtrArray *texts, np_error *err)
+{
+    g_autoptr(cJSON) array = NULL;
+    NP_TRY(np_stored_json(store, stored, &array, err));
+    const cJSON *item;
+    cJSON_ArrayForEach (item, array)
+        g_ptr_array_add(texts, g_strdup(cJSON_GetStringValue(item)));
+    return NP_OK;
+}

@@ -21,6 +21,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_store, np_store_close)
 /* Makes a small change and takes it back, which a read-only store or a full disk refuses. */
 NP_CHECKED np_status np_store_try_write(np_store *store, np_error *err);
 
+/* Seconds since 1970 by the database server's clock, so that all of its users agree on when a hold
+ * ends. A SQLite file has no clock, so there it is this machine's. */
+NP_CHECKED np_status np_store_now(np_store *store, int64_t *out, np_error *err);
+
 /* The location without its password, for messages. Borrowed. */
 const char *np_store_name(const np_store *store);
 

@@ -1,5 +1,5 @@
 #include "cli/context.h"
-#include "cli/launch_file.h"
+#include "cli/placement.h"
 #include "cli/terminal.h"
 #include "ops/cloud/account.h"
 #include <stdio.h>

@@ -9,9 +9,8 @@ static np_status run(const np_call *call, np_error *err)
         return np_remote_diagnose(call, err);
     g_autoptr(np_context) context = NULL;
     NP_TRY(np_call_context(call, &context, err));
-    np_place_setting setting = np_place_setting_here(context);
     g_autoptr(np_diagnosis) diagnosis = NULL;
-    NP_TRY(np_op_diagnose(context, call->options, &setting, &diagnosis, err));
+    NP_TRY(np_op_diagnose(context, call->options, &diagnosis, err));
     if (np_call_wants_json(call)) {
         g_autoptr(cJSON) json = np_findings_to_json(diagnosis->findings);
         np_print_json(json);

@@ -1,28 +1,27 @@
+#include "cli/api.h"
 #include "cli/circuits.h"
-#include "cli/context.h"
-#include "cli/launch_file.h"
-#include "cli/remote.h"
-#include "ops/place_probed.h"
-#include "ops/reserve.h"
+#include "cli/placement.h"
+#include <signal.h>
 
 static np_status run(const np_call *call, np_error *err)
 {
-    if (np_call_server(call) != NULL || np_booking_asked(call->options))
-        return np_remote_place(call, err);
-    g_autoptr(np_context) context = NULL;
-    NP_TRY(np_call_context(call, &context, err));
-    g_autoptr(np_placed_job) placed = NULL;
-    NP_TRY(np_op_place_probed(context, call->options, &placed, err));
-    if (np_progress_cancelled(call->progress))
-        return np_error_set(err, NP_EINTERRUPTED, "interrupted");
-    g_autoptr(cJSON) json = np_placed_job_to_json(placed);
-    NP_TRY(np_save_circuits(call, json, err));
-    if (!np_call_wants_json(call)) {
-        g_autofree char *explanation = np_placement_explain(placed->placement);
-        return np_print_launch_file(call, placed->placement, explanation, err);
-    }
-    np_print_json(json);
-    return NP_OK;
+    g_auto(np_placed_answer) answer = {0};
+    NP_TRY(np_call_place(call, &answer, err));
+    double id = np_json_number(answer.json, "id", 0);
+    bool held = g_strcmp0(np_json_text(answer.json, "state"), "held") == 0;
+    if (!held && np_options_flag(call->options, "reserve"))
+        return np_error_set(err, NP_ECONFLICT,
+                            "placement %.0f has this key, and its hold has ended", id);
+    if (held)
+        signal(SIGPIPE, SIG_IGN);
+    np_status status = np_progress_cancelled(call->progress)
+                           ? np_error_set(err, NP_EINTERRUPTED, "interrupted")
+                           : np_print_placement(call, &answer, err);
+    /* A keyed hold may be that of a running job, and a retry finds it again. */
+    if (status != NP_OK && held && !np_options_given(call->options, "idempotency-key"))
+        np_api_take_back(call, "/v1/clusters/{cluster}/placements/{id}", id, "Placement",
+                         "released");
+    return status;
 }
 
 const np_command np_command_place = {

@@ -1,8 +1,5 @@
 #include "ops/repair.h"
-#include "cli/context.h"
-#include "cli/launch_file.h"
-#include "cli/remote.h"
-#include "ops/current.h"
+#include "cli/placement.h"
 
 static const np_option_group record_options = {
     "A job that is on record",
@@ -15,19 +12,9 @@ static const np_option_group record_options = {
 
 static np_status run(const np_call *call, np_error *err)
 {
-    if (np_call_server(call) != NULL || np_options_given(call->options, "placement"))
-        return np_remote_repair(call, err);
-    g_autoptr(np_context) context = NULL;
-    NP_TRY(np_call_context(call, &context, err));
-    g_autoptr(np_repair) repair = NULL;
-    NP_TRY(np_op_repair(context, call->options, &repair, err));
-    if (!np_call_wants_json(call)) {
-        g_autofree char *explanation = np_repair_explain(repair);
-        return np_print_launch_file(call, repair->placement, explanation, err);
-    }
-    g_autoptr(cJSON) json = np_repair_to_json(repair);
-    np_print_json(json);
-    return NP_OK;
+    g_auto(np_placed_answer) answer = {0};
+    NP_TRY(np_call_repair(call, &answer, err));
+    return np_print_placement(call, &answer, err);
 }
 
 const np_command np_command_repair = {

@@ -19,8 +19,7 @@ static np_status draw(const np_call *call, GString *page, np_error *err)
         return np_remote_report(call, page, err);
     g_autoptr(np_context) context = NULL;
     NP_TRY(np_call_context(call, &context, err));
-    np_place_setting setting = np_place_setting_here(context);
-    return np_op_report(context, call->options, &setting, page, err);
+    return np_op_report(context, call->options, page, err);
 }
 
 static np_status run(const np_call *call, np_error *err)

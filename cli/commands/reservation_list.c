@@ -2,8 +2,8 @@
 
 static np_status run(const np_call *call, np_error *err)
 {
-    np_api_request request = {"GET", "/v1/clusters/{cluster}/reservations"};
-    return np_api_command(call, request, "id tenant expires tags hosts spares", err);
+    np_api_request request = {"GET", "/v1/clusters/{cluster}/reservations", .any_cluster = true};
+    return np_api_command(call, request, "id cluster tenant expires tags hosts spares", err);
 }
 
 const np_command np_command_reservation_list = {

@@ -4,7 +4,8 @@ static np_status run(const np_call *call, np_error *err)
 {
     const char *name = NULL;
     NP_TRY(np_call_operand(call, "placement's id", &name, err));
-    np_api_request request = {"DELETE", "/v1/clusters/{cluster}/placements/{id}", name};
+    np_api_request request = {"DELETE", "/v1/clusters/{cluster}/placements/{id}", name,
+                              .any_cluster = true};
     return np_api_command(call, request, "id state hosts", err);
 }
 

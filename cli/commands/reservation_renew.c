@@ -1,11 +1,12 @@
 #include "cli/api.h"
-#include "ops/reserve.h"
+#include "ops/records.h"
 
 static np_status run(const np_call *call, np_error *err)
 {
     const char *name = NULL;
     NP_TRY(np_call_operand(call, "placement's id", &name, err));
-    np_api_request request = {"POST", "/v1/clusters/{cluster}/placements/{id}/renew", name};
+    np_api_request request = {"POST", "/v1/clusters/{cluster}/placements/{id}/renew", name,
+                              .any_cluster = true};
     return np_api_command(call, request, "id state expires", err);
 }
 

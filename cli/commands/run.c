@@ -1,8 +1,7 @@
 #include "ops/run.h"
+#include "cli/placement.h"
 #include "cli/remote.h"
 #include "ops/current.h"
-#include "ops/place_probed.h"
-#include "ops/records.h"
 #include <stdio.h>
 
 static const np_option_group output_options = {
@@ -29,13 +28,11 @@ static void print_plan(const np_call *call, const np_run_plan *plan)
     }
 }
 
-static np_status launch(const np_call *call, const np_snapshot *snapshot, const uint32_t *order,
-                        uint32_t host_count, uint32_t gpus_per_host, np_error *err)
+static np_status launch(const np_call *call, const np_ranks *ranks, np_error *err)
 {
     g_autoptr(np_roster) roster = NULL;
     g_autoptr(np_run_plan) plan = NULL;
-    NP_TRY(np_roster_new(snapshot, order, host_count, gpus_per_host, call->options, call->progress,
-                         &roster, err));
+    NP_TRY(np_ranks_roster(ranks, call->options, call->progress, &roster, err));
     NP_TRY(np_run_plan_new(roster, call->options, call->operands, &plan, err));
     if (np_options_flag(call->options, "dry-run")) {
         plan->keeps_hostfile = true;
@@ -74,29 +71,14 @@ static np_status run_in_given_order(const np_call *call, np_error *err)
     g_auto(np_current) current = {0};
     g_autoptr(np_snapshot) stored = NULL;
     NP_TRY(read_order(call, &current, &stored, err));
-    g_autoptr(np_snapshot) snapshot = stored ? np_snapshot_extend(stored, 0) : np_snapshot_new(0);
-    g_autofree uint32_t *order = g_new0(uint32_t, current.count);
-    for (uint32_t i = 0; i < current.count; i++)
-        order[i] = np_snapshot_add_host(snapshot, current.names[i]);
+    g_auto(np_ranks) ranks =
+        np_ranks_of(stored, (const char *const *)current.names, current.count, 0);
+    const np_host *first =
+        np_snapshot_host(ranks.snapshot, g_array_index(ranks.hosts, uint32_t, 0));
     g_autoptr(np_job) job = NULL;
-    NP_TRY(np_job_new(current.options, np_snapshot_host(snapshot, order[0])->gpu_count, &job, err));
-    return launch(call, snapshot, order, job->host_count, job->gpus_per_host, err);
-}
-
-/* Gives the placement as a server records it. */
-static np_status place(const np_call *call, cJSON **record, np_snapshot **snapshot, np_error *err)
-{
-    if (np_call_server(call) != NULL)
-        return np_remote_place_on(call, record, snapshot, err);
-    g_autoptr(np_context) context = NULL;
-    g_autoptr(np_placed_job) placed = NULL;
-    NP_TRY(np_call_context(call, &context, err));
-    NP_TRY(np_op_place_probed(context, call->options, &placed, err));
-    g_autofree char *explanation = np_placement_explain(placed->placement);
-    *record = np_placed_job_to_json(placed);
-    np_json_add_text(*record, "explanation", explanation);
-    *snapshot = np_snapshot_ref(np_network_snapshot(placed->placement->network));
-    return NP_OK;
+    NP_TRY(np_job_new(current.options, first->gpu_count, &job, err));
+    ranks.gpus_per_host = job->gpus_per_host;
+    return launch(call, &ranks, err);
 }
 
 static np_status run(const np_call *call, np_error *err)
@@ -105,19 +87,20 @@ static np_status run(const np_call *call, np_error *err)
         return np_error_set(err, NP_EINVAL, "give the command to run after --");
     if (np_current_given(call->options))
         return run_in_given_order(call, err);
-    g_autoptr(cJSON) record = NULL;
-    g_autoptr(np_snapshot) snapshot = NULL;
-    g_autoptr(GArray) hosts = NULL;
-    NP_TRY(place(call, &record, &snapshot, err));
-    if (cJSON_GetArraySize(np_json_get(np_json_get(record, "torus"), "circuits")) > 0)
+    g_auto(np_placed_answer) answer = {0};
+    g_auto(np_ranks) ranks = {0};
+    NP_TRY(np_call_place(call, &answer, err));
+    if (cJSON_GetArraySize(np_json_get(np_json_get(answer.json, "torus"), "circuits")) > 0)
         return np_error_set(err, NP_EINVAL,
                             "this job needs optical circuits set before it starts; use place "
                             "--circuits FILE.csv, set them, and then use run --order");
-    NP_TRY(np_record_hosts(record, snapshot, &hosts, err));
+    if (answer.placed != NULL)
+        ranks = np_placed_job_ranks(answer.placed);
+    else
+        NP_TRY(np_remote_ranks(call, answer.json, &ranks, err));
     if (!np_options_flag(call->options, "quiet"))
-        fputs(np_json_text(record, "explanation") ?: "", stderr);
-    return launch(call, snapshot, (const uint32_t *)hosts->data, hosts->len,
-                  (uint32_t)np_json_number(record, "gpus_per_node", 1), err);
+        np_print_explanation(&answer);
+    return launch(call, &ranks, err);
 }
 
 const np_command np_command_run = {

@@ -1,6 +1,8 @@
+#include "base/text.h"
 #include "cli/api.h"
 #include "ops/access.h"
-#include <stdio.h>
+#include <signal.h>
+#include <string.h>
 
 static np_status run(const np_call *call, np_error *err)
 {
@@ -9,17 +11,19 @@ static np_status run(const np_call *call, np_error *err)
     NP_TRY(np_api_open(call, &api, err));
     NP_TRY(np_api_json(api, &(np_api_request){"POST", "/v1/tokens", NULL, call->options}, &record,
                        err));
-    if (np_call_wants_json(call)) {
-        np_print_json(record);
-        return NP_OK;
-    }
     const char *token = np_json_text(record, "token");
     if (token == NULL)
         return np_error_set(err, NP_EFAILED, "the server's answer has no token");
-    puts(token);
-    np_progress_note(call->progress, "Token %.0f is shown only this once.",
-                     np_json_number(record, "id", 0));
-    return NP_OK;
+    double id = np_json_number(record, "id", 0);
+    g_autofree char *text =
+        np_call_wants_json(call) ? np_json_print(record, true) : g_strconcat(token, "\n", NULL);
+    signal(SIGPIPE, SIG_IGN);
+    np_status status = np_text_write(NULL, text, strlen(text), err);
+    if (status != NP_OK)
+        np_api_take_back(call, "/v1/tokens/{id}", id, "Token", "revoked");
+    else if (!np_call_wants_json(call))
+        np_progress_note(call->progress, "Token %.0f is shown only this once.", id);
+    return status;
 }
 
 const np_command np_command_token_create = {

@@ -70,7 +70,7 @@ NP_CHECKED np_status np_session_check(np_session *session, const char *options, 
 
 /* As netplace place: {"probe": true} measures first, and {"reserve": true} holds all of the hosts
  * or none. NP_ENOFIT names the constraint that blocks the job. NP_ECONFLICT is a quota that is used
- * up, or an idempotency key whose hold has ended. */
+ * up, or an idempotency key whose hold has ended; the error's `reason` says which. */
 NP_CHECKED np_status np_session_place(np_session *session, const char *options, np_ranking **out,
                                       np_error *err);
 

@@ -18,10 +18,23 @@ typedef enum {
     NP_EDEGRADED,    /* a check ran and found a degradation */
 } np_status;
 
-/* Owned by the caller, and written only on failure. */
+/* Tells apart failures of one status that call for different responses. */
+typedef enum {
+    NP_REASON_NONE,
+    NP_REASON_NEVER_FITS, /* NP_ENOFIT or NP_ECONFLICT: it would fail with every host free */
+    NP_REASON_QUOTA,      /* NP_ECONFLICT: the tenant must release hosts first */
+    NP_REASON_HOLD_ENDED, /* NP_ECONFLICT: others may have the job's hosts */
+    NP_REASON_REPLACED,   /* NP_ECONFLICT: a repair passed the hold on; the message has its id */
+    NP_REASON_RESERVED,   /* NP_ECONFLICT: the traffic would slow a job that holds hosts */
+    NP_REASON_LOCKED,     /* NP_ECONFLICT: another command is at work on the cluster */
+    NP_REASON_FORBIDDEN,  /* NP_EFAILED: the caller may not act for that tenant */
+} np_reason;
+
+/* Owned by the caller, and written only on failure. Its size is fixed for good. */
 typedef struct {
     np_status status;
-    char message[1024];
+    char message[1020];
+    np_reason reason;
 } np_error;
 
 #endif

@@ -81,25 +81,28 @@ static np_snapshot *hosts_of(const GPtrArray *instances)
     return hosts;
 }
 
-/* Sets `probed` even if nothing fits. */
+/* Sets `probed` if nothing fits. */
 static np_status probe_and_place(np_acquisition *run, const GPtrArray *instances,
                                  np_snapshot **probed, np_error *err)
 {
-    g_autoptr(np_snapshot) hosts = hosts_of(instances);
-    g_autoptr(np_network) network = NULL;
-    NP_TRY(np_op_probe(run->context, run->options, hosts, probed, err));
+    g_autoptr(np_job_request) request = NULL;
+    NP_TRY(np_job_request_read(run->context, run->options, &request, err));
+    np_job_request_offer(request, NULL);
+    request->probe = hosts_of(instances);
+    request->just_rented = true;
+    np_status status = np_op_place(run->context, request, &run->placed, err);
+    if (status == NP_ENOFIT)
+        NP_TRY(np_context_load(run->context, probed, err));
     NP_TRY(check_cancelled(run, err));
-    NP_TRY(np_network_new(*probed, NULL, &network, err));
-    np_place_setting setting = {.progress = run->context->progress};
-    NP_TRY(np_op_place_on(network, run->options, &setting, &run->placed, err));
+    NP_TRY(status);
     const np_placement *placement = run->placed->placement;
     np_lease *lease = run->lease;
-    lease->snapshot = (*probed)->id;
+    lease->snapshot = np_network_snapshot(placement->network)->id;
     lease->gpus_per_host = placement->gpus_per_host;
     lease->placed_step_seconds = placement->price.seconds;
     if (isnan(lease->given_step_seconds) && isfinite(placement->given.seconds))
         lease->given_step_seconds = placement->given.seconds;
-    return check_cancelled(run, err);
+    return NP_OK;
 }
 
 /* The running instances that stay: the placement's in rank order, or with none, the usable. */

@@ -2,8 +2,6 @@
 
 #include "base/hostlist.h"
 #include "matrix/formats/tiers.h"
-#include "placer/repair/moves.h"
-#include "sql/placements.h"
 #include <string.h>
 
 #define JOB_ANNOTATION "netplace/job"
@@ -88,6 +86,9 @@ static np_status read_options(const cJSON *pod, np_options *options, np_error *e
     g_autoptr(cJSON) settings = NULL;
     NP_TRY(np_json_parse(text, strlen(text), &settings, err));
     NP_TRY(np_options_fill(options, settings, NP_FROM_REQUEST, err));
+    /* Whoever may start a pod writes its annotation, and the scheduler's token says who that is. */
+    if (np_options_given(options, "tenant"))
+        return np_error_set(err, NP_EINVAL, "a pod cannot choose its tenant");
     if (!np_options_given(options, "ttl"))
         NP_TRY(np_options_set(options, "ttl", USUAL_TTL, err));
     const char *space = np_json_text(np_json_get(pod, "metadata"), "namespace");
@@ -125,116 +126,73 @@ void np_pod_clear(np_pod *pod)
     g_clear_pointer(&pod->options, np_options_free);
 }
 
-typedef struct {
-    np_context *context;
-    np_network *network;
-    const char *tenant;
-    const np_pod *pod;
-    cJSON *record; /* the job's latest; NULL if it has none */
-    char *next_key;
-} seating;
-
-static void seating_clear(seating *s)
-{
-    cJSON_Delete(s->record);
-    g_free(s->next_key);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(seating, seating_clear)
-
-/* A job's placements have numbered keys, so servers that race to make the next one agree. */
-static np_status find_latest(seating *s, np_error *err)
+/* A job's placements have numbered keys, so servers that race to make the next one agree. Sets the
+ * request's key to that of the next, and leaves `out` NULL if the job has none yet. */
+static np_status find_latest(np_context *context, const np_pod *pod, np_job_request *request,
+                             np_record **out, np_error *err)
 {
     int64_t latest = 0;
     for (unsigned number = 1;; number++) {
         int64_t id = 0;
-        g_free(s->next_key);
-        s->next_key = g_strdup_printf("kubernetes/%.200s/%u", s->pod->job, number);
-        NP_TRY(np_store_find_placement(s->context->store, s->context->cluster, s->tenant,
-                                       s->next_key, &id, err));
+        g_free(request->key);
+        request->key = g_strdup_printf("kubernetes/%.200s/%u", pod->job, number);
+        NP_TRY(np_store_find_key(context->store, context->cluster,
+                                 np_job_request_tenant(context, request), request->key, &id, err));
         if (id == 0)
             break;
         latest = id;
     }
-    return latest != 0 ? np_op_placement(s->context, s->tenant, latest, &s->record, err) : NP_OK;
+    return latest != 0 ? np_op_record(context, latest, out, err) : NP_OK;
 }
 
-static const char *host_of_pod(const seating *s)
+static void offer(const np_snapshot *snapshot, GPtrArray *offered, const char *name)
 {
-    return cJSON_GetStringValue(
-        cJSON_GetArrayItem(np_json_get(s->record, "hosts"), (int)s->pod->rank));
-}
-
-/* Every rank stays whose host the job may still have. */
-static np_status place_around_running(void *self, const np_place_setting *setting,
-                                      np_placed_job **out, cJSON *details G_GNUC_UNUSED,
-                                      np_error *err)
-{
-    const seating *s = self;
-    const np_snapshot *snapshot = np_network_snapshot(s->network);
-    g_autoptr(np_placed_job) placed = NULL;
-    NP_TRY(np_place_prepare(s->network, s->pod->options, setting, &placed, err));
-    g_autofree uint32_t *kept = g_new(uint32_t, placed->job->host_count);
-    const cJSON *name = np_json_get(s->record, "hosts")->child;
-    for (uint32_t i = 0; i < placed->job->host_count; i++, name = name->next) {
-        uint32_t host = np_snapshot_find_host(snapshot, name->valuestring);
-        bool stays = host != NP_NONE && np_host_usable(np_snapshot_host(snapshot, host)) &&
-                     !setting->unavailable[host];
-        kept[i] = stays ? host : NP_NONE;
-    }
-    NP_TRY(np_place_around(s->network, &placed->request, kept, &placed->placement, err));
-    *out = g_steal_pointer(&placed);
-    return NP_OK;
-}
-
-static void offer(const seating *s, GPtrArray *offered, const char *name)
-{
-    if (np_snapshot_find_host(np_network_snapshot(s->network), name) != NP_NONE)
+    if (np_snapshot_find_host(snapshot, name) != NP_NONE)
         g_ptr_array_add(offered, (char *)name);
 }
 
 /* The hosts of the job's other pods are not feasible for this one, but they are still the job's. */
-static np_status book(seating *s, const char *const *feasible, bool held, np_error *err)
+static np_status reserve(np_context *context, const np_pod *pod, const char *const *feasible,
+                         const np_record *latest, np_job_request *request, char **out,
+                         np_error *err)
 {
+    NP_TRY(np_place_load(context, pod->options, &request->network, err));
+    const np_snapshot *snapshot = np_network_snapshot(request->network);
     g_autoptr(GPtrArray) offered = g_ptr_array_new();
     for (const char *const *name = feasible; *name != NULL; name++)
-        offer(s, offered, *name);
-    const char *own = host_of_pod(s);
-    const cJSON *host = NULL;
-    cJSON_ArrayForEach (host, np_json_get(s->record, "hosts"))
-        if (host->valuestring != own)
-            offer(s, offered, host->valuestring);
+        offer(snapshot, offered, *name);
+    if (latest != NULL) {
+        for (uint32_t rank = 0; rank < np_record_host_count(latest); rank++)
+            if (rank != pod->rank && !g_strv_contains(feasible, latest->hosts->pdata[rank]))
+                offer(snapshot, offered, latest->hosts->pdata[rank]);
+        np_job_request_follow(request, NP_PLACE_AROUND, latest);
+        request->replaces = latest->state == NP_RECORD_HELD ? latest->id : 0;
+    }
     g_ptr_array_add(offered, NULL);
-    NP_TRY(np_options_set(s->pod->options, "idempotency-key", s->next_key, err));
-    np_booking booking = {s->network,
-                          s->pod->options,
-                          s->tenant,
-                          (const char *const *)offered->pdata,
-                          held ? (int64_t)np_json_number(s->record, "id", 0) : 0,
-                          s->record != NULL ? place_around_running : NULL,
-                          s};
-    cJSON *record = NULL;
-    NP_TRY(np_op_book(s->context, &booking, &record, err));
-    cJSON_Delete(s->record);
-    s->record = record;
+    np_job_request_offer(request, (const char *const *)offered->pdata);
+    g_autoptr(np_placed_job) placed = NULL;
+    NP_TRY(np_op_place(context, request, &placed, err));
+    if (pod->rank >= np_record_host_count(placed->record))
+        return np_error_set(err, NP_EINVAL, "the job's placement has no host for this pod's rank");
+    *out = g_strdup(placed->record->hosts->pdata[pod->rank]);
     return NP_OK;
 }
 
-np_status np_op_seat_pod(np_context *context, np_network *network, const char *tenant,
-                         const np_pod *pod, const char *const *feasible, char **out, np_error *err)
+np_status np_op_seat_pod(np_context *context, const np_pod *pod, const char *const *feasible,
+                         char **out, np_error *err)
 {
-    g_auto(seating) s = {context, network, tenant, pod};
-    NP_TRY(find_latest(&s, err));
-    if (s.record != NULL && (uint32_t)cJSON_GetArraySize(np_json_get(s.record, "hosts")) !=
-                                np_options_count(pod->options, "nodes"))
+    g_autoptr(np_job_request) request = NULL;
+    g_autoptr(np_record) latest = NULL;
+    g_autoptr(np_record) renewed = NULL;
+    NP_TRY(np_job_request_read(context, pod->options, &request, err));
+    NP_TRY(find_latest(context, pod, request, &latest, err));
+    if (latest != NULL && np_record_host_count(latest) != np_options_count(pod->options, "nodes"))
         return np_error_set(err, NP_EINVAL,
                             "the job's pods differ in the nodes of " JOB_ANNOTATION);
-    bool held = g_strcmp0(np_json_text(s.record, "state"), "held") == 0;
-    g_autoptr(cJSON) renewed = NULL;
-    if (held && g_strv_contains(feasible, host_of_pod(&s)))
-        NP_TRY(np_op_renew(context, pod->options, tenant,
-                           (int64_t)np_json_number(s.record, "id", 0), &renewed, err));
-    else
-        NP_TRY(book(&s, feasible, held, err));
-    *out = g_strdup(host_of_pod(&s));
+    if (latest == NULL || latest->state != NP_RECORD_HELD ||
+        !g_strv_contains(feasible, latest->hosts->pdata[pod->rank]))
+        return reserve(context, pod, feasible, latest, request, out, err);
+    NP_TRY(np_op_renew(context, pod->options, latest->id, &renewed, err));
+    *out = g_strdup(latest->hosts->pdata[pod->rank]);
     return NP_OK;
 }

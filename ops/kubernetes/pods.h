@@ -1,7 +1,7 @@
 /* Gives each pod of a job the host of its rank. */
 #pragma once
 
-#include "ops/reserve.h"
+#include "ops/place.h"
 
 typedef struct {
     const char *job;     /* the same for all of a job's pods, and for no others; borrowed */
@@ -19,6 +19,5 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_pod, np_pod_clear)
 /* `feasible` lists the nodes that could take the pod now, and ends with NULL. The job's first pod
  * reserves hosts for all among those, and later ones renew the hold. If a pod's host is no longer
  * feasible, that rank alone moves. Free the name with g_free. */
-NP_CHECKED np_status np_op_seat_pod(np_context *context, np_network *network, const char *tenant,
-                                    const np_pod *pod, const char *const *feasible, char **out,
-                                    np_error *err);
+NP_CHECKED np_status np_op_seat_pod(np_context *context, const np_pod *pod,
+                                    const char *const *feasible, char **out, np_error *err);

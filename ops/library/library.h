@@ -35,9 +35,9 @@ void np_session_end_call(np_context **context);
 /* Prints and frees `json`. `result` may be NULL. */
 np_status np_library_hand_over(cJSON *json, char **result);
 
-/* Takes over the job, and the options that it borrows. */
-np_ranking *np_ranking_of_job(np_placed_job *placed, np_options *options);
+/* np_op_place, with its notes sent to the context's observer. */
+NP_CHECKED np_status np_library_place(np_context *context, const np_job_request *request,
+                                      np_ranking **out, np_error *err);
 
-/* Takes over `json`, a placement or a record on this network, whether or not it succeeds. */
-NP_CHECKED np_status np_ranking_of_json(cJSON *json, np_network *network, np_ranking **out,
-                                        np_error *err);
+/* Takes both over. */
+np_ranking *np_ranking_new(np_placed_job *placed, np_ranks ranks);

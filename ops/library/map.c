@@ -1,4 +1,3 @@
-#include "base/units.h"
 #include "ops/library/library.h"
 #include <math.h>
 
@@ -54,30 +53,16 @@ double np_map_latency_us(const np_map *map, size_t from, size_t to)
     return cell(map, NP_LATENCY, from, to);
 }
 
-/* A map is of the default samples, and other ones need a network of their own. */
-static np_status choose_samples(const np_map *map, const np_options *options, np_network **out,
-                                np_error *err)
-{
-    if (!np_options_any_given(options, &np_choice_options)) {
-        *out = np_network_ref(map->network);
-        return NP_OK;
-    }
-    np_matrix_choice choice;
-    NP_TRY(np_choice_read(options, np_network_snapshot(map->network), &choice, err));
-    return np_network_new(np_network_snapshot(map->network), &choice, out, err);
-}
-
 np_status np_map_place(const np_map *map, const char *options, np_ranking **out, np_error *err)
 {
     static const np_option_group *const groups[] = {NP_PLACE_GROUPS, &np_library_file_options,
                                                     NULL};
     NP_IN_C_LOCALE;
     g_autoptr(np_options) read = NULL;
-    g_autoptr(np_network) network = NULL;
-    np_placed_job *placed = NULL;
+    g_autoptr(np_job_request) request = NULL;
+    np_context no_store = {0};
     NP_TRY(np_library_options(groups, options, &read, err));
-    NP_TRY(choose_samples(map, read, &network, err));
-    NP_TRY(np_op_place_on(network, read, &(np_place_setting){.now = np_date_now()}, &placed, err));
-    *out = np_ranking_of_job(placed, g_steal_pointer(&read));
-    return NP_OK;
+    NP_TRY(np_job_request_read(&no_store, read, &request, err));
+    NP_TRY(np_place_choose_samples(map->network, read, &request->network, err));
+    return np_library_place(&no_store, request, out, err);
 }

@@ -1,4 +1,5 @@
 /* Sessions, and the calls that answer with text. */
+#include "base/process.h"
 #include "ops/check.h"
 #include "ops/diagnose.h"
 #include "ops/export.h"
@@ -50,6 +51,7 @@ np_context *np_session_begin_call(np_session *session)
 {
     g_free(session->context->cluster);
     session->context->cluster = g_strdup(session->cluster);
+    session->context->allocation = np_environment("SLURM_JOB_NODELIST");
     return session->context;
 }
 
@@ -118,9 +120,8 @@ np_status np_session_diagnose(np_session *session, const char *options, char **r
     NP_BEGIN_CALL(session);
     g_autoptr(np_options) read = NULL;
     g_autoptr(np_diagnosis) diagnosis = NULL;
-    np_place_setting setting = np_place_setting_here(context);
     NP_TRY(np_library_options(groups, options, &read, err));
-    NP_TRY(np_op_diagnose(context, read, &setting, &diagnosis, err));
+    NP_TRY(np_op_diagnose(context, read, &diagnosis, err));
     return np_library_hand_over(np_findings_to_json(diagnosis->findings), result);
 }
 

@@ -81,7 +81,8 @@ COMMANDS = [
     Command("token create", store="writes"),
     Command("token list"),
     Command("token revoke", "1", "writes"),
-    Command("verify", f"--hosts h[5-6] {AGENTS} --nodes 2 --allreduce-bytes 1KiB"),
+    Command("verify", f"--hosts h[5-6] {AGENTS} --nodes 2 --allreduce-bytes 1KiB "
+            "--despite-reservations"),
 ]
 USERS_OF_THE_STORE = [command for command in COMMANDS if command.store != "none"]
 WRITERS = [command for command in COMMANDS if command.store == "writes"]

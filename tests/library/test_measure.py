@@ -6,7 +6,7 @@ import subprocess
 import sys
 from ctypes import byref, c_char_p, c_double, c_void_p
 
-from tests.support.program import BUILD, SANITIZED, SOURCE, ProgramTest
+from tests.support.program import BUILD, SOURCE, ProgramTest, with_library
 from tools.fabric import Fabric
 
 OK, INTERRUPTED, DEGRADED = 0, 9, 10
@@ -37,10 +37,7 @@ def embed(hosts, rsh, *calls):
 
 class Measuring(ProgramTest):
     def call(self, fabric, *calls):
-        if SANITIZED:  # the sanitizer must come first, and Python frees little
-            runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True)
-            preload = ["env", f"LD_PRELOAD={runtime.strip()}", "ASAN_OPTIONS=detect_leaks=0"]
-        command = [*fabric.control, *(preload if SANITIZED else []), sys.executable, "-Bm",
+        command = [*fabric.control, *with_library(), sys.executable, "-Bm",
                    "tests.library.test_measure", fabric.hostfile, fabric.rsh, *calls]
         printed = subprocess.check_output(command, cwd=SOURCE,
                                           env={**self.env, "NETPLACE_BUILD": str(BUILD)})

@@ -47,12 +47,13 @@ class Api(ProgramTest):
                          "".join(f"{host} slots=8\n" for host in placed["hosts"]))
         self.assertEqual(call("GET", PLACEMENTS), call("GET", f"{LAB}/reservations"))
         call("POST", f"{path}/renew")
-        self.assertEqual(call("POST", f"{path}/repair")["hosts"], call("GET", path)["hosts"])
-        call("DELETE", path)
+        mended = call("POST", f"{path}/repair")
+        self.assertEqual(mended["hosts"], call("GET", path)["hosts"])
         self.assertEqual(len(call("POST", f"{LAB}/diagnosis")["layers"]), 4)
         self.assertEqual([call("PUT", "/v1/tenants/ann", {"max_hosts": 0})],
                          call("GET", "/v1/tenants")["items"])
         self.assertIn("netplace_reserved_hosts 4\n", call("GET", "/metrics"))
+        call("DELETE", f"{PLACEMENTS}/{mended['id']}")
         served = call("GET", "/v1/openapi.json")["paths"]["/v1/clusters/{cluster}/placements"]
         options = served["post"]["requestBody"]["content"]["application/json"]["schema"]
         self.assertIn("allreduce_bytes", options["properties"])

@@ -184,7 +184,7 @@ class OnSqlite(ProgramTest):
         self.netplace("tenant", "set", "ann", "--max-hosts", 2, "--pools", "gold")
         ann, bob, admin = self.token("ann"), self.token("bob"), self.token("ops", "admin")
         self.reserve(14, 409, bob)
-        self.assertIn("quota of 2", self.reserve(3, 409, ann)["detail"])
+        self.assertIn("quota of 2", self.reserve(3, 422, ann)["detail"])
         self.reserve(2, 403, bob, tenant="ann")
         held = self.reserve(2, token=ann)
         self.assertLess({*held["hosts"]}, {"r3h0", "r3h1", "r3h2"})

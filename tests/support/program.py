@@ -26,6 +26,15 @@ def environment(home):
             "HOME": str(home), "NETPLACE_DB": str(home / "netplace.db")}
 
 
+def with_library():
+    """Goes before a Python that loads libnetplace. A sanitizer must come first, and Python frees
+    little."""
+    if not SANITIZED:
+        return []
+    runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True)
+    return ["env", f"LD_PRELOAD={runtime.strip()}", "ASAN_OPTIONS=detect_leaks=0"]
+
+
 class ProgramTest(unittest.TestCase):
     def setUp(self):
         folder = tempfile.TemporaryDirectory(prefix="netplace-test-")

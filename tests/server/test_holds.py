@@ -1,0 +1,138 @@
+"""What must not end a hold, get round one, or keep one from being renewed."""
+
+import subprocess
+
+from tests.support.postgres import Postgres, query
+from tests.support.program import NETPLACE, ProgramTest
+from tests.support.server import Server
+from tests.support.topologies import numbered
+
+LAB = "/v1/clusters/lab"
+PLACEMENTS = f"{LAB}/placements"
+FAST_CLOCK = """
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    int failed = syscall(SYS_clock_gettime, clock, now);
+    now->tv_sec += clock == CLOCK_REALTIME ? 7200 : 0;
+    return failed;
+}
+struct timeval { long seconds, microseconds; };
+int gettimeofday(struct timeval *now, void *zone)
+{
+    int failed = syscall(SYS_gettimeofday, now, zone);
+    now->seconds += 7200;
+    return failed;
+}
+"""
+
+
+class OnServer(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        self.server = Server(self)
+        self.upload(numbered(4, 4))
+
+    def upload(self, topology):
+        self.server.call("POST", f"{LAB}/snapshots", topology, status=201)
+
+    def reserve(self, nodes, status=200, **options):
+        body = {"nodes": nodes, "effort": "fast", "reserve": True, **options}
+        return self.server.call("POST", PLACEMENTS, body, status=status)
+
+    def repair(self, record, **options):
+        return self.server.call("POST", f"{PLACEMENTS}/{record['id']}/repair", options)
+
+
+class Holds(OnServer):
+    def test_a_cluster_that_nobody_named_does_not_free_held_hosts(self):
+        held = self.reserve(16)
+        table = "host,r0h0,r0h1,new\nr0h0,,5,5\nr0h1,5,,5\nnew,5,5,\n"
+        imported = self.netplace_json("import", self.write("pairs.csv", table), "--unit=Gbit/s")
+        self.assertNotEqual(imported["cluster"], "lab")
+        self.netplace("place", "--nodes=2", "--reserve", status=3)
+        refusal = self.netplace("probe", "--hosts=r0h0,r0h1,new", "--rsh=false", status=1)
+        self.assertIn("would slow running jobs", refusal.stderr)
+        self.assertEqual([record["id"] for record in self.netplace_json("reservation", "list")],
+                         [held["id"]])
+        self.assertEqual(self.netplace_json("reservation", "renew", held["id"])["state"], "held")
+        self.assertEqual(self.netplace("reservation", "show", held["id"]).stdout.split()[::2],
+                         held["hosts"])
+        self.netplace("reservation", "release", held["id"])
+        self.netplace("place", "--nodes=2", "--reserve")
+
+    def test_releasing_a_replaced_id_names_the_one_that_holds(self):
+        first = self.reserve(4)
+        second = self.repair(first, exclude=first["hosts"][0])
+        third = self.repair(second, exclude=first["hosts"][1])
+        for method, tail in ("DELETE", ""), ("POST", "/renew"), ("POST", "/repair"):
+            problem = self.server.call(method, f"{PLACEMENTS}/{first['id']}{tail}", status=409)
+            self.assertEqual(problem["reason"], "replaced")
+            self.assertIn(f"passed to placement {third['id']}", problem["detail"])
+        self.server.call("DELETE", f"{PLACEMENTS}/{third['id']}")
+        self.server.call("DELETE", f"{PLACEMENTS}/{first['id']}")
+        problem = self.server.call("POST", f"{PLACEMENTS}/{third['id']}/renew", status=409)
+        self.assertEqual((problem["code"], problem["reason"]), ("conflict", "hold-ended"))
+
+    def test_what_waiting_cannot_help_is_told_from_what_it_can(self):
+        self.reserve(6)
+        self.assertNotIn("reason", self.reserve(11, 409))
+        self.assertEqual(self.reserve(17, 422)["reason"], "never-fits")
+        self.assertEqual(self.reserve(16, 422, spares=1)["reason"], "never-fits")
+        self.netplace("tenant", "set", "default", "--max-hosts", 8)
+        self.assertEqual(self.reserve(3, 409)["reason"], "quota")
+        self.assertEqual(self.reserve(9, 422)["reason"], "never-fits")
+
+    def test_the_quota_is_checked_before_the_search(self):
+        self.netplace("tenant", "set", "default", "--max-hosts", 2)
+        self.assertIn("quota of 2", self.reserve(8, 422, within="rack")["detail"])
+
+    def test_what_a_record_keeps_is_bounded(self):
+        self.assertIn("8192 bytes", self.reserve(1, 413, tags={"a": "x" * 8192})["detail"])
+        self.assertIn("at most", self.reserve(1, 413, gpu_model="x" * 200_000)["detail"])
+        self.assertEqual(self.server.call("GET", PLACEMENTS)["items"], [])
+
+    def test_a_launch_file_outlasts_a_host_and_its_snapshot(self):
+        held, topology = self.reserve(4), numbered(4, 4)
+        del topology["hosts"][held["hosts"][1]]
+        self.upload(topology)
+        launch = f"{PLACEMENTS}/{held['id']}/launch"
+        self.assertEqual(self.server.call("GET", launch).split()[::2], held["hosts"])
+        query(self.env["NETPLACE_DB"], "UPDATE np_snapshots SET created = 0 WHERE id = 1")
+        self.netplace("history", "--keep", "all:1d")
+        self.server.call("GET", f"{LAB}/snapshots/1", status=404)
+        self.assertEqual(self.server.call("GET", launch).split()[::2], held["hosts"])
+
+    def test_a_token_that_nobody_saw_is_revoked(self):
+        with open("/dev/full", "w") as full:
+            done = subprocess.run([NETPLACE, "token", "create"], env=self.env, stdout=full,
+                                  stderr=subprocess.PIPE, text=True)
+        self.assertEqual(done.returncode, 1, done.stderr)
+        (token,) = self.netplace_json("token", "list")
+        self.assertIn("revoked", token)
+
+    def test_verify_keeps_off_reserved_hosts_and_their_links(self):
+        held = self.reserve(2, hosts="r[0-1]h0")
+        for job in ("--nodes=10",), ("--order", ",".join(held["hosts"])):
+            refusal = self.netplace("verify", *job, "--rsh=false", status=1)
+            self.assertIn("would slow running jobs", refusal.stderr)
+
+
+class Clocks(ProgramTest):
+    def test_a_fast_clock_ends_no_hold_in_postgres(self):
+        postgres = Postgres()
+        self.addCleanup(postgres.close)
+        self.env["NETPLACE_DB"] = postgres.new_database()
+        self.netplace("import", self.write("wiring.json", numbered(2, 2)))
+        first = self.netplace_json("place", "--nodes=2", "--reserve")
+        library = self.folder / "fast.so"
+        subprocess.run(["cc", "-std=c17", "-D_DEFAULT_SOURCE", "-shared", "-fPIC", "-o", library,
+                        self.write("fast.c", FAST_CLOCK)], check=True)
+        ahead = "env", f"LD_PRELOAD={library}", "ASAN_OPTIONS=verify_asan_link_order=0"
+        second = self.netplace_json("place", "--nodes=2", "--reserve", "--stale-after=1h",
+                                    prefix=ahead)
+        self.assertIn("stale", " ".join(second["notes"]), "the clock is not ahead")
+        self.assertFalse({*first["hosts"]} & {*second["hosts"]})
+        self.assertEqual(len(self.netplace_json("reservation", "list")), 2)

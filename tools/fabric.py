@@ -21,6 +21,23 @@ PAYLOAD_SHARE = 1448 / 1514  # of a full Ethernet frame that carries TCP with ti
 ROOT = "spine"
 CONTROL = "control"
 
+
+@dataclass
+class Queue:
+    """What a full uplink does."""
+
+    held_ms: float  # of traffic, beyond which it drops
+    burst_ms: float = 1.6  # the bucket, which must outlast the timer's jitter
+    small_packets_pass: bool = False
+
+
+QUEUES = {
+    "deep": Queue(25),
+    "shallow": Queue(1),
+    "fair": Queue(25, small_packets_pass=True),  # as sparse flows do, or another traffic class
+    "policer": Queue(0, burst_ms=10, small_packets_pass=True),
+}
+
 # Holds the namespaces until its input closes, then ends what runs in them and tidies up.
 KEEPER = """
 mount -t tmpfs tmpfs /run && mkdir /run/netns /run/sshd && mount --bind "$0" /etc/hosts || exit
@@ -52,22 +69,33 @@ class Link:
 
     parent: str
     mbit: float
+    members: int = 1
+    queue: str = "deep"
+
+    def ends(self, name: str) -> list[tuple[str, str]]:
+        """Each member's device below and above."""
+        return [(f"eth{i}", f"{name}-{i}" if i else name) for i in range(self.members)]
 
 
 class Fabric:
-    """Rates are Mbit/s on the wire. `slow` hosts get a quarter of `nic`."""
+    """Rates are Mbit/s on the wire. `slow` hosts get a quarter of `nic`. Each uplink has a kind of
+    `queue`, and is `members` equal links of which a hash of addresses and ports picks one."""
 
     def __init__(self, racks: Sequence[int], nic: float = 50, uplink: float = 50, pods: int = 0,
                  pod_uplink: float = 50, slow: int = 0, seed: int = 1,
-                 names: Sequence[str] = ()) -> None:
+                 names: Sequence[str] = (), queue: str = "deep", members: int = 1) -> None:
         dice = random.Random(seed)
         seats = [f"rack{rack}" for rack, size in enumerate(racks) for _ in range(size)]
         dice.shuffle(seats)
         self.hosts = list(names) or [f"node{number:03}" for number in range(len(seats))]
         self.slow = sorted(dice.sample(self.hosts, slow))
-        self.links = {f"pod{pod}": Link(ROOT, pod_uplink) for pod in range(pods)}
+        self.links = {f"pod{pod}": Link(ROOT, pod_uplink, members, queue) for pod in range(pods)}
         for rack in range(len(racks)):
-            self.links[f"rack{rack}"] = Link(f"pod{rack % pods}" if pods else ROOT, uplink)
+            self.links[f"rack{rack}"] = Link(f"pod{rack % pods}" if pods else ROOT, uplink,
+                                             members, queue)
+        # The kernel moves up to 64 KiB as one packet, which a short queue could never hold.
+        half_a_ms = round(min(nic, uplink / members) * 62.5)
+        self._packet = 65536 if queue == "deep" else min(max(half_a_ms, 4000), 65536)
         self.switches = [ROOT, *self.links]
         for host, seat in zip(self.hosts, seats):
             self.links[host] = Link(seat, nic / 4 if host in self.slow else nic)
@@ -138,7 +166,8 @@ class Fabric:
         """The true wiring, in the format that `netplace import` reads."""
         def rows(names: Iterable[str]) -> dict[str, dict[str, object]]:
             return {name: {"parent": self.links[name].parent,
-                           "mbit": self.links[name].mbit * PAYLOAD_SHARE} for name in names}
+                           "mbit": self.links[name].mbit * PAYLOAD_SHARE,
+                           "members": self.links[name].members} for name in names}
         return {"hosts": rows(self.hosts), "switches": rows(self.switches[1:])}
 
     def _write(self, name: str, text: str) -> str:
@@ -190,31 +219,58 @@ class Fabric:
     def _wire(self) -> None:
         """Each hop has one neighbour a link, so no size of fabric fills the kernel's ARP table."""
         self._shell("ip -batch - <<END\n" + "".join(f"netns add {name}\n" for name in self.address)
-                    + "".join(f"link add eth0 netns {name} type veth peer {name} netns "
-                              f"{link.parent}\n" for name, link in self.links.items()) + "END\n"
-                    + "".join(f"ip netns exec {switch} sysctl -qw net.ipv4.ip_forward=1\n"
+                    + "".join(f"link add {below} netns {name} type veth peer name {above} netns "
+                              f"{link.parent}\n" for name, link in self.links.items()
+                              for below, above in link.ends(name)) + "END\n"
+                    + "".join(f"ip netns exec {switch} sysctl -qw net.ipv4.ip_forward=1"
+                              " net.ipv4.fib_multipath_hash_policy=1\n"
                               for switch in self.switches))
         lines = {name: ["link set lo up"] for name in self.address}
         lines[ROOT] += [f"address add {self.address[ROOT]}/32 dev lo"]
         for name, link in self.links.items():
-            lines[name] += ["link set eth0 addrgenmode none", "link set eth0 up",
+            for ends in link.ends(name):
+                for side, device in zip((name, link.parent), ends):
+                    lines[side] += [f"link set {device} addrgenmode none", f"link set {device} up"]
+            way = "".join(f" nexthop via {self.address[link.parent]} dev {below} onlink"
+                          for below, _ in link.ends(name))
+            lines[name] += [f"link set eth0 gso_max_size {self._packet}",
                             f"address add {self.address[name]}/16 dev eth0 noprefixroute",
-                            f"route add default via {self.address[link.parent]} dev eth0 onlink"]
-            lines[link.parent] += [f"link set {name} addrgenmode none", f"link set {name} up"]
+                            f"route add default{way}"]
         for name in self.links:
             for hop in self.above(name):
-                way = f"dev {hop}" + (f" via {self.address[hop]} onlink" if hop != name else "")
-                lines[self.links[hop].parent] += [f"route add {self.address[name]} {way}"]
+                way = f" dev {hop}" if hop == name else "".join(
+                    f" nexthop via {self.address[hop]} dev {above} onlink"
+                    for _, above in self.links[hop].ends(hop))
+                lines[self.links[hop].parent] += [f"route add {self.address[name]}{way}"]
         self._batches("ip", lines)
-        self._batches("tc", self._shapers(name for name in self.links if name != CONTROL))
+        self._batches("tc", self._shapers((name for name in self.links if name != CONTROL), True))
 
-    def _shapers(self, names: Iterable[str]) -> dict[str, list[str]]:
-        lines = defaultdict(list)
+    def _shapers(self, names: Iterable[str], new: bool = False) -> dict[str, list[str]]:
+        lines: dict[str, list[str]] = defaultdict(list)
         for name in names:
             link = self.links[name]
-            # The bucket must outlast the timer's jitter, and the queue is a switch's 25 ms.
-            bucket = max(15000, round(link.mbit * 200))
-            shaper = f"root tbf rate {link.mbit}mbit burst {bucket} latency 25ms"
-            lines[name].append(f"qdisc replace dev eth0 {shaper}")
-            lines[link.parent].append(f"qdisc replace dev {name} {shaper}")
+            for ends in link.ends(name):
+                for side, device in zip((name, link.parent), ends):
+                    lines[side] += self._shaper(f"dev {device}", link, new)
         return lines
+
+    def _shaper(self, device: str, link: Link, new: bool) -> list[str]:
+        """Only tbf, htb and u32 are used, since small kernels lack the rest."""
+        queue, mbit = QUEUES[link.queue], link.mbit / link.members
+        bucket = max(15000, round(mbit * 125 * queue.burst_ms))
+        held = round(mbit * 125 * queue.held_ms)
+        if not queue.small_packets_pass:
+            return [f"qdisc replace {device} root tbf rate {mbit}mbit burst {bucket} "
+                    f"limit {held + bucket}"]
+        ceiling = f"ceil {mbit}mbit cburst {bucket} quantum 1514"
+        root = f"qdisc add {device} root handle 1: htb default 3"
+        under_256_bytes = "protocol ip u32 match u16 0 0xff00 at 2"
+        rates = [
+            f"class replace {device} parent 1: classid 1:1 htb rate {mbit}mbit burst {bucket} "
+            + ceiling,
+            *(f"class replace {device} parent 1:1 classid 1:{lane} htb rate 8kbit prio {lane} "
+              + ceiling for lane in (2, 3)),
+            f"qdisc replace {device} parent 1:3 handle 3: bfifo limit {held + 2 * self._packet}",
+        ]
+        sorter = f"filter add {device} parent 1: {under_256_bytes} flowid 1:2"
+        return [root, *rates, sorter] if new else rates

@@ -4,17 +4,16 @@
 #include "matrix/history/match.h"
 #include "matrix/readings.h"
 #include "prober/check/check.h"
-#include "prober/simulated.h"
 #include "tests/support/racks.h"
+#include "tests/support/simulator.h"
 #include "tests/support/testing.h"
 #include <math.h>
+#include <unistd.h>
 
 enum { HOSTS = 32, RACKS = 4, NIC = 100, UPLINK = 200, HOUR = 3600 };
 
 static struct {
-    np_simulated *network;
-    np_engine_ops ops;
-    const np_engine_ops *real_ops;
+    test_network *network;
     GPtrArray *history;
     uint64_t working;   /* a bit for each host whose NIC moves a job's traffic */
     uint64_t starts;    /* those whose job starts after the second round */
@@ -25,6 +24,17 @@ static struct {
     double max_bytes;
     np_check check;
 } lab;
+
+/* Stands in for GLib's. A check watches its hosts for a second, and these jobs show at once. */
+void g_usleep(gulong microseconds)
+{
+    usleep((useconds_t)(microseconds / 200));
+}
+
+static test_node *port(uint32_t host)
+{
+    return test_port(lab.network->clos, host, 0);
+}
 
 static np_status inspect(np_engine *engine, bool gpus, np_run *run, np_error *err G_GNUC_UNUSED)
 {
@@ -48,7 +58,8 @@ static np_status mark_reserved(void *source G_GNUC_UNUSED, np_guard *guard,
     return NP_OK;
 }
 
-static np_status watched_run(np_engine *engine, np_round *round, np_error *err)
+static void watch(test_network *network G_GNUC_UNUSED, const np_round *round,
+                  void *data G_GNUC_UNUSED)
 {
     for (size_t i = 0; i < round->flow_count; i++) {
         np_route route = round->flows[i].route;
@@ -61,7 +72,6 @@ static np_status watched_run(np_engine *engine, np_round *round, np_error *err)
     }
     if (round->flow_count > 0 && ++lab.rounds == 2)
         *lab.started |= lab.starts;
-    return lab.real_ops->run(engine, round, err);
 }
 
 static int set_up(void **state G_GNUC_UNUSED)
@@ -72,11 +82,12 @@ static int set_up(void **state G_GNUC_UNUSED)
         np_fabric_link(probed->fabric, link)->measured_at = probed->created = HOUR;
     }
     memset(&lab, 0, sizeof lab);
-    lab.network = np_simulated_new(probed->fabric, &(np_simulation){.seed = 1, .noise = 0.02});
-    lab.real_ops = lab.network->engine.ops;
-    lab.ops = *lab.real_ops;
-    lab.ops.run = watched_run;
-    lab.network->engine.ops = &lab.ops;
+    lab.network =
+        test_network_new(&(test_shape){NIC, {{HOSTS / RACKS, HOSTS / RACKS, UPLINK}}, HOSTS},
+                         &(test_conditions){.noise = 0.02, .jitter_us = 0.2, .queue_us = 100}, 1);
+    for (uint32_t host = 0; host < HOSTS; host++)
+        port(host)->above = HOSTS + host % RACKS;
+    lab.network->before_round = watch;
     lab.history = g_ptr_array_new_with_free_func((GDestroyNotify)np_snapshot_unref);
     g_ptr_array_add(lab.history, probed);
     lab.max_bytes = INFINITY;
@@ -87,7 +98,7 @@ static int set_up(void **state G_GNUC_UNUSED)
 static int tear_down(void **state G_GNUC_UNUSED)
 {
     np_check_clear(&lab.check);
-    np_engine_close(&lab.network->engine);
+    test_network_free(lab.network);
     g_ptr_array_unref(lab.history);
     return 0;
 }
@@ -125,11 +136,6 @@ static const np_change *only_change(np_change_kind kind, bool worse)
     return change;
 }
 
-static void set_rate(np_link *link, double gbit)
-{
-    link->gbit[NP_UP] = link->gbit[NP_DOWN] = gbit;
-}
-
 static double cell(uint32_t from, uint32_t to)
 {
     g_autoptr(np_matrix) matrix = np_matrix_new(newest(), NULL);
@@ -155,7 +161,7 @@ TEST(a_calm_fabric_raises_nothing_and_piles_up_no_runs)
 TEST(a_slow_nic_alarms_until_it_recovers)
 {
     add_probed_cell(5, 6, NIC);
-    set_rate(&lab.network->fabric->ports[5], NIC / 2.0);
+    test_set_gbit(port(5), NIC / 2.0);
     for (int i = 0; i < 3; i++) {
         check();
         const np_change *change = only_change(NP_CHANGE_HOST, true);
@@ -164,27 +170,27 @@ TEST(a_slow_nic_alarms_until_it_recovers)
         assert_near(cell(5, 6), NIC / 2.0, 0.08);
     }
     assert_int_equal(np_snapshot_host(newest(), 5)->health, NP_SLOW);
-    set_rate(&lab.network->fabric->ports[5], NIC);
+    test_set_gbit(port(5), NIC);
     check();
     assert_near(only_change(NP_CHANGE_HOST, false)->after, NIC, 0.08);
 }
 
 TEST(a_slow_uplink_names_its_rack)
 {
-    np_fabric *truth = lab.network->fabric;
-    set_rate(&truth->switches[truth->ports[2].parent].uplink, UPLINK / 2.0);
+    test_set_gbit(test_leaf(lab.network->clos, 2, 0), UPLINK / 2.0);
     check();
     const np_change *change = only_change(NP_CHANGE_UPLINK, true);
     assert_int_equal(change->hosts->len, HOSTS / RACKS);
     assert_string_equal(change->hosts->pdata[1], "h6");
-    set_rate(&truth->switches[truth->ports[2].parent].uplink, UPLINK);
+    test_set_gbit(test_leaf(lab.network->clos, 2, 0), UPLINK);
     assert_int_equal(check(), HOSTS + RACKS);
     assert_near(only_change(NP_CHANGE_UPLINK, false)->after, UPLINK, 0.08);
 }
 
-static void pass_in_two_rounds(np_simulated *network, void *data G_GNUC_UNUSED)
+static void pass_in_two_rounds(test_network *network, const np_round *round, void *data)
 {
-    set_rate(&network->fabric->ports[5], lab.rounds <= 2 ? NIC / 2.0 : NIC);
+    watch(network, round, data);
+    test_set_gbit(port(5), lab.rounds <= 2 ? NIC / 2.0 : NIC);
 }
 
 TEST(a_passing_dip_is_no_alarm)
@@ -207,10 +213,10 @@ TEST(a_probe_that_overshot_is_no_alarm)
 TEST(a_known_slow_pair_is_retested_and_stays_healed)
 {
     add_probed_cell(1, 2, 40);
-    np_simulated_limit_pair(lab.network, 1, 2, 20);
+    test_limit_pair(lab.network, 1, 2, 20);
     check();
     assert_near(only_change(NP_CHANGE_PAIR, true)->after, 20, 0.08);
-    np_simulated_limit_pair(lab.network, 1, 2, NIC);
+    test_limit_pair(lab.network, 1, 2, NIC);
     for (int i = 0; i < 3; i++) {
         check();
         assert_near(cell(1, 2), NIC, 0.08);
@@ -248,8 +254,8 @@ static void fill_most_of_a_rack(void)
 
 TEST(a_slow_partner_gets_no_host_blamed)
 {
-    set_rate(&lab.network->fabric->ports[4], NIC / 4.0);
-    set_rate(&newest()->fabric->ports[4], NIC / 4.0);
+    test_set_gbit(port(4), NIC / 4.0);
+    newest()->fabric->ports[4].gbit[NP_UP] = newest()->fabric->ports[4].gbit[NP_DOWN] = NIC / 4.0;
     fill_most_of_a_rack();
     for (int i = 0; i < 4; i++) {
         check();
@@ -260,7 +266,7 @@ TEST(a_slow_partner_gets_no_host_blamed)
 
 TEST(a_fault_alarms_on_while_jobs_hide_it)
 {
-    set_rate(&lab.network->fabric->ports[4], NIC / 4.0);
+    test_set_gbit(port(4), NIC / 4.0);
     for (int i = 0; i < 6; i++) {
         check();
         assert_string_equal(only_change(NP_CHANGE_HOST, true)->hosts->pdata[0], "h4");
@@ -271,7 +277,7 @@ TEST(a_fault_alarms_on_while_jobs_hide_it)
 
 TEST(two_hosts_that_cannot_be_told_apart_both_alarm_until_they_can)
 {
-    set_rate(&lab.network->fabric->ports[4], NIC / 4.0);
+    test_set_gbit(port(4), NIC / 4.0);
     fill_most_of_a_rack();
     for (int i = 0; i < 4; i++) {
         check();

@@ -1,7 +1,7 @@
 #include "base/http.h"
 
-#include "base/lazy/curl.h"
 #include "base/units.h"
+#include <curl/curl.h>
 #include <gio/gio.h>
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* From a method and a path to a handler's answer, apart from how they travel. */
-#include "base/lazy/microhttpd.h"
 #include "server/service.h"
 #include "sql/access.h"
+#include <microhttpd.h>
 #include <string.h>
 
 void np_request_init(np_request *request, np_service *service)

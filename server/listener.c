@@ -1,9 +1,9 @@
 #include "server/listener.h"
 
-#include "base/lazy/microhttpd.h"
 #include "base/units.h"
 #include <fcntl.h>
 #include <math.h>
+#include <microhttpd.h>
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>

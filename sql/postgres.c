@@ -1,6 +1,6 @@
 #include "sql/postgres.h"
 
-#include "base/lazy/libpq.h"
+#include <libpq-fe.h>
 #include <string.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PGresult, PQclear)

@@ -1,8 +1,8 @@
 #include "cloud/providers/aws_query.h"
 
-#include "base/lazy/libxml.h"
 #include "cloud/settings.h"
 #include "cloud/tree.h"
+#include <libxml/parser.h>
 #include <string.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(xmlDoc, xmlFreeDoc)

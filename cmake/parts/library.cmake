@@ -10,8 +10,7 @@ file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global: ${exported}; local: *
 add_library(netplace_library SHARED)
 add_library(netplace::netplace ALIAS netplace_library)
 target_link_libraries(netplace_library PRIVATE netplace_core)
-# It names even what base/lazy loads, so that a package depends on that and no call can lack it.
-target_link_options(netplace_library PRIVATE LINKER:--version-script=${version_script},--no-as-needed)
+target_link_options(netplace_library PRIVATE LINKER:--version-script=${version_script})
 target_include_directories(netplace_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # A user's linker must find the libraries that the tarball brings, and reads no RPATH for that.

@@ -2,7 +2,7 @@
  * NCCL_TOPO_FILE, which have PCI devices and no names. */
 #include "placer/launch/devices.h"
 
-#include "base/lazy/libxml.h"
+#include <libxml/parser.h>
 #include <stdlib.h>
 #include <string.h>
 

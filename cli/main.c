@@ -4,6 +4,7 @@
 #include "cli/piped.h"
 #include "cli/terminal.h"
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -165,6 +166,7 @@ static void report_fatal(const char *domain, GLogLevelFlags level, const char *m
 int main(int argc, char **argv)
 {
     g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, report_fatal, NULL);
+    signal(SIGCHLD, SIG_DFL); /* if a parent left it ignored, children's statuses are lost */
     np_error err = {0};
     np_status status = dispatch(argv + (argc > 0), &err);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == NP_OK)

@@ -238,10 +238,49 @@ np_status np_context_choose_for(np_context *context, const np_snapshot *snapshot
     return choose(context, wanted, true, err);
 }
 
+static bool has_pools(const np_snapshot *snapshot)
+{
+    for (uint32_t host = 0; host < snapshot->hosts->len; host++)
+        if (np_pairs_get(&np_snapshot_host(snapshot, host)->labels, "pool") != NULL)
+            return true;
+    return false;
+}
+
+/* Else a file that says nothing of pools would give a tenant's hosts to everyone. */
+static np_status inherit_pools(const np_context *context, np_snapshot *snapshot, np_error *err)
+{
+    g_autoptr(GPtrArray) tenants = NULL;
+    bool given = false;
+    NP_TRY(np_store_tenants(context->store, &tenants, err));
+    for (guint i = 0; i < tenants->len; i++)
+        given |= ((const np_tenant *)tenants->pdata[i])->pools->len > 0;
+    if (!given || has_pools(snapshot))
+        return NP_OK;
+    g_autoptr(np_snapshot) last = NULL;
+    np_status status = np_store_load_without_facts(context->store, context->cluster, 0, &last, err);
+    if (status != NP_OK)
+        return status == NP_ENOTFOUND ? NP_OK : status;
+    for (uint32_t i = 0; i < snapshot->hosts->len; i++) {
+        np_host *host = np_snapshot_host(snapshot, i);
+        uint32_t same = np_snapshot_find_host(last, host->name);
+        if (same != NP_NONE)
+            np_pairs_set(&host->labels, "pool",
+                         np_pairs_get(&np_snapshot_host(last, same)->labels, "pool"));
+    }
+    return NP_OK;
+}
+
+np_status np_context_apply_labels(const np_context *context, np_snapshot *snapshot, np_error *err)
+{
+    if (snapshot->parent == 0)
+        NP_TRY(inherit_pools(context, snapshot, err));
+    return np_store_apply_labels(context->store, context->cluster, snapshot, err);
+}
+
 static np_status save(np_context *context, np_snapshot *snapshot, np_error *err)
 {
     NP_TRY(np_context_choose_for(context, snapshot, err));
-    NP_TRY(np_store_apply_labels(context->store, context->cluster, snapshot, err));
+    NP_TRY(np_context_apply_labels(context, snapshot, err));
     return np_store_save(context->store, context->cluster, snapshot, context->snapshot_id != 0,
                          err);
 }

@@ -81,6 +81,11 @@ NP_CHECKED np_status np_context_choose_like(np_context *context, const np_snapsh
 NP_CHECKED np_status np_context_choose_for(np_context *context, const np_snapshot *snapshot,
                                            np_error *err);
 
+/* Gives a snapshot that is not stored yet the labels that were set for its hosts. If it has no
+ * pools and a tenant does, its hosts also keep the pools that they had. */
+NP_CHECKED np_status np_context_apply_labels(const np_context *context, np_snapshot *snapshot,
+                                             np_error *err);
+
 /* Saves the snapshot as the cluster's newest, choosing the cluster by its hosts if need be. If the
  * store fails, new measurements are tried again for a while, and then written to a file. */
 NP_CHECKED np_status np_context_save(np_context *context, np_snapshot *snapshot, np_error *err);

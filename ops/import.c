@@ -1,5 +1,6 @@
 #include "ops/import.h"
 
+#include "base/hostlist.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "matrix/choice.h"
@@ -14,6 +15,8 @@ const np_option_group np_merge_options = {
     (const np_option[]){
         {"merge", NP_OPTION_FLAG, NULL, NULL,
          "add to the cluster's newest snapshot, instead of starting afresh"},
+        {"replace", NP_OPTION_FLAG, NULL, NULL,
+         "start afresh even with measurements of only some of the cluster's hosts"},
         {0},
     },
 };
@@ -106,20 +109,65 @@ static np_status merge(np_context *context, np_import_result *result, np_lock **
     return NP_OK;
 }
 
-/* Readings alone would start a snapshot that hides the cluster's matrix, so they join it. */
-static np_status joins_by_itself(np_context *context, const np_snapshot *snapshot, bool *joins,
-                                 np_error *err)
+/* Adds the hosts of the settled cluster that the snapshot lacks to `missing`, and counts the rest.
+ */
+static np_status compare_hosts(const np_context *context, const np_snapshot *snapshot,
+                               GPtrArray *missing, uint32_t *shared, np_error *err)
+{
+    np_cluster_entry entry;
+    g_autoptr(GArray) stored = NULL;
+    *shared = 0;
+    g_ptr_array_set_size(missing, 0);
+    np_status status = np_store_cluster(context->store, context->cluster, &entry, err);
+    if (status != NP_OK)
+        return status == NP_ENOTFOUND ? NP_OK : status;
+    NP_TRY(np_store_host_names(context->store, entry.newest, &stored, err));
+    for (guint i = 0; i < stored->len; i++) {
+        const np_run_host *known = &g_array_index(stored, np_run_host, i);
+        uint32_t host = np_snapshot_find_host(snapshot, known->name);
+        const char *identity = host != NP_NONE ? np_snapshot_host(snapshot, host)->identity : NULL;
+        if (host == NP_NONE)
+            g_ptr_array_add(missing, g_strdup(known->name));
+        else
+            *shared += !identity || !known->identity || strcmp(identity, known->identity) == 0;
+    }
+    return NP_OK;
+}
+
+static bool has_only_readings(const np_snapshot *snapshot)
 {
     bool only_readings = snapshot->fabric == NULL && snapshot->runs->len > 0;
     for (guint i = 0; i < snapshot->runs->len; i++)
         only_readings &= ((const np_run *)snapshot->runs->pdata[i])->series->len == 0;
-    if (!only_readings)
+    return only_readings;
+}
+
+/* Settles the cluster. Readings alone would hide its matrix, and measurements of some hosts would
+ * drop the others, so both join it. Wiring or a whole snapshot says which hosts there are, and
+ * starts afresh. */
+static np_status joins_by_itself(np_context *context, np_snapshot *snapshot, bool is_whole,
+                                 bool *joins, np_error *err)
+{
+    bool lists_all_hosts = is_whole || snapshot->fabric != NULL;
+    g_autoptr(GPtrArray) missing = g_ptr_array_new_with_free_func(g_free);
+    uint32_t shared = 0;
+    if (context->cluster == NULL && !lists_all_hosts) {
+        NP_TRY(np_context_choose_like(context, snapshot, err));
+        if (context->cluster != NULL)
+            NP_TRY(compare_hosts(context, snapshot, missing, &shared, err));
+        if (shared < snapshot->hosts->len && !has_only_readings(snapshot))
+            g_clear_pointer(&context->cluster, g_free);
+    }
+    NP_TRY(np_context_choose_for(context, snapshot, err));
+    NP_TRY(compare_hosts(context, snapshot, missing, &shared, err));
+    *joins = has_only_readings(snapshot) ? shared + missing->len > 0
+                                         : !lists_all_hosts && shared > 0 && missing->len > 0;
+    if (*joins || missing->len == 0)
         return NP_OK;
-    NP_TRY(np_context_choose_like(context, snapshot, err));
-    np_cluster_entry entry;
-    np_error missing;
-    *joins = context->cluster != NULL &&
-             np_store_cluster(context->store, context->cluster, &entry, &missing) == NP_OK;
+    g_autofree char *list = np_hostlist_compress((const char *const *)missing->pdata, missing->len);
+    np_progress_note(context->progress,
+                     "These hosts are not in the import, and so have left cluster %s: %.300s.",
+                     context->cluster, list);
     return NP_OK;
 }
 
@@ -129,15 +177,19 @@ static np_status store(np_context *context, const np_options *options, np_import
     g_autoptr(np_import_result) result = g_new0(np_import_result, 1);
     NP_TRY(np_importer_finish(importer, &result->snapshot, err));
     bool merges = np_options_flag(options, "merge");
-    if (!merges)
-        NP_TRY(joins_by_itself(context, result->snapshot, &merges, err));
+    result->formats = np_importer_formats(importer);
+    bool replaces = np_options_flag(options, "replace");
+    if (merges && replaces)
+        return np_error_set(err, NP_EINVAL, "give --merge or --replace, not both");
+    bool is_whole_snapshot = np_json_get(result->formats, "netplace") != NULL;
+    if (!merges && !replaces)
+        NP_TRY(joins_by_itself(context, result->snapshot, is_whole_snapshot, &merges, err));
     g_autoptr(np_lock) lock = NULL;
     if (merges)
         NP_TRY(merge(context, result, &lock, err));
     np_importer_complete(importer, result->snapshot);
     NP_TRY(np_context_save(context, result->snapshot, err));
     result->cluster = g_strdup(context->cluster);
-    result->formats = np_importer_formats(importer);
     *out = g_steal_pointer(&result);
     return NP_OK;
 }

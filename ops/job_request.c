@@ -266,7 +266,8 @@ void np_job_request_follow(np_job_request *request, np_place_mode mode, const np
     uint32_t count = np_record_host_count(record);
     request->mode = mode;
     request->running = copy_names(record->hosts->pdata, count);
-    request->spares = copy_names(record->hosts->pdata + count, record->spare_count);
+    if (record->spare_count > 0)
+        request->spares = copy_names(record->hosts->pdata + count, record->spare_count);
 }
 
 const char *np_job_request_tenant(const np_context *context, const np_job_request *request)

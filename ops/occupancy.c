@@ -155,16 +155,15 @@ static void apply_tenancy(np_occupancy *occupancy, const np_snapshot *snapshot,
     }
 }
 
-/* By host; NULL for a job that has no hosts yet. */
-static bool *own_hosts(const np_snapshot *snapshot, const char *const *own)
+bool *np_mark_hosts(const np_snapshot *snapshot, const char *const *names)
 {
-    bool *runs_on = own != NULL ? g_new0(bool, snapshot->hosts->len + 1) : NULL;
-    for (; own != NULL && *own != NULL; own++) {
-        uint32_t host = np_snapshot_find_host(snapshot, *own);
+    bool *marks = names != NULL ? g_new0(bool, snapshot->hosts->len + 1) : NULL;
+    for (; names != NULL && *names != NULL; names++) {
+        uint32_t host = np_snapshot_find_host(snapshot, *names);
         if (host != NP_NONE)
-            runs_on[host] = true;
+            marks[host] = true;
     }
-    return runs_on;
+    return marks;
 }
 
 static bool is_own(const np_occupant *job, const bool *runs_on, const np_record *holder,
@@ -188,7 +187,7 @@ np_status np_occupancy_load(np_context *context, const np_network *network, cons
     NP_TRY(np_store_holders(context->store, &holders, err));
     NP_TRY(np_store_tenants(context->store, &tenants, err));
     const np_snapshot *snapshot = np_network_snapshot(network);
-    g_autofree bool *runs_on = own_hosts(snapshot, job->own);
+    g_autofree bool *runs_on = np_mark_hosts(snapshot, job->own);
     g_auto(host_finder) finder = {snapshot, context->cluster};
     const char *tenant = job->tenant;
     *out = (np_occupancy){.max_hosts = -1};

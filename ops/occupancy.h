@@ -29,6 +29,9 @@ NP_CHECKED np_status np_occupancy_load(np_context *context, const np_network *ne
 void np_occupancy_clear(np_occupancy *occupancy);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_occupancy, np_occupancy_clear)
 
+/* For each host, whether it is among `names`; NULL if those are. Free with g_free. */
+bool *np_mark_hosts(const np_snapshot *snapshot, const char *const *names);
+
 /* For each host, whether a reservation in any cluster holds it now. Free with g_free. */
 NP_CHECKED np_status np_held_hosts(np_context *context, const np_snapshot *snapshot, bool **out,
                                    np_error *err);

@@ -101,14 +101,12 @@ static np_status place_around(np_placing *work, np_error *err)
 {
     const np_place_request *search = &work->search;
     const np_snapshot *snapshot = np_network_snapshot(work->network);
-    g_autofree bool *offered = g_new0(bool, snapshot->hosts->len + 1);
-    for (uint32_t i = 0; i < search->offered_count; i++)
-        offered[search->offered[i]] = true;
+    g_autofree bool *offered = np_mark_hosts(snapshot, (const char *const *)work->request->hosts);
     g_autofree uint32_t *kept = g_new(uint32_t, search->job->host_count);
     for (uint32_t i = 0; i < search->job->host_count; i++) {
         uint32_t host = np_snapshot_find_host(snapshot, work->request->running[i]);
         bool stays = host != NP_NONE && np_host_usable(np_snapshot_host(snapshot, host)) &&
-                     (search->offered == NULL || offered[host]) &&
+                     (offered == NULL || offered[host]) &&
                      (search->unavailable == NULL || !search->unavailable[host]);
         kept[i] = stays ? host : NP_NONE;
     }
@@ -126,9 +124,13 @@ static np_status run_placer(np_placing *work, np_error *err)
         return np_advise_wait(&work->search, &request->wait, placed->placement, &placed->advice,
                               err);
     }
+    g_autofree bool *spares =
+        np_mark_hosts(np_network_snapshot(work->network), (const char *const *)request->spares);
+    np_place_request search = work->search;
+    search.own_spares = spares;
     np_repair_request repair = {(const char *const *)request->running, request->migrations,
                                 request->migrate};
-    NP_TRY(np_repair_job(work->network, &work->search, &repair, &placed->repair, err));
+    NP_TRY(np_repair_job(work->network, &search, &repair, &placed->repair, err));
     placed->placement = placed->repair->placement;
     return NP_OK;
 }

@@ -41,7 +41,7 @@ static np_status start(job *j, uint32_t index, int input, np_error *err)
 static void reap(job *j)
 {
     for (uint32_t i = 0; i < j->plan->commands->len; i++) {
-        int status = 0;
+        int status = W_EXITCODE(1, 0); /* a child that cannot be waited for has not succeeded */
         if (j->children[i] == 0 || waitpid(j->children[i], &status, WNOHANG) == 0)
             continue;
         j->children[i] = 0;

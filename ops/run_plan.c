@@ -2,6 +2,7 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "ops/cloud/lease.h"
 #include "placer/launch/script.h"
 #include <string.h>
 #include <unistd.h>
@@ -59,6 +60,17 @@ static np_status add_words(GStrvBuilder *command, const char *text, np_error *er
     return NP_OK;
 }
 
+/* The file in which `cloud acquire` kept this host's key, or NULL. */
+static char *rented_host_keys(const np_host *host)
+{
+    const char *lease = np_pairs_get(&host->facts, NP_FACT_LEASE);
+    np_error malformed;
+    if (lease == NULL || np_lease_id_check(lease, &malformed) != NP_OK)
+        return NULL;
+    g_autofree char *file = np_lease_host_keys(lease);
+    return g_file_test(file, G_FILE_TEST_EXISTS) ? g_steal_pointer(&file) : NULL;
+}
+
 /* A line for each task. */
 static np_status write_hostfile(planning *p, np_error *err)
 {
@@ -108,7 +120,9 @@ static np_status plan_mpirun(planning *p, unsigned version, np_error *err)
     p->plan->launcher = "mpirun";
     p->start.task_variable = "OMPI_COMM_WORLD_RANK";
     NP_TRY(write_hostfile(p, err));
-    const char *rsh = np_options_text(p->options, "rsh");
+    g_autofree char *keys = rented_host_keys(p->plan->roster->hosts[0].host);
+    g_autofree char *keyed = keys ? g_strconcat("ssh -o UserKnownHostsFile=", keys, NULL) : NULL;
+    const char *rsh = np_options_text(p->options, "rsh") ?: keyed;
     g_autoptr(GStrvBuilder) command = g_strv_builder_new();
     g_strv_builder_add_many(command, "mpirun", "--hostfile", p->plan->hostfile, "--bind-to", "none",
                             NULL);
@@ -154,6 +168,11 @@ static np_status plan_ssh(planning *p, np_error *err)
         NP_TRY(add_words(
             command, rsh != NULL ? rsh : "ssh -T -o BatchMode=yes -o ServerAliveInterval=30", err));
         NP_TRY(add_words(command, np_options_text(p->options, "launcher-flags"), err));
+        g_autofree char *keys = rsh == NULL ? rented_host_keys(roster->hosts[i].host) : NULL;
+        if (keys != NULL) {
+            g_autofree char *setting = g_strdup_printf("UserKnownHostsFile=\"%s\"", keys);
+            g_strv_builder_add_many(command, "-o", setting, NULL);
+        }
         /* Forking, so that `kill 0` reaches the job's processes and no others. */
         g_autofree char *remote =
             g_strdup_printf("setsid -fw sh -c %s %s %s %u %u", quoted_supervisor, quoted_script,

@@ -284,7 +284,38 @@ static np_status decide(decision *d, GPtrArray *notes, np_error *err)
     return status == NP_ENOFIT ? search_allowed(d, err) : status;
 }
 
-/* The nearest hosts that can reach the job, the slow ones last. */
+/* A spare stands in only within its NVLink domain or group of --spread, so the job's zones take
+ * turns to get one. Sorts `hosts`, which are in order of merit, by their turns. */
+static void deal_over_zones(const uint32_t *zone_of, const decision *d, np_placement *placement,
+                            GArray *hosts)
+{
+    uint32_t all = d->network->host_count, zones = 0, covered = 0;
+    g_autofree uint32_t *next_turn = g_new0(uint32_t, all); /* by zone; 0 outside the job's */
+    g_autofree double *turns = g_new0(double, all);
+    for (uint32_t position = 0; position < placement->host_count; position++) {
+        uint32_t zone = zone_of[placement->hosts[position]];
+        g_assert(zone < all);
+        zones += next_turn[zone] == 0;
+        next_turn[zone] = 1;
+    }
+    for (uint32_t i = 0; i < hosts->len; i++) {
+        uint32_t host = g_array_index(hosts, uint32_t, i), zone = zone_of[host];
+        turns[host] = zone != NP_NONE && next_turn[zone] > 0 ? (double)next_turn[zone]++ : INFINITY;
+        covered += turns[host] == 1;
+    }
+    g_array_sort_with_data(hosts, by_key, turns);
+    covered = MIN(covered, placement->spare_count);
+    if (covered < zones)
+        g_ptr_array_add(placement->notes,
+                        g_strdup_printf("A spare stands in only within its %s, and %u of the "
+                                        "job's %u have none.",
+                                        d->rules->nvlink.zones.group_of != NULL
+                                            ? "NVLink domain"
+                                            : "group of --spread",
+                                        zones - covered, zones));
+}
+
+/* The nearest hosts that can reach the job: its own spares first, and the slow ones last. */
 static np_status choose_spares(const decision *d, np_placement *placement, np_error *err)
 {
     uint32_t size = placement->host_count, step = MAX(size / 64, 1);
@@ -305,6 +336,7 @@ static np_status choose_spares(const decision *d, np_placement *placement, np_er
             nearest = fmin(nearest, distance);
         }
         keys[host] += isinf(nearest) ? INFINITY : d->rules->bar[host] == NP_BARRED_SLOW ? 1e9 : 0;
+        keys[host] -= d->request->own_spares != NULL && d->request->own_spares[host] ? 5e8 : 0;
         reachable += isfinite(keys[host]);
     }
     placement->spare_count = d->request->constraints.spares;
@@ -313,6 +345,9 @@ static np_status choose_spares(const decision *d, np_placement *placement, np_er
                             "--spares %u: only %u of the other usable hosts can reach the job's",
                             placement->spare_count, reachable);
     g_array_sort_with_data(hosts, by_key, keys);
+    g_array_set_size(hosts, reachable);
+    if (np_rules_zones(d->rules) != NULL)
+        deal_over_zones(np_rules_zones(d->rules), d, placement, hosts);
     placement->spares = g_memdup2(hosts->data, placement->spare_count * sizeof(uint32_t));
     return NP_OK;
 }

@@ -53,6 +53,7 @@ typedef struct {
     const uint32_t *offered;
     uint32_t offered_count;
     const bool *unavailable; /* by host: held by another job; may be NULL */
+    const bool *own_spares;  /* by host: the job's spares so far, which stay so; may be NULL */
 
     /* By lane, what other jobs send on average, as np_placement_lane_gbit gives it; may be NULL.
      * With it, the search also counts the time that this job would take from them. */

@@ -1,6 +1,7 @@
 #include "server/prober.h"
 
 #include "base/hostfile.h"
+#include "base/hostlist.h"
 #include "base/units.h"
 #include "ops/probe_part.h"
 #include "sql/probes.h"
@@ -62,7 +63,7 @@ np_status np_registered_hosts(const np_service *service, const char *cluster, ch
             err, NP_EINVAL,
             "this server may not probe cluster %s; start it with --inventory %s=FILE", cluster,
             cluster);
-    g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) wanted = g_hash_table_new(np_host_name_hash, np_host_names_equal);
     for (size_t i = 0; names != NULL && names[i] != NULL; i++)
         g_hash_table_add(wanted, names[i]);
     g_autoptr(np_snapshot) hosts = np_snapshot_new(np_date_now());

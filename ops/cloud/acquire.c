@@ -7,6 +7,7 @@
 #include "cloud/settings.h"
 #include "cloud/sweep.h"
 #include "ops/cloud/account.h"
+#include "ops/cloud/lease.h"
 #include "ops/cloud/muster.h"
 #include <math.h>
 
@@ -67,7 +68,7 @@ static np_status launch(np_acquisition *run, bool again, np_error *err)
     return save(run, err);
 }
 
-static np_snapshot *hosts_of(const GPtrArray *instances)
+static np_snapshot *hosts_of(const np_lease *lease, const GPtrArray *instances)
 {
     np_snapshot *hosts = np_snapshot_new(np_date_now());
     for (guint i = 0; i < instances->len; i++) {
@@ -77,6 +78,7 @@ static np_snapshot *hosts_of(const GPtrArray *instances)
         np_host *host = np_snapshot_host(hosts, np_snapshot_add_host(hosts, instance->host));
         np_pairs_set_all(&host->labels, &instance->hints);
         np_pairs_set(&host->aliases, "instance-id", instance->id);
+        np_pairs_set(&host->facts, NP_FACT_LEASE, lease->id);
     }
     return hosts;
 }
@@ -88,7 +90,7 @@ static np_status probe_and_place(np_acquisition *run, const GPtrArray *instances
     g_autoptr(np_job_request) request = NULL;
     NP_TRY(np_job_request_read(run->context, run->options, &request, err));
     np_job_request_offer(request, NULL);
-    request->probe = hosts_of(instances);
+    request->probe = hosts_of(run->lease, instances);
     request->just_rented = true;
     np_status status = np_op_place(run->context, request, &run->placed, err);
     if (status == NP_ENOFIT)

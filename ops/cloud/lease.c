@@ -238,3 +238,8 @@ double np_lease_price(const np_lease *lease)
         return NAN;
     return np_json_number(settings, "price", NAN);
 }
+
+char *np_lease_host_keys(const char *id)
+{
+    return g_build_filename(g_get_user_cache_dir(), "netplace", "host-keys", id, NULL);
+}

@@ -14,6 +14,12 @@ NP_CHECKED np_status np_lease_begin(const np_cloud *cloud, np_lease **out, np_er
 
 NP_CHECKED np_status np_lease_id_check(const char *id, np_error *err);
 
+/* The fact that names a rented host's lease. */
+#define NP_FACT_LEASE "lease"
+
+/* The file in which ssh keeps the keys of a lease's hosts. It may not exist. Free with g_free. */
+char *np_lease_host_keys(const char *id);
+
 /* Sets the lease's options, as far as they are declared in `options` and not given. */
 NP_CHECKED np_status np_lease_fill_options(const np_context *context, const np_lease *lease,
                                            np_options *options, np_error *err);

@@ -151,12 +151,11 @@ static np_status choose_rsh(np_acquisition *acquisition, np_error *err)
                             words[0]);
     if (np_options_given(options, "rsh"))
         return NP_OK;
-    g_autofree char *folder =
-        g_build_filename(g_get_user_cache_dir(), "netplace", "host-keys", NULL);
+    g_autofree char *file = np_lease_host_keys(acquisition->lease->id);
+    g_autofree char *folder = g_path_get_dirname(file);
     g_mkdir_with_parents(folder, 0700);
     g_autofree char *usual = g_strjoinv(" ", words);
-    g_autofree char *keys =
-        g_strdup_printf("UserKnownHostsFile=\"%s/%s\"", folder, acquisition->lease->id);
+    g_autofree char *keys = g_strdup_printf("UserKnownHostsFile=\"%s\"", file);
     g_autofree char *quoted = g_shell_quote(keys);
     g_autofree char *rsh = g_strconcat(
         usual, " -o StrictHostKeyChecking=accept-new -o ForwardAgent=no -o ", quoted, NULL);

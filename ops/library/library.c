@@ -23,13 +23,14 @@ void np_text_free(char *text)
 np_status np_library_options(const np_option_group *const *groups, const char *text,
                              np_options **out, np_error *err)
 {
-    *out = np_options_new(groups);
-    if (text == NULL)
-        return NP_OK;
+    g_autoptr(np_options) options = np_options_new(groups);
     g_autoptr(cJSON) json = NULL;
-    if (np_json_parse(text, strlen(text), &json, err) != NP_OK)
+    if (text != NULL && np_json_parse(text, strlen(text), &json, err) != NP_OK)
         return np_error_prefix(err, "options");
-    return np_options_fill(*out, json, NP_FROM_USER, err);
+    if (json != NULL)
+        NP_TRY(np_options_fill(options, json, NP_FROM_USER, err));
+    *out = g_steal_pointer(&options);
+    return NP_OK;
 }
 
 np_status np_library_hand_over(cJSON *json, char **result)

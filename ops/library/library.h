@@ -16,7 +16,7 @@ static inline void np_locale_restore(const locale_t *before)
     freelocale(uselocale(*before));
 }
 
-/* `groups` is static. Free `out` after a failure too. */
+/* `groups` is static. */
 NP_CHECKED np_status np_library_options(const np_option_group *const *groups, const char *text,
                                         np_options **out, np_error *err);
 

@@ -206,11 +206,34 @@ static bool pardon_slow_host(mending *m)
     return false;
 }
 
+/* Whether the job's own spares, which may have been made ready for this, can fill every gap. */
+static bool fill_with_spares(const mending *m, np_placement **out)
+{
+    if (m->request.own_spares == NULL)
+        return false;
+    g_autofree bool *others = g_new(bool, m->snapshot->hosts->len);
+    for (uint32_t host = 0; host < m->snapshot->hosts->len; host++)
+        others[host] = m->unavailable[host] || !m->request.own_spares[host];
+    for (uint32_t position = 0; position < m->count; position++)
+        if (m->kept[position] != NP_NONE)
+            others[m->kept[position]] = false;
+    np_place_request request = m->request;
+    request.unavailable = others;
+    np_error no_fit;
+    if (np_place_around(m->network, &request, m->kept, out, &no_fit) != NP_OK)
+        return false;
+    /* Placed once more, so that the hosts that were passed over are not reported as held. */
+    g_autoptr(np_placement) found = g_steal_pointer(out);
+    return np_place_around(m->network, &m->request, found->hosts, out, &no_fit) == NP_OK;
+}
+
 /* Healthy stand-ins go to the dead hosts first, then to the slow ones. A slow stand-in is the last
  * resort. */
 static np_status fill_gaps(mending *m, const bool *held, np_placement **out, np_error *err)
 {
     bar_slow_hosts(m);
+    if (fill_with_spares(m, out))
+        return NP_OK;
     np_status status = np_place_around(m->network, &m->request, m->kept, out, err);
     while (status == NP_ENOFIT && pardon_slow_host(m))
         status = np_place_around(m->network, &m->request, m->kept, out, err);

@@ -13,6 +13,7 @@ import time
 from tests.cloud.harness import LOCAL_SHELL, Aws, Azure, CloudTest, Command, Gcp, hosts_in
 from tests.cloud.mocks.account import KEPT, LEASE
 from tests.support.postgres import Postgres, query
+from tests.support.program import NETPLACE
 
 # Each `sleep` moves on to the next line of readings, "KEPT DEADLINE", where "-" is a failed read.
 STAND_INS = {
@@ -267,6 +268,12 @@ class TestExec(LaunchTest):
         self.assertIn("stricthostkeychecking accept-new", settings)
         lease = self.user.lease()
         self.assertIn(f"userknownhostsfile {cache}/netplace/host-keys/{lease}", settings)
+
+        (self.user.folder / "settings").unlink()
+        keys = self.user.write(f"my cache/netplace/host-keys/{lease}", "")
+        subprocess.run([NETPLACE, "run", "--nodes=1", "--launcher=ssh", "--", "true"], check=True,
+                       env=self.user.env, cwd=self.user.folder, capture_output=True, timeout=300)
+        self.assertIn(f"userknownhostsfile {keys}", (self.user.folder / "settings").read_text())
 
     def test_takes_a_lone_straggler(self):
         def delay_one(request, applied):

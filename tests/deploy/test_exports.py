@@ -117,6 +117,10 @@ class TestFiles(ProgramTest):
                  for path in (DEPLOY / "systemd").iterdir()]
         self.check("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", *units)
 
+    def test_no_unit_shows_the_databases_url_in_ps(self):
+        for path in (DEPLOY / "systemd").iterdir():
+            self.assertNotRegex(path.read_text(), r"(?m)^Exec.*(?<!\$)\$\{?NETPLACE_DB", path.name)
+
     def test_promtool_accepts_the_alerts(self):
         self.check("promtool", "check", "rules", DEPLOY / "prometheus" / "alerts.yaml")
 

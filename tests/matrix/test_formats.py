@@ -66,7 +66,8 @@ class Tables(FormatTest):
         self.assertEqual(self.cells(), {("a", "b"): 11, ("b", "a"): 8, ("a", "c"): 1.004,
                                         ("c", "a"): 1.004})
         self.assertEqual(self.cells("--metric", "latency")["a", "b"], 30)
-        self.load("pairs.csv", "--columns", "2,src,5", "--where", "tier=TIN", "--one-way")
+        self.load("pairs.csv", "--columns", "2,src,5", "--where", "tier=TIN", "--one-way",
+                  "--replace")
         self.assertEqual(self.cells(), {("c", "a"): 3000, ("a", "c"): 3000})
 
     def test_a_name_in_another_spelling_is_the_same_host(self):
@@ -297,7 +298,7 @@ class History(FormatTest):
         self.assertEqual([(c["kind"], c["hosts"]) for c in diff["degraded"] + diff["improved"]],
                          [("host", ["c"]), ("uplink", ["a", "b"])])
         self.assertEqual((diff["added"], diff["removed"], diff["regrouped"]), (["e"], ["d"], []))
-        self.load("square.csv", *GBIT)
+        self.load("square.csv", *GBIT, "--replace")
         self.load(self.write("later.csv", sample("square.csv").replace("98", "40")), *GBIT)
         self.assertIn("b to a gets 40 Gbit/s, against 98", self.netplace("diff", 3, 4).stdout)
         self.load("square.csv", *GBIT, "--transport", "rdma")

@@ -153,6 +153,10 @@ class TestLaunchers(ProgramTest):
         self.assertIn(f"ended on {self.hosts[2]}", done.stderr)
         wait_for(lambda: not self.fabric.processes(), "the ranks to end")
 
+    def test_a_failure_is_seen_even_if_sigchld_was_ignored(self):
+        self.netplace("run", *JOB, "--launcher=ssh", f"--rsh={self.fabric.rsh}", "--", "sh", "-c",
+                      "exit 7", prefix=[*self.here, "env", "--ignore-signal=CHLD"], status=7)
+
     def test_a_rank_that_ignores_the_request_to_end_is_killed(self):
         rank = "trap '' TERM; [ $RANK = 5 ] && sleep 1 && exit 7; exec sleep 600 >&- 2>&-"
         self.netplace("run", *JOB, "--launcher=ssh", f"--rsh={self.fabric.rsh}", "--", "sh", "-c",

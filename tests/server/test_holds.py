@@ -76,6 +76,56 @@ class Holds(OnServer):
         problem = self.server.call("POST", f"{PLACEMENTS}/{third['id']}/renew", status=409)
         self.assertEqual((problem["code"], problem["reason"]), ("conflict", "hold-ended"))
 
+    def test_every_domain_of_a_job_gets_a_spare_that_can_stand_in(self):
+        topology = numbered(4, 6)
+        for name, host in topology["hosts"].items():
+            host["labels"] = {"nvlink-domain": name[:2]}
+        self.upload(topology)
+        for rule in {"nvlink_hosts": 4}, {"spread": "rack", "hosts": "r[0-1]h[0-5]"}:
+            job = self.reserve(8, spares=2, **rule)
+            self.assertEqual(sorted(host[:2] for host in job["spares"]),
+                             sorted({host[:2] for host in job["hosts"]}))
+            others = self.reserve(14)
+            mended = self.repair(job, exclude=[job["hosts"][0], job["hosts"][-1]])
+            self.assertEqual({*mended["hosts"]} - {*job["hosts"]}, {*job["spares"]})
+            for record in others, mended:
+                self.server.call("DELETE", f"{PLACEMENTS}/{record['id']}")
+        self.assertIn("1 of the job's 2 have none",
+                      self.reserve(8, spares=1, nvlink_hosts=4)["explanation"])
+
+    def test_a_repair_uses_the_spares_that_are_held_and_keeps_the_rest(self):
+        neighbour = self.reserve(2, hosts="r0h[2-3]")
+        job = self.reserve(2, require="r0h[0-1]", spares=2)
+        self.server.call("DELETE", f"{PLACEMENTS}/{neighbour['id']}")
+        mended = self.repair(job, exclude="r0h1")
+        self.assertLess({*mended["hosts"]} - {"r0h0"}, {*job["spares"]})
+        self.assertLess({*job["spares"]}, {*mended["hosts"], *mended["spares"]})
+
+    def test_a_pool_outlives_an_import_that_has_no_labels(self):
+        labelled = numbered(4, 4)
+        for host in "r3h0", "r3h1":
+            labelled["hosts"][host]["labels"] = {"pool": "gold"}
+        self.upload(labelled)
+        self.netplace("tenant", "set", "ann", "--pools", "gold")
+        self.upload(numbered(4, 4))
+        self.netplace("place", "--nodes=15", status=3)
+        self.assertEqual(sorted(self.reserve(2, tenant="ann")["hosts"]), ["r3h0", "r3h1"])
+        del labelled["hosts"]["r3h1"]["labels"]
+        self.upload(labelled)
+        self.assertNotIn("labels", self.server.call("GET", f"{LAB}/hosts/r3h1"))
+
+    def test_measurements_of_some_hosts_do_not_drop_the_others(self):
+        pair = self.write("pair.csv", "host,r0h0,r0h1\nr0h0,,5\nr0h1,5,\n"), "--unit=Gbit/s"
+        for where in (), ("--cluster=lab",), ("--cluster=lab", "--server", self.server.url):
+            imported = self.netplace_json("import", *pair, *where)
+            self.assertEqual((imported["cluster"], imported["hosts"]), ("lab", 16))
+        self.assertEqual(self.netplace_json("import", *pair, "--cluster=lab", "--replace")["hosts"],
+                         2)
+
+    def test_wiring_that_leaves_hosts_out_says_so(self):
+        imported = self.netplace("import", self.write("wiring.json", numbered(3, 4)))
+        self.assertIn("have left cluster lab: r3h[0-3]", imported.stderr)
+
     def test_what_waiting_cannot_help_is_told_from_what_it_can(self):
         self.reserve(6)
         self.assertNotIn("reason", self.reserve(11, 409))

@@ -126,7 +126,8 @@ static np_status plan_mpirun(planning *p, unsigned version, np_error *err)
     g_autoptr(GStrvBuilder) command = g_strv_builder_new();
     g_strv_builder_add_many(command, "mpirun", "--hostfile", p->plan->hostfile, "--bind-to", "none",
                             NULL);
-    NP_TRY(add_words(command, version < 5 ? "--mca rmaps seq" : "--map-by seq", err));
+    NP_TRY(add_words(command, version < 5 ? "--mca rmaps seq" : "--map-by seq " NP_OPEN_MPI_5_FLAGS,
+                     err));
     /* The user's way to the hosts may work only from here, so no host starts another. */
     if (rsh != NULL) {
         NP_TRY(add_words(command,

@@ -6,6 +6,10 @@
 #include "matrix/snapshot.h"
 #include "placer/seats.h"
 
+/* Open MPI 5's daemons start ranks from a pool of threads. They can then miss the end of a rank
+ * that exits at once, such as one with a typo, and mpirun waits for ever. */
+#define NP_OPEN_MPI_5_FLAGS "--prtemca odls_base_max_threads 0"
+
 /* For a --format option. */
 #define NP_LAUNCH_FORMATS "hostfile|openmpi|rankfile|slurm|torchrun|deepspeed|env"
 

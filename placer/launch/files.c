@@ -74,7 +74,8 @@ static char *advise_openmpi(const np_roster *roster)
 {
     return g_strdup_printf(
         "Open MPI 4: mpirun --hostfile FILE -n %u --mca rmaps seq --bind-to none COMMAND\n"
-        "Open MPI 5: mpirun --hostfile FILE -n %u --map-by seq --bind-to none COMMAND",
+        "Open MPI 5: mpirun --hostfile FILE -n %u --map-by seq --bind-to none " NP_OPEN_MPI_5_FLAGS
+        " COMMAND",
         rank_count(roster), rank_count(roster));
 }
 
@@ -92,12 +93,13 @@ static char *advise_hostfile(const np_roster *roster)
 static char *advise_rankfile(const np_roster *roster)
 {
     bool bound = np_roster_knows_cores(roster);
-    return g_strdup_printf(
-        "Open MPI 4: mpirun --rankfile FILE -n %u %s COMMAND\n"
-        "Open MPI 5: mpirun --hostfile FILE --map-by rankfile:file=FILE%s -n %u COMMAND",
-        rank_count(roster), bound ? "--use-hwthread-cpus" : "--mca rtc ^hwloc",
-        bound ? ":hwtcpus --bind-to hwthread:overload-allowed" : " --bind-to none",
-        rank_count(roster));
+    return g_strdup_printf("Open MPI 4: mpirun --rankfile FILE -n %u %s COMMAND\n"
+                           "Open MPI 5: mpirun --hostfile FILE --map-by rankfile:file=FILE%s -n "
+                           "%u " NP_OPEN_MPI_5_FLAGS " COMMAND",
+                           rank_count(roster), bound ? "--use-hwthread-cpus" : "--mca rtc ^hwloc",
+                           bound ? ":hwtcpus --bind-to hwthread:overload-allowed"
+                                 : " --bind-to none",
+                           rank_count(roster));
 }
 
 static char *advise_slurm(const np_roster *roster)

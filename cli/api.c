@@ -179,7 +179,8 @@ static np_status send_remote(np_api *api, const char *path, np_request *request,
         np_json_text(problem, "detail") == NULL)
         return np_error_set(err, NP_EFAILED, "the server answered with status %ld", sent->status);
     np_status status = np_problem_status(problem);
-    return np_error_set(err, status, "%s%s", np_json_text(problem, "detail"),
+    return np_error_set(err, status, "%s%s",
+                        np_json_text(problem, "detail_in_flags") ?: np_json_text(problem, "detail"),
                         sent->status == 401 ? "; netplace reads it from NETPLACE_API_TOKEN" : "");
 }
 
@@ -206,7 +207,7 @@ np_status np_api_json(np_api *api, const np_api_request *request, cJSON **out, n
     return NP_OK;
 }
 
-np_status np_api_list(np_api *api, np_api_request request, cJSON *items, np_error *err)
+static np_status list_all(np_api *api, np_api_request request, cJSON *items, np_error *err)
 {
     g_autoptr(cJSON) cursor = cJSON_CreateObject();
     request.members = cursor;
@@ -226,11 +227,11 @@ np_status np_api_command(const np_call *call, np_api_request request, const char
 {
     g_autoptr(np_api) api = NULL;
     g_autoptr(cJSON) items = cJSON_CreateArray();
-    bool lists = strcmp(request.method, "GET") == 0;
+    bool lists = strcmp(request.method, "GET") == 0 && request.name == NULL;
     cJSON *one = NULL;
     NP_TRY(np_api_open(call, &api, err));
     request.options = call->options;
-    NP_TRY(lists ? np_api_list(api, request, items, err) : np_api_json(api, &request, &one, err));
+    NP_TRY(lists ? list_all(api, request, items, err) : np_api_json(api, &request, &one, err));
     if (!lists)
         cJSON_AddItemToArray(items, one);
     if (np_call_wants_json(call))

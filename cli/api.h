@@ -32,8 +32,6 @@ typedef struct {
 /* A problem comes back as the failure that it stands for. Free with g_free. */
 NP_CHECKED np_status np_api_text(np_api *api, const np_api_request *request, char **out,
                                  np_error *err);
-NP_CHECKED np_status np_api_list(np_api *api, np_api_request request, cJSON *items,
-                                 np_error *err); /* appends every page */
 NP_CHECKED np_status np_api_json(np_api *api, const np_api_request *request, cJSON **out,
                                  np_error *err);
 

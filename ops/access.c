@@ -1,15 +1,12 @@
 #include "ops/access.h"
 
 #include "base/units.h"
-#include "sql/access.h"
+#include "sql/placements.h"
 #include <math.h>
 #include <openssl/rand.h>
 #include <string.h>
 
 #define TOKEN_BYTES 32
-#define MAX_LABELS 256
-#define MAX_LABEL_BYTES 1024
-#define LABEL_WAIT_S 10
 
 const char *const np_role_names[] = {"none", "reader", "user", "admin", NULL};
 
@@ -104,42 +101,23 @@ np_status np_op_set_tenant(np_context *context, const np_options *options, const
     return NP_OK;
 }
 
-static np_status check_labels(const cJSON *labels, np_error *err)
+np_status np_op_tenant(np_context *context, const char *name, cJSON **out, np_error *err)
 {
-    if (!cJSON_IsObject(labels))
-        return np_error_set(err, NP_EINVAL, "expected a JSON object of labels");
-    if (cJSON_GetArraySize(labels) > MAX_LABELS)
-        return np_error_set(err, NP_ETOOBIG, "more than %d labels", MAX_LABELS);
-    for (const cJSON *label = labels->child; label != NULL; label = label->next) {
-        const char *value = cJSON_IsNull(label) ? "" : cJSON_GetStringValue(label);
-        if (value == NULL || *label->string == '\0')
-            return np_error_set(err, NP_EINVAL, "the label \"%.80s\" needs a key, and text or null",
-                                label->string);
-        if (strlen(label->string) + strlen(value) > MAX_LABEL_BYTES)
-            return np_error_set(err, NP_ETOOBIG, "the label \"%.80s\" is over %d bytes",
-                                label->string, MAX_LABEL_BYTES);
-    }
-    return NP_OK;
-}
-
-np_status np_op_label(np_context *context, const char *host, const cJSON *labels, np_snapshot **out,
-                      np_error *err)
-{
-    NP_TRY(check_labels(labels, err));
-    g_autoptr(np_lock) lock = NULL;
-    g_autoptr(np_snapshot) last = NULL;
-    NP_TRY(np_context_lock(context, "label", LABEL_WAIT_S, &lock, err));
-    NP_TRY(np_context_load(context, &last, err));
-    if (np_snapshot_find_host(last, host) == NP_NONE)
-        return np_error_set(err, NP_ENOTFOUND, "cluster %s has no host %.255s", context->cluster,
-                            host);
-    NP_TRY(np_store_set_labels(context->store, context->cluster, host, labels, err));
-
-    /* Nothing was measured, so the snapshot is as old as the last. */
-    g_autoptr(np_snapshot) labelled = np_snapshot_extend(last, last->created);
-    for (guint i = 0; i < last->notes->len; i++)
-        np_snapshot_note(labelled, "%s", (const char *)last->notes->pdata[i]);
-    NP_TRY(np_context_save(context, labelled, err));
-    *out = g_steal_pointer(&labelled);
+    name = name ?: context->tenant ?: NP_DEFAULT_TENANT;
+    NP_TRY(np_cluster_name_check(name, err));
+    if (context->confined && g_strcmp0(name, context->tenant) != 0)
+        return np_error_because(err, NP_EFAILED, NP_REASON_FORBIDDEN,
+                                "only an administrator reads another tenant's settings");
+    g_autoptr(GPtrArray) tenants = NULL;
+    g_autoptr(np_tenant) unset = np_tenant_new(name);
+    const np_tenant *tenant = unset;
+    int64_t held = 0;
+    NP_TRY(np_store_tenants(context->store, &tenants, err));
+    NP_TRY(np_store_count_held(context->store, name, 0, &held, err));
+    for (guint i = 0; i < tenants->len; i++)
+        if (strcmp(((const np_tenant *)tenants->pdata[i])->name, name) == 0)
+            tenant = tenants->pdata[i];
+    *out = np_tenant_to_json(tenant);
+    cJSON_AddNumberToObject(*out, "held_hosts", (double)held);
     return NP_OK;
 }

@@ -34,9 +34,8 @@ NP_CHECKED np_status np_op_identify(np_context *context, const char *token, np_c
 NP_CHECKED np_status np_op_set_tenant(np_context *context, const np_options *options,
                                       const char *name, cJSON **out, np_error *err);
 
-/* Sets a host's labels from an object of texts, in which a null takes one off. They hold in a new
- * snapshot, which is given back, and in all later ones. */
-NP_CHECKED np_status np_op_label(np_context *context, const char *host, const cJSON *labels,
-                                 np_snapshot **out, np_error *err);
+/* Its quota and pools, and how many hosts it holds. A NULL name is the caller's tenant. */
+NP_CHECKED np_status np_op_tenant(np_context *context, const char *name, cJSON **out,
+                                  np_error *err);
 
 cJSON *np_tenant_to_json(const np_tenant *tenant);

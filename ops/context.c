@@ -270,6 +270,21 @@ static np_status inherit_pools(const np_context *context, np_snapshot *snapshot,
     return NP_OK;
 }
 
+void np_apply_drains(np_snapshot *snapshot)
+{
+    static const char prefix[] = NP_LABEL_DRAINED ": ";
+    for (uint32_t i = 0; i < snapshot->hosts->len; i++) {
+        np_host *host = np_snapshot_host(snapshot, i);
+        const char *why = np_pairs_get(&host->labels, NP_LABEL_DRAINED);
+        if (g_str_has_prefix(host->health_reason ?: "", prefix))
+            np_host_set_health(host, NP_HEALTHY, NULL);
+        if (why == NULL || !np_host_usable(host))
+            continue;
+        g_autofree char *reason = g_strconcat(prefix, why, NULL);
+        np_host_set_health(host, NP_UNHEALTHY, reason);
+    }
+}
+
 np_status np_context_apply_labels(const np_context *context, np_snapshot *snapshot, np_error *err)
 {
     if (snapshot->parent == 0)
@@ -281,6 +296,7 @@ static np_status save(np_context *context, np_snapshot *snapshot, np_error *err)
 {
     NP_TRY(np_context_choose_for(context, snapshot, err));
     NP_TRY(np_context_apply_labels(context, snapshot, err));
+    np_apply_drains(snapshot);
     return np_store_save(context->store, context->cluster, snapshot, context->snapshot_id != 0,
                          err);
 }

@@ -8,6 +8,7 @@
 #include "sql/store.h"
 
 #define NP_DEFAULT_TENANT "default"
+#define NP_LABEL_DRAINED "drained" /* its value says why no job may have the host */
 
 struct np_network;
 
@@ -85,6 +86,10 @@ NP_CHECKED np_status np_context_choose_for(np_context *context, const np_snapsho
  * pools and a tenant does, its hosts also keep the pools that they had. */
 NP_CHECKED np_status np_context_apply_labels(const np_context *context, np_snapshot *snapshot,
                                              np_error *err);
+
+/* Makes each host with the label NP_LABEL_DRAINED unhealthy, whatever was measured, and one that
+ * has lost it healthy again. Saving does this too. */
+void np_apply_drains(np_snapshot *snapshot);
 
 /* Saves the snapshot as the cluster's newest, choosing the cluster by its hosts if need be. If the
  * store fails, new measurements are tried again for a while, and then written to a file. */

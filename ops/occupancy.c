@@ -115,17 +115,28 @@ static void mark_all(np_occupancy *occupancy, const np_snapshot *snapshot, const
             mark(occupancy, snapshot, g_array_index(hosts, uint32_t, i));
 }
 
+const np_record **np_holders_by_host(const np_context *context, const np_snapshot *snapshot,
+                                     const GPtrArray *holders)
+{
+    const np_record **holder_of = g_new0(const np_record *, snapshot->hosts->len + 1);
+    g_auto(host_finder) finder = {snapshot, context->cluster};
+    for (guint i = 0; i < holders->len; i++) {
+        g_autoptr(GArray) hosts = hosts_of(&finder, holders->pdata[i]);
+        for (guint j = 0; j < hosts->len; j++)
+            if (g_array_index(hosts, uint32_t, j) != NP_NONE)
+                holder_of[g_array_index(hosts, uint32_t, j)] = holders->pdata[i];
+    }
+    return holder_of;
+}
+
 np_status np_held_hosts(np_context *context, const np_snapshot *snapshot, bool **out, np_error *err)
 {
     g_autoptr(GPtrArray) holders = NULL;
     NP_TRY(np_store_holders(context->store, &holders, err));
-    g_auto(host_finder) finder = {snapshot, context->cluster};
-    np_occupancy occupancy = {g_new0(bool, snapshot->hosts->len + 1)};
-    for (guint i = 0; i < holders->len; i++) {
-        g_autoptr(GArray) hosts = hosts_of(&finder, holders->pdata[i]);
-        mark_all(&occupancy, snapshot, hosts);
-    }
-    *out = occupancy.unavailable;
+    g_autofree const np_record **holder_of = np_holders_by_host(context, snapshot, holders);
+    *out = g_new0(bool, snapshot->hosts->len + 1);
+    for (uint32_t host = 0; host < snapshot->hosts->len; host++)
+        (*out)[host] = holder_of[host] != NULL;
     return NP_OK;
 }
 

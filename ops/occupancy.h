@@ -32,6 +32,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_occupancy, np_occupancy_clear)
 /* For each host, whether it is among `names`; NULL if those are. Free with g_free. */
 bool *np_mark_hosts(const np_snapshot *snapshot, const char *const *names);
 
+/* For each host, the one of `holders` (np_store_holders) that has it, or NULL. Free with g_free. */
+const np_record **np_holders_by_host(const np_context *context, const np_snapshot *snapshot,
+                                     const GPtrArray *holders);
+
 /* For each host, whether a reservation in any cluster holds it now. Free with g_free. */
 NP_CHECKED np_status np_held_hosts(np_context *context, const np_snapshot *snapshot, bool **out,
                                    np_error *err);

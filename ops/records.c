@@ -15,6 +15,14 @@ const np_option_group np_hold_options = {
     },
 };
 
+const np_option_group np_record_filter_options = {
+    "Which",
+    (const np_option[]){
+        {"tag", NP_OPTION_TEXT, "KEY=VALUE", NULL, "only placements with this tag"},
+        {0},
+    },
+};
+
 np_status np_ttl_read(const np_options *options, int64_t *out, np_error *err)
 {
     double ttl = np_options_number(options, "ttl");
@@ -146,17 +154,22 @@ cJSON *np_record_to_json(const np_record *record)
     return json;
 }
 
-np_status np_op_list_records(np_context *context, bool only_held, int64_t before, uint32_t limit,
+np_status np_op_list_records(np_context *context, np_record_query query, const char *tag,
                              cJSON **out, np_error *err)
 {
-    if (!only_held)
+    g_auto(GStrv) parts = tag != NULL ? g_strsplit(tag, "=", 2) : NULL;
+    if (parts != NULL && g_strv_length(parts) != 2)
+        return np_error_set(err, NP_EINVAL, "--tag: \"%.80s\" is not KEY=VALUE", tag);
+    if (!query.only_held)
         NP_TRY(np_context_settle(context, err));
     g_autoptr(GArray) clusters = NULL;
     NP_TRY(context->cluster != NULL
                ? np_store_cluster(context->store, context->cluster, &(np_cluster_entry){0}, err)
                : np_context_clusters(context, &clusters, err));
-    np_record_query query = {context->cluster, np_context_confinement(context), only_held, before,
-                             limit};
+    query.cluster = context->cluster;
+    query.tenant = np_context_confinement(context);
+    query.tag_key = parts != NULL ? parts[0] : NULL;
+    query.tag_value = parts != NULL ? parts[1] : NULL;
     g_autoptr(GPtrArray) records = NULL;
     NP_TRY(np_store_records(context->store, &query, &records, err));
     *out = cJSON_CreateArray();

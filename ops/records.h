@@ -7,7 +7,8 @@
 #include "placer/launch.h"
 #include "sql/placements.h"
 
-extern const np_option_group np_hold_options; /* --ttl */
+extern const np_option_group np_hold_options;          /* --ttl */
+extern const np_option_group np_record_filter_options; /* --tag */
 
 NP_CHECKED np_status np_ttl_read(const np_options *options, int64_t *out, np_error *err);
 
@@ -26,10 +27,10 @@ NP_CHECKED np_status np_op_renew(np_context *context, const np_options *options,
 /* Succeeds also if the hold has ended already, but not if a repair has passed it on. */
 NP_CHECKED np_status np_op_release(np_context *context, int64_t id, np_record **out, np_error *err);
 
-/* An array of np_record_to_json, newest first. Without a cluster, those that hold hosts come from
- * all clusters. */
-NP_CHECKED np_status np_op_list_records(np_context *context, bool only_held, int64_t before,
-                                        uint32_t limit, cJSON **out, np_error *err);
+/* An array of np_record_to_json, newest first, of the context's cluster and tenant. Without a
+ * cluster, those that hold hosts come from all clusters. `tag` is "KEY=VALUE", or NULL. */
+NP_CHECKED np_status np_op_list_records(np_context *context, np_record_query query, const char *tag,
+                                        cJSON **out, np_error *err);
 
 /* As docs/api.md gives it. The result borrows from the record. */
 cJSON *np_record_to_json(const np_record *record);

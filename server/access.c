@@ -40,6 +40,14 @@ np_status np_get_tenants(np_request *request, np_error *err)
     return np_reply_page_of(request, items, err);
 }
 
+np_status np_get_tenant(np_request *request, np_error *err)
+{
+    const char *name = np_pairs_get(&request->parameters, "tenant");
+    cJSON *tenant = NULL;
+    NP_TRY(np_op_tenant(request->context, g_str_equal(name, "-") ? NULL : name, &tenant, err));
+    return np_reply_json(request, tenant);
+}
+
 np_status np_put_tenant(np_request *request, np_error *err)
 {
     g_autoptr(np_options) options = NULL;

@@ -1,6 +1,6 @@
 /* Clusters, their hosts, and the hosts' labels. */
 #include "base/units.h"
-#include "matrix/formats/snapshot_json.h"
+#include "ops/hosts.h"
 #include "server/handlers.h"
 
 static cJSON *cluster_to_json(const char *name, const np_cluster_entry *entry)
@@ -40,11 +40,10 @@ np_status np_get_hosts(np_request *request, np_error *err)
     g_autoptr(np_snapshot) snapshot = NULL;
     NP_TRY(np_request_page(request, &page, err));
     NP_TRY(np_request_snapshot(request, &snapshot, err));
-    cJSON *items = cJSON_CreateArray();
-    int64_t host = page.cursor;
-    for (; host < snapshot->hosts->len && host - page.cursor < page.limit; host++)
-        cJSON_AddItemToArray(items, np_host_to_json(np_snapshot_host(snapshot, host)));
-    return np_reply_page(request, items, host < snapshot->hosts->len ? host : 0);
+    uint32_t first = (uint32_t)MIN(page.cursor, snapshot->hosts->len), next = first + page.limit;
+    cJSON *items = NULL;
+    NP_TRY(np_op_hosts(request->context, snapshot, first, page.limit, &items, err));
+    return np_reply_page(request, items, next < snapshot->hosts->len ? next : 0);
 }
 
 static np_status reply_host(np_request *request, const np_snapshot *snapshot, np_error *err)
@@ -54,7 +53,9 @@ static np_status reply_host(np_request *request, const np_snapshot *snapshot, np
     if (host == NP_NONE)
         return np_error_set(err, NP_ENOTFOUND, "cluster %s has no host %.255s",
                             request->context->cluster, name);
-    return np_reply_json(request, np_host_to_json(np_snapshot_host(snapshot, host)));
+    g_autoptr(cJSON) one = NULL;
+    NP_TRY(np_op_hosts(request->context, snapshot, host, 1, &one, err));
+    return np_reply_json(request, cJSON_DetachItemFromArray(one, 0));
 }
 
 np_status np_get_host(np_request *request, np_error *err)
@@ -72,8 +73,10 @@ np_status np_patch_labels(np_request *request, np_error *err)
     request->context->snapshot_id = 0;
     NP_TRY(np_request_json(request, &labels, err));
     NP_TRY(np_request_take_turn(request, err));
+    const char *host = np_pairs_get(&request->parameters, "host");
+    NP_TRY(np_context_choose(request->context, &host, 1, err));
+    NP_TRY(np_context_settle(request->context, err));
     NP_TRY(np_request_snapshot(request, &last, err));
-    NP_TRY(np_op_label(request->context, np_pairs_get(&request->parameters, "host"), labels,
-                       &labelled, err));
+    NP_TRY(np_op_label(request->context, host, labels, &labelled, err));
     return reply_host(request, labelled, err);
 }

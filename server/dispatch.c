@@ -138,6 +138,8 @@ static np_status handle_in_context(np_request *request, const char *token, np_er
         context->cluster = g_strdup(cluster);
     if (context->cluster != NULL)
         NP_TRY(np_cluster_name_check(context->cluster, err));
+    if (request->route->groups == NULL)
+        NP_TRY(np_request_expect_no_options(request, err));
     NP_TRY(np_request_id(request, "snapshot", &context->snapshot_id, err));
     np_service_watch(request->service, context->progress, true);
     return request->route->handle(request, err);
@@ -204,6 +206,28 @@ static const struct {
     [NP_REASON_FORBIDDEN] = {"forbidden", MHD_HTTP_FORBIDDEN},
 };
 
+static gboolean spell_as_field(const GMatchInfo *match, GString *out, void *options)
+{
+    g_autofree char *name = g_match_info_fetch(match, 1);
+    const np_option *option = np_options_find(options, name);
+    if (option == NULL || option->local)
+        g_string_append(out, "--");
+    else
+        g_strdelimit(name, "-", '_');
+    g_string_append(out, name);
+    return false;
+}
+
+/* Operations name options as flags, and a request has them as fields. */
+static char *in_field_names(const np_endpoint *route, const char *message)
+{
+    if (route == NULL || route->groups == NULL || strstr(message, "--") == NULL)
+        return g_strdup(message);
+    g_autoptr(np_options) options = np_options_new(route->groups);
+    g_autoptr(GRegex) flag = g_regex_new("(?<![^\\s(])--([a-z][a-z0-9-]*)", 0, 0, NULL);
+    return g_regex_replace_eval(flag, message, -1, 0, 0, spell_as_field, options, NULL);
+}
+
 void np_reply_problem(np_request *request, const np_error *failure)
 {
     if (request->status < MHD_HTTP_BAD_REQUEST)
@@ -215,8 +239,11 @@ void np_reply_problem(np_request *request, const np_error *failure)
     cJSON_AddStringToObject(problem, "type", "about:blank");
     cJSON_AddStringToObject(problem, "title", MHD_get_reason_phrase_for(request->status));
     cJSON_AddNumberToObject(problem, "status", request->status);
-    cJSON_AddStringToObject(problem, "detail",
-                            hidden ? "the database is not answering" : failure->message);
+    const char *message = hidden ? "the database is not answering" : failure->message;
+    g_autofree char *detail = in_field_names(request->route, message);
+    cJSON_AddStringToObject(problem, "detail", detail);
+    if (strcmp(detail, message) != 0)
+        cJSON_AddStringToObject(problem, "detail_in_flags", message);
     cJSON_AddStringToObject(problem, "code", problems[failure->status].code);
     np_json_add_text(problem, "reason", reasons[failure->reason].name);
     np_reply_json(request, problem);

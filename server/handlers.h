@@ -28,4 +28,5 @@ np_handler np_get_history, np_get_diff; /* history.c */
 np_handler np_post_probe, np_get_probes, np_get_probe, np_delete_probe;
 
 /* access.c */
-np_handler np_get_tokens, np_post_token, np_delete_token, np_get_tenants, np_put_tenant;
+np_handler np_get_tokens, np_post_token, np_delete_token, np_get_tenants, np_get_tenant,
+    np_put_tenant;

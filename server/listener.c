@@ -11,6 +11,7 @@
 #define SPARE_CONNECTIONS 64 /* past the limit, to say 503 on */
 #define SMALL_BODY_BYTES 65536
 #define SLOWEST_BYTES_PER_S 16384
+#define MAX_LOGGED_PATH 512
 #define LINGER_S 5
 #define DRAIN_POLL_US 10000
 
@@ -177,6 +178,27 @@ static void add_headers(np_listener *listener, const np_request *request, const 
         MHD_add_response_header(response, "Connection", "close");
 }
 
+/* The query is left out, since a careless client may put a secret there. */
+static void log_request(FILE *log, const exchange *at, const char *path, const np_error *failure)
+{
+    const np_request *request = &at->request;
+    g_autoptr(cJSON) json = cJSON_CreateObject();
+    g_autofree char *shown = g_utf8_make_valid(path, (gssize)strnlen(path, MAX_LOGGED_PATH));
+    np_json_add_text(json, "time", np_date(np_date_now()).text);
+    np_json_add_text(json, "method", request->route != NULL ? request->route->method : NULL);
+    np_json_add_text(json, "path", shown);
+    cJSON_AddNumberToObject(json, "status", request->status);
+    cJSON_AddNumberToObject(json, "milliseconds", round((np_clock() - at->started) * 1e3));
+    if (request->caller.role != NP_ROLE_NONE) {
+        np_json_add_text(json, "tenant", request->caller.tenant);
+        np_json_add_text(json, "role", np_role_names[request->caller.role]);
+    }
+    np_json_add_text(json, "detail", failure != NULL ? failure->message : NULL);
+    g_autofree char *line = np_json_print(json, false);
+    fprintf(log, "%s\n", line);
+    fflush(log);
+}
+
 /* `failure` is NULL on success. */
 static enum MHD_Result answer(np_listener *listener, struct MHD_Connection *connection,
                               const char *path, exchange *at, const np_error *failure)
@@ -190,6 +212,8 @@ static enum MHD_Result answer(np_listener *listener, struct MHD_Connection *conn
             np_progress_note(listener->settings.log, "%u for %s: %s", request->status,
                              request->route ? request->route->path : "a request", failure->message);
     }
+    if (listener->settings.access_log != NULL)
+        log_request(listener->settings.access_log, at, path, failure);
     np_service_count(listener->service, request->route, request->status, np_clock() - at->started);
     client_of(connection)->deadline = deadline_for(listener, np_clock(), request->reply->len);
     struct MHD_Response *response = MHD_create_response_from_buffer(

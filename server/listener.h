@@ -3,6 +3,7 @@
 
 #include "server/service.h"
 #include <gio/gio.h>
+#include <stdio.h>
 
 typedef struct {
     GSocketAddress *address;
@@ -10,6 +11,7 @@ typedef struct {
     unsigned max_connections;
     double client_timeout_s;
     np_progress *log; /* takes a note of each failure that is the server's own */
+    FILE *access_log; /* takes a line of JSON for each request; may be NULL */
 } np_listener_settings;
 
 typedef struct np_listener np_listener;

@@ -11,8 +11,12 @@ static np_status list(np_request *request, bool only_held, np_error *err)
     np_page page;
     cJSON *items = NULL;
     NP_TRY(np_request_page(request, &page, err));
+    g_autoptr(np_options) options = NULL;
+    NP_TRY(np_request_options(request, NULL, &options, err));
+    np_record_query query = {
+        .only_held = only_held, .before = page.cursor, .limit = page.limit + 1};
     NP_TRY(
-        np_op_list_records(request->context, only_held, page.cursor, page.limit + 1, &items, err));
+        np_op_list_records(request->context, query, np_options_text(options, "tag"), &items, err));
     return np_reply_page_by_id(request, page, items);
 }
 

@@ -9,6 +9,18 @@
 #define MAX_BODY_VALUES (2 << 20)
 #define TURN_WAIT_S 15
 
+/* Parameters that are no route's options. */
+static const char *const general[] = {"snapshot", "limit", "cursor", NULL};
+
+np_status np_request_expect_no_options(const np_request *request, np_error *err)
+{
+    for (size_t i = 0; i < request->query.count; i++)
+        if (!g_strv_contains(general, request->query.items[i].key))
+            return np_error_set(err, NP_EINVAL, "this operation has no parameter \"%.80s\"",
+                                request->query.items[i].key);
+    return NP_OK;
+}
+
 np_status np_request_json(const np_request *request, cJSON **out, np_error *err)
 {
     const char *text = request->body->len > 0 ? request->body->str : "{}";
@@ -25,7 +37,6 @@ np_status np_request_json(const np_request *request, cJSON **out, np_error *err)
 np_status np_request_options(const np_request *request, const cJSON *members, np_options **out,
                              np_error *err)
 {
-    static const char *const general[] = {"snapshot", "limit", "cursor", NULL};
     g_autoptr(np_options) options = np_options_new(request->route->groups);
     g_autoptr(cJSON) query = np_pairs_to_json(&request->query);
     for (size_t i = 0; general[i] != NULL; i++)

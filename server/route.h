@@ -49,6 +49,9 @@ struct np_endpoint {
 /* Ends with a NULL method. */
 extern const np_endpoint np_routes[];
 
+/* For a route without options, so that a filter that it lacks is not silently ignored. */
+NP_CHECKED np_status np_request_expect_no_options(const np_request *request, np_error *err);
+
 /* The body; an empty one is an empty object. */
 NP_CHECKED np_status np_request_json(const np_request *request, cJSON **out, np_error *err);
 

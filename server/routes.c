@@ -17,8 +17,10 @@
 const np_endpoint np_routes[] = {
     {"POST", CLUSTER "/placements", NP_ROLE_USER, np_post_placement, GROUPS(NP_BOOKING_GROUPS),
      .any_cluster = true},
-    {"GET", CLUSTER "/placements", NP_ROLE_READER, np_get_placements, .any_cluster = true},
-    {"GET", CLUSTER "/reservations", NP_ROLE_READER, np_get_reservations, .any_cluster = true},
+    {"GET", CLUSTER "/placements", NP_ROLE_READER, np_get_placements,
+     GROUPS(&np_record_filter_options), .any_cluster = true},
+    {"GET", CLUSTER "/reservations", NP_ROLE_READER, np_get_reservations,
+     GROUPS(&np_record_filter_options), .any_cluster = true},
     {"GET", PLACEMENT, NP_ROLE_READER, np_get_placement, .any_cluster = true},
     {"DELETE", PLACEMENT, NP_ROLE_USER, np_delete_placement, .any_cluster = true},
     {"POST", PLACEMENT "/renew", NP_ROLE_USER, np_post_renewal, GROUPS(&np_hold_options),
@@ -37,7 +39,7 @@ const np_endpoint np_routes[] = {
     {"GET", CLUSTER, NP_ROLE_READER, np_get_cluster},
     {"GET", CLUSTER "/hosts", NP_ROLE_READER, np_get_hosts},
     {"GET", CLUSTER "/hosts/{host}", NP_ROLE_READER, np_get_host},
-    {"PATCH", CLUSTER "/hosts/{host}/labels", NP_ROLE_ADMIN, np_patch_labels},
+    {"PATCH", CLUSTER "/hosts/{host}/labels", NP_ROLE_ADMIN, np_patch_labels, .any_cluster = true},
 
     {"GET", CLUSTER "/snapshots", NP_ROLE_READER, np_get_snapshots},
     {"POST", CLUSTER "/snapshots", NP_ROLE_ADMIN, np_post_snapshot, GROUPS(NP_IMPORT_GROUPS),
@@ -59,6 +61,7 @@ const np_endpoint np_routes[] = {
     {"POST", "/v1/tokens", NP_ROLE_ADMIN, np_post_token, GROUPS(&np_token_options)},
     {"DELETE", "/v1/tokens/{id}", NP_ROLE_ADMIN, np_delete_token},
     {"GET", "/v1/tenants", NP_ROLE_ADMIN, np_get_tenants},
+    {"GET", "/v1/tenants/{tenant}", NP_ROLE_READER, np_get_tenant},
     {"PUT", "/v1/tenants/{tenant}", NP_ROLE_ADMIN, np_put_tenant, GROUPS(&np_tenant_options)},
 
     {"GET", "/", NP_ROLE_NONE, np_get_page_file},

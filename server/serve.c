@@ -5,6 +5,7 @@
 #include "server/listener.h"
 #include "server/prober.h"
 #include "sql/placements.h"
+#include <errno.h>
 #include <string.h>
 
 #define DEFAULT_PORT 8470
@@ -25,6 +26,8 @@ const np_option_group np_serve_options = {
          "token is made, and then none"},
         {"inventory", NP_OPTION_LIST, "CLUSTER=FILE|LIST", NULL,
          "the hosts that requests may have probed; by default none", .local = true},
+        {"access-log", NP_OPTION_TEXT, "FILE", NULL,
+         "append a line of JSON for each request; - is standard error", .local = true},
         {"max-connections", NP_OPTION_COUNT, "N", "512", "clients at once"},
         {"client-timeout", NP_OPTION_DURATION, "TIME", "60s",
          "how long a client may idle, or take over a request's headers"},
@@ -96,6 +99,22 @@ static np_status read_pem(const np_options *options, const char *name, char **ou
     return np_text_read(np_options_text(options, name), NULL, MAX_PEM_BYTES, out, err);
 }
 
+static void close_log(FILE **log)
+{
+    if (*log != NULL && *log != stderr)
+        fclose(*log);
+}
+
+static np_status open_log(const char *path, FILE **out, np_error *err)
+{
+    if (path == NULL)
+        return NP_OK;
+    *out = strcmp(path, "-") == 0 ? stderr : fopen(path, "ae");
+    if (*out == NULL)
+        return np_error_set(err, NP_EINVAL, "--access-log: %s: %s", path, g_strerror(errno));
+    return NP_OK;
+}
+
 static void forget_placements(np_service *service, double keep_s, np_progress *log)
 {
     np_context context = {0};
@@ -164,6 +183,8 @@ np_status np_serve(const char *db, const np_options *options, np_progress *progr
                             "other machines could reach this address, and there are no tokens; "
                             "make one with netplace token create, or listen on loopback");
 
+    __attribute__((cleanup(close_log))) FILE *access_log = NULL;
+    NP_TRY(open_log(np_options_text(options, "access-log"), &access_log, err));
     g_autoptr(np_prober) prober = NULL;
     NP_TRY(np_prober_start(service, options, progress, &prober, err));
     np_listener_settings settings = {address,
@@ -171,7 +192,8 @@ np_status np_serve(const char *db, const np_options *options, np_progress *progr
                                      key,
                                      np_options_count(options, "max-connections"),
                                      np_options_number(options, "client-timeout"),
-                                     progress};
+                                     progress,
+                                     access_log};
     g_autoptr(np_listener) listener = NULL;
     NP_TRY(np_listener_start(service, &settings, &listener, err));
     announce(listener, &settings, listening);

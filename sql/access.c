@@ -100,19 +100,18 @@ np_status np_store_tenants(np_store *store, GPtrArray **out, np_error *err)
     return NP_OK;
 }
 
-np_status np_store_set_labels(np_store *store, const char *cluster, const char *host,
-                              const cJSON *labels, np_error *err)
+np_status np_labels_save(np_store *store, const char *cluster, const char *host,
+                         const cJSON *labels, np_error *err)
 {
-    g_auto(np_transaction) transaction = {0};
-    NP_TRY(np_db_begin(store, "labels", &transaction, err));
-    for (const cJSON *label = labels->child; label != NULL; label = label->next)
+    const cJSON *label;
+    cJSON_ArrayForEach (label, labels)
         NP_TRY(np_db_run(store,
                          "INSERT INTO np_labels VALUES ($1, $2, $3, $4)"
                          " ON CONFLICT (cluster, host, label) DO UPDATE SET value = excluded.value",
                          NP_VALUES(NP_TEXT(cluster), NP_TEXT(host), NP_TEXT(label->string),
                                    NP_TEXT(cJSON_GetStringValue(label))),
                          err));
-    return np_db_commit(&transaction, err);
+    return NP_OK;
 }
 
 np_status np_store_apply_labels(np_store *store, const char *cluster, np_snapshot *snapshot,

@@ -34,10 +34,6 @@ NP_CHECKED np_status np_store_set_tenant(np_store *store, const np_tenant *tenan
 /* Each np_tenant that has been set, by name. */
 NP_CHECKED np_status np_store_tenants(np_store *store, GPtrArray **out, np_error *err);
 
-/* `labels` is an object of texts, in which a null takes a label off. */
-NP_CHECKED np_status np_store_set_labels(np_store *store, const char *cluster, const char *host,
-                                         const cJSON *labels, np_error *err);
-
 /* Gives the hosts of a snapshot that is not stored yet the labels that were set for them. */
 NP_CHECKED np_status np_store_apply_labels(np_store *store, const char *cluster,
                                            np_snapshot *snapshot, np_error *err);

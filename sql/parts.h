@@ -76,3 +76,5 @@ NP_CHECKED np_status np_samples_save(np_store *store, int64_t id, const np_run *
 NP_CHECKED np_status np_samples_load(np_store *store, np_run *run, np_error *err);
 
 NP_CHECKED np_status np_cluster_add(np_store *store, const char *cluster, np_error *err);
+NP_CHECKED np_status np_labels_save(np_store *store, const char *cluster, const char *host,
+                                    const cJSON *labels, np_error *err);

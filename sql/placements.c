@@ -3,6 +3,7 @@
 #include "sql/parts.h"
 #include "sql/records.h"
 #include <inttypes.h>
+#include <string.h>
 
 const char *const np_record_state_names[] = {"advice",  "held",     "released",
                                              "expired", "replaced", NULL};
@@ -250,24 +251,38 @@ np_status np_store_record(np_store *store, const char *tenant, int64_t id, np_re
     return NP_OK;
 }
 
+/* With no tag, just the comma, which every record has. */
+static char *tag_as_stored(const np_record_query *query)
+{
+    g_autoptr(cJSON) object = cJSON_CreateObject();
+    if (query->tag_key != NULL)
+        np_json_add_text(object, query->tag_key, query->tag_value);
+    g_autofree char *text = np_json_print(object, false);
+    return g_strdup_printf(",%.*s", (int)strlen(text) - 2, text + 1);
+}
+
 np_status np_store_records(np_store *store, const np_record_query *query, GPtrArray **out,
                            np_error *err)
 {
 #define LISTED SELECT_RECORDS "tags, NULL, NULL, NULL, NULL"
-#define PAGE " AND tenant = coalesce($3, tenant)"
-    static const char all[] = LISTED " FROM np_placements WHERE cluster = $2" PAGE
+#define WANTED " AND tenant = coalesce($3, tenant) AND replace(" MEMBERS ", $5, '') <> " MEMBERS
+#define MEMBERS "',' || substr(tags, 2)" /* each tag as ,"KEY":"VALUE" */
+    static const char all[] = LISTED " FROM np_placements WHERE cluster = $2" WANTED
                                      " AND id < $4 ORDER BY id DESC LIMIT $1";
-    static const char held[] = LISTED HELD " AND cluster = coalesce($2, cluster)" PAGE
-                                           " AND id + 0 < $4 ORDER BY id + 0 DESC LIMIT $5";
+    static const char held[] = LISTED HELD " AND cluster = coalesce($2, cluster)" WANTED
+                                           " AND id + 0 < $4 ORDER BY id + 0 DESC LIMIT $6";
     g_assert(query->only_held || query->cluster != NULL);
     int64_t now = 0;
     NP_TRY(np_store_now(store, &now, err));
     np_value cluster = NP_TEXT(query->cluster), tenant = NP_TEXT(query->tenant);
     np_value before = NP_INT(query->before ?: INT64_MAX), limit = NP_INT(query->limit);
+    g_autofree char *member = tag_as_stored(query);
+    np_value tag = NP_TEXT(member);
     if (query->only_held)
-        return query_records(store, held, NP_VALUES(NP_INT(now), cluster, tenant, before, limit),
-                             now, out, err);
-    return query_records(store, all, NP_VALUES(limit, cluster, tenant, before), now, out, err);
+        return query_records(store, held,
+                             NP_VALUES(NP_INT(now), cluster, tenant, before, tag, limit), now, out,
+                             err);
+    return query_records(store, all, NP_VALUES(limit, cluster, tenant, before, tag), now, out, err);
 }
 
 np_status np_store_renew(np_store *store, np_record *record, int64_t ttl_s, np_error *err)

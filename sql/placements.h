@@ -78,7 +78,8 @@ NP_CHECKED np_status np_store_record(np_store *store, const char *tenant, int64_
                                      np_record **out, np_error *err);
 
 typedef struct {
-    const char *cluster, *tenant; /* only held ones can be listed without a cluster */
+    const char *cluster, *tenant;    /* only held ones can be listed without a cluster */
+    const char *tag_key, *tag_value; /* NULL for any */
     bool only_held;
     int64_t before; /* only lower ids; 0 for all */
     uint32_t limit;

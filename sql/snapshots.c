@@ -83,8 +83,9 @@ static np_status check_fabric(const np_snapshot *snapshot, np_error *err)
     return np_fabric_check(snapshot->fabric, err);
 }
 
-np_status np_store_save(np_store *store, const char *cluster, np_snapshot *snapshot, bool may_fork,
-                        np_error *err)
+/* `labels` may be NULL. */
+static np_status save(np_store *store, const char *cluster, np_snapshot *snapshot, bool may_fork,
+                      const char *host, const cJSON *labels, np_error *err)
 {
     NP_TRY(check_fabric(snapshot, err));
     g_auto(np_transaction) transaction = {0};
@@ -105,6 +106,7 @@ np_status np_store_save(np_store *store, const char *cluster, np_snapshot *snaps
     NP_TRY(list_runs(store, id, runs, snapshot->runs->len, err));
     NP_TRY(np_db_run(store, "UPDATE np_clusters SET newest = $2 WHERE name = $1",
                      NP_VALUES(NP_TEXT(cluster), NP_INT(id)), err));
+    NP_TRY(np_labels_save(store, cluster, host, labels, err));
     NP_TRY(np_db_commit(&transaction, err));
     snapshot->id = id;
     for (guint i = 0; i < snapshot->runs->len; i++) {
@@ -113,6 +115,18 @@ np_status np_store_save(np_store *store, const char *cluster, np_snapshot *snaps
             run->id = runs[i];
     }
     return NP_OK;
+}
+
+np_status np_store_save(np_store *store, const char *cluster, np_snapshot *snapshot, bool may_fork,
+                        np_error *err)
+{
+    return save(store, cluster, snapshot, may_fork, NULL, NULL, err);
+}
+
+np_status np_store_save_labelled(np_store *store, const char *cluster, np_snapshot *snapshot,
+                                 const char *host, const cJSON *labels, np_error *err)
+{
+    return save(store, cluster, snapshot, false, host, labels, err);
 }
 
 static np_status load_hosts(np_store *store, int64_t id, np_roster_cache *roster,

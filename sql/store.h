@@ -37,6 +37,12 @@ NP_CHECKED np_status np_cluster_name_check(const char *name, np_error *err);
 NP_CHECKED np_status np_store_save(np_store *store, const char *cluster, np_snapshot *snapshot,
                                    bool may_fork, np_error *err);
 
+/* The same, and at once sets a host's labels for all later snapshots. `labels` is an object of
+ * texts, in which a null takes a label off. */
+NP_CHECKED np_status np_store_save_labelled(np_store *store, const char *cluster,
+                                            np_snapshot *snapshot, const char *host,
+                                            const cJSON *labels, np_error *err);
+
 /* An `id` of 0 is the cluster's newest. NP_ENOTFOUND if there is none. */
 NP_CHECKED np_status np_store_load(np_store *store, const char *cluster, int64_t id,
                                    np_snapshot **out, np_error *err);

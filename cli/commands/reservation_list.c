@@ -1,4 +1,5 @@
 #include "cli/api.h"
+#include "ops/records.h"
 
 static np_status run(const np_call *call, np_error *err)
 {
@@ -10,6 +11,7 @@ const np_command np_command_reservation_list = {
     .name = "reservation list",
     .summary = "list the placements that hold hosts",
     .example = "netplace reservation list",
-    .groups = (const np_option_group *const[]){&np_text_or_json_options, NULL},
+    .groups =
+        (const np_option_group *const[]){&np_record_filter_options, &np_text_or_json_options, NULL},
     .run = run,
 };

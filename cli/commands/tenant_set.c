@@ -1,5 +1,6 @@
 #include "cli/api.h"
 #include "ops/access.h"
+#include <math.h>
 
 static const np_option_group reset_options = {
     "What is not given",
@@ -14,20 +15,13 @@ static const np_option_group reset_options = {
 static np_status add_standing(const np_call *call, const char *name, cJSON *members, np_error *err)
 {
     g_autoptr(np_api) api = NULL;
-    g_autoptr(cJSON) tenants = cJSON_CreateArray();
+    g_autoptr(cJSON) tenant = NULL;
     NP_TRY(np_api_open(call, &api, err));
-    NP_TRY(np_api_list(api, (np_api_request){"GET", "/v1/tenants"}, tenants, err));
-    const cJSON *tenant = NULL;
-    cJSON_ArrayForEach (tenant, tenants) {
-        if (g_strcmp0(np_json_text(tenant, "name"), name) != 0)
-            continue;
-        if (!np_options_given(call->options, "max-hosts"))
-            cJSON_AddItemToObject(members, "max_hosts",
-                                  cJSON_Duplicate(np_json_get(tenant, "max_hosts"), true));
-        if (!np_options_given(call->options, "pools"))
-            cJSON_AddItemToObject(members, "pools",
-                                  cJSON_Duplicate(np_json_get(tenant, "pools"), true));
-    }
+    NP_TRY(np_api_json(api, &(np_api_request){"GET", "/v1/tenants/{tenant}", name}, &tenant, err));
+    if (!np_options_given(call->options, "max-hosts"))
+        np_json_add_known(members, "max_hosts", np_json_number(tenant, "max_hosts", NAN));
+    if (!np_options_given(call->options, "pools"))
+        cJSON_AddItemToObject(members, "pools", cJSON_DetachItemFromObject(tenant, "pools"));
     return NP_OK;
 }
 

@@ -82,6 +82,7 @@ np_status np_session_reservations(np_session *session, char **result, np_error *
 {
     NP_BEGIN_CALL(session);
     cJSON *records = NULL;
-    NP_TRY(np_op_list_records(context, true, 0, UINT32_MAX, &records, err));
+    np_record_query query = {.only_held = true, .limit = UINT32_MAX};
+    NP_TRY(np_op_list_records(context, query, NULL, &records, err));
     return np_library_hand_over(records, result);
 }

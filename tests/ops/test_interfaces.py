@@ -86,7 +86,9 @@ class OneAnswer(ProgramTest):
 
     def by_http(self, request):
         reply = self.server.request("POST", "/v1/clusters/-/placements", request)
-        return self.settle(reply.body) if reply.status == 200 else reply.body["detail"]
+        if reply.status != 200:
+            return reply.body.get("detail_in_flags", reply.body["detail"])
+        return self.settle(reply.body)
 
     def test_every_interface_gives_the_same_answer(self):
         chance = random.Random(1)

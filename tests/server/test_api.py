@@ -52,6 +52,9 @@ class Api(ProgramTest):
         self.assertEqual(len(call("POST", f"{LAB}/diagnosis")["layers"]), 4)
         self.assertEqual([call("PUT", "/v1/tenants/ann", {"max_hosts": 0})],
                          call("GET", "/v1/tenants")["items"])
+        self.assertEqual(call("GET", "/v1/tenants/-")["held_hosts"], 4)
+        self.assertLess({"step_seconds", "given", "bottleneck", "replacements"},
+                        {*mended} & {*OPENAPI["components"]["schemas"]["Placement"]["properties"]})
         self.assertIn("netplace_reserved_hosts 4\n", call("GET", "/metrics"))
         call("DELETE", f"{PLACEMENTS}/{mended['id']}")
         served = call("GET", "/v1/openapi.json")["paths"]["/v1/clusters/{cluster}/placements"]
@@ -81,14 +84,15 @@ class Api(ProgramTest):
 
     def test_bad_requests_get_problems(self):
         server = Server(self)
-        for body, words in (("{", "not valid JSON"), ("[]", "object"), ({"node": 4}, "--nodes"),
+        for body, words in (("{", "not valid JSON"), ("[]", "object"), ({"node": 4}, "mean nodes"),
                             ({"nodes": -1}, "whole number"), ("[" * 999, "nested"),
                             ({**FAST, "hosts": "tree.json"}, "no host tree.json"),
                             ({**FAST, "job": "tree.json"}, "cannot set job"),
-                            ({**FAST, "ttl": "0s"}, "--ttl"), ({**FAST, "tags": [1]}, "tags")):
+                            ({**FAST, "ttl": "0s"}, "ttl must"), ({**FAST, "tags": [1]}, "tags")):
             self.assertIn(words, server.call("POST", PLACEMENTS, body, status=400)["detail"])
         for path, status in (("/v1/clusters/none/hosts", 404), ("/v1/clusters/a%27b", 400),
                              ("/v2", 404), (f"{PLACEMENTS}/x", 400), (f"{LAB}/hosts/%00", 404),
+                             (f"{LAB}/hosts?pool=a", 400), (f"{PLACEMENTS}?state=held", 400),
                              (f"{LAB}/hosts?limit=%ff", 400), (f"{LAB}/snapshots/9", 404)):
             server.call("GET", path, status=status)
         self.assertEqual(server.request("PUT", PLACEMENTS).headers["Allow"], "POST, GET")

@@ -1,6 +1,8 @@
 """What must not end a hold, get round one, or keep one from being renewed."""
 
+import json
 import subprocess
+import unittest
 
 from tests.support.postgres import Postgres, query
 from tests.support.program import NETPLACE, ProgramTest
@@ -9,6 +11,7 @@ from tests.support.topologies import numbered
 
 LAB = "/v1/clusters/lab"
 PLACEMENTS = f"{LAB}/placements"
+postgres = None
 FAST_CLOCK = """
 #include <sys/syscall.h>
 #include <time.h>
@@ -29,9 +32,19 @@ int gettimeofday(struct timeval *now, void *zone)
 """
 
 
+def setUpModule():
+    global postgres
+    postgres = Postgres()
+    unittest.addModuleCleanup(postgres.close)
+
+
 class OnServer(ProgramTest):
+    def database(self):
+        return self.env["NETPLACE_DB"]
+
     def setUp(self):
         super().setUp()
+        self.env["NETPLACE_DB"] = self.database()
         self.server = Server(self)
         self.upload(numbered(4, 4))
 
@@ -170,10 +183,64 @@ class Holds(OnServer):
             self.assertIn("would slow running jobs", refusal.stderr)
 
 
+class Operating(OnServer):
+    def test_a_tenant_reads_its_own_quota_and_sees_only_its_own_holders(self):
+        self.netplace("tenant", "set", "ann", "--max-hosts", 5)
+        ours, _ = self.reserve(2, tenant="ann", hosts="r0h[0-1]"), self.reserve(1, hosts="r0h2")
+        token = self.netplace("token", "create", "--tenant=ann", "--role=reader").stdout.strip()
+        self.server.call("GET", "/v1/tenants/default", token=token, status=403)
+        self.env |= {"NETPLACE_API_TOKEN": token, "NETPLACE_SERVER": self.server.url}
+        self.assertEqual(self.netplace_json("tenant", "show"),
+                         {"name": "ann", "max_hosts": 5, "pools": [], "held_hosts": 2})
+        self.assertEqual([(host["switch"], host["gbit"], host["held"], host.get("placement"))
+                          for host in self.netplace_json("host", "list")[1:4]],
+                         [("rack0", 100, True, ours["id"]), ("rack0", 100, True, None),
+                          ("rack0", 100, False, None)])
+
+    def test_a_drained_host_is_replaced_and_stays_out_until_it_is_resumed(self):
+        job = self.reserve(4)
+        bad = job["hosts"][1]
+        self.netplace("host", "drain", bad.upper(), "--reason", "Xid 79")
+        self.upload(numbered(4, 4))
+        mended = self.repair(job)
+        self.assertIn("drained: Xid 79", mended["replacements"][0]["reason"])
+        self.reserve(12, 409)
+        self.netplace("host", "resume", bad)
+        self.assertIn(bad, self.reserve(12)["hosts"])
+
+    def test_lists_are_filtered_by_a_tag(self):
+        ids = [self.reserve(1, tags=tags)["id"] for tags in
+               ({"job": "a", "team": 'x"%'}, {"job": "ab"}, {"old-job": "a", "team": 'x"%'}, {})]
+        self.assertEqual([record["id"] for record in
+                          self.netplace_json("reservation", "list", "--tag", "job=a")], ids[:1])
+        listed = self.server.call("GET", f"{PLACEMENTS}?tag=team%3Dx%22%25")["items"]
+        self.assertEqual([record["id"] for record in listed], [ids[2], ids[0]])
+
+    def test_errors_name_fields_to_requests_and_flags_to_commands(self):
+        self.assertRegex(self.reserve(1, 400, gpus_per_node=0)["detail"], "^gpus_per_node ")
+        refusal = self.netplace("place", "--nodes=1", "--gpus-per-node=0", "--server",
+                                self.server.url, status=2)
+        self.assertIn("--gpus-per-node ", refusal.stderr)
+
+    def test_requests_are_logged_without_their_secrets(self):
+        server = Server(self, "--access-log", "requests.log")
+        token = self.netplace("token", "create", "--tenant=ann").stdout.strip()
+        server.call("POST", PLACEMENTS, {"nodes": 2}, token=token)
+        server.call("GET", f"{PLACEMENTS}?token={token}", status=401)
+        log = (self.folder / "requests.log").read_text()
+        self.assertNotIn(token, log)
+        self.assertEqual([(line["method"], line["path"], line["status"], line.get("tenant"))
+                          for line in map(json.loads, log.splitlines())],
+                         [("POST", PLACEMENTS, 200, "ann"), ("GET", PLACEMENTS, 401, None)])
+
+
+class OnPostgres(Holds, Operating):
+    def database(self):
+        return postgres.new_database()
+
+
 class Clocks(ProgramTest):
     def test_a_fast_clock_ends_no_hold_in_postgres(self):
-        postgres = Postgres()
-        self.addCleanup(postgres.close)
         self.env["NETPLACE_DB"] = postgres.new_database()
         self.netplace("import", self.write("wiring.json", numbered(2, 2)))
         first = self.netplace_json("place", "--nodes=2", "--reserve")

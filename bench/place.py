@@ -1,9 +1,11 @@
 """Whole `netplace place` processes against Scotch's `scotch_gmap`, which maps the job's graph onto
 the hosts of the largest groups. Fabrics are made-up pods of partly rented racks with a quarter more
 hosts than the job needs, imported as a known topology. A step is priced here, apart from netplace,
-as the sum of each phase's fullest link. A gain is the other order's step over netplace's."""
+as the sum of each phase's fullest link: once with balanced uplinks, and once with each flow drawn
+to one of an uplink's NIC-speed members. A gain is the other order's step over netplace's."""
 
 import math
+import random
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -12,6 +14,7 @@ from typing import Any, NamedTuple
 from bench.common import netplace, print_table, rented_tree, run, scratch, seconds, store_tree
 
 GIB = 1 << 30
+DRAWS = 10
 Flow = tuple[int, int, float]
 
 
@@ -45,17 +48,23 @@ class Tree:
             host: (self.links[link["parent"]]["parent"], link["parent"], host)
             for host, link in described["hosts"].items()}
 
-    def step(self, job: Job, order: list[str]) -> float:
+    def step(self, job: Job, order: list[str], hashes: random.Random | None = None) -> float:
         total = 0.0
+        nic_mbit = self.links[order[0]]["mbit"]
         for flows in job.phases():
-            busy: dict[tuple[str, int], float] = {}
+            busy: dict[tuple[str, int, int], float] = {}
             for a, b, size in flows:
                 for ends in zip(self.groups[order[a]], self.groups[order[b]]):
                     for way, link in enumerate(ends if ends[0] != ends[1] else ()):
-                        time = size * 8e-6 / self.links[link]["mbit"]
-                        busy[link, way] = busy.get((link, way), 0) + time
+                        mbit = self.links[link]["mbit"]
+                        members = int(mbit // nic_mbit) if hashes else 1
+                        key = link, way, hashes.randrange(members) if hashes else 0
+                        busy[key] = busy.get(key, 0) + size * 8e-6 * members / mbit
             total += max(busy.values(), default=0)
         return total
+
+    def hashed_step(self, job: Job, order: list[str]) -> float:
+        return sum(self.step(job, order, random.Random(draw)) for draw in range(DRAWS)) / DRAWS
 
     def largest_first(self, count: int) -> list[str]:
         sizes = Counter(name for path in self.groups.values() for name in path)
@@ -98,14 +107,16 @@ def compare(job: Job, efforts: list[str]) -> list[list[object]]:
         tree = Tree(described)
         scotch, scotch_seconds = map_with_scotch(tree, job, folder)
         others = [tree.step(job, order) for order in (tree.largest_first(job.nodes), scotch)]
+        scotch_hashed = tree.hashed_step(job, scotch)
         rows: list[list[object]] = []
         for effort in efforts:
             place = partial(netplace, folder / "db", "place", *job.flags(), "--effort", effort)
             output: list[str] = []
-            wall = seconds(lambda: output.append(place()), 7 if effort == "fast" else 1)
-            step = tree.step(job, output[0].split()[::2])
-            rows.append([*job, effort, *(other / step for other in others), wall,
-                         wall / scotch_seconds])
+            wall = seconds(lambda: output.append(place()), 1 if effort == "thorough" else 7)
+            order = output[0].split()[::2]
+            step = tree.step(job, order)
+            rows.append([*job, effort, *(other / step for other in others),
+                         scotch_hashed / tree.hashed_step(job, order), wall, wall / scotch_seconds])
         return rows
 
 
@@ -115,5 +126,5 @@ def main() -> None:
              (Job(4096, 8, 16), ["fast", "default", "thorough"]),
              (Job(16384, 16, 1), ["fast", "default"])]
     print_table(["Hosts", "Stages", "Experts", "Effort", "Gain on sorted", "Gain on Scotch",
-                 "Seconds", "Time over Scotch's"],
+                 "The same, hashed", "Seconds", "Time over Scotch's"],
                 (row for job, efforts in plans for row in compare(job, efforts)))

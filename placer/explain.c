@@ -1,5 +1,7 @@
 #include "base/hostlist.h"
 #include "base/units.h"
+#include "placer/network_internal.h"
+#include "placer/place.h"
 #include "placer/torus/answer.h"
 #include <math.h>
 #include <string.h>
@@ -34,6 +36,17 @@ static void append_cost(GString *text, const np_placement *placement, const np_p
         g_string_append_printf(text, "%23s", isinf(price->cost) ? cost.text : ratio.text);
 }
 
+/* Levels go by the names that --within takes. */
+static np_phrase crossing_title(uint32_t level)
+{
+    np_phrase title;
+    if (level <= 2)
+        g_snprintf(title.text, sizeof title.text, "between %s", level == 1 ? "racks" : "pods");
+    else
+        g_snprintf(title.text, sizeof title.text, "above level %u", level);
+    return title;
+}
+
 static void append_orders(GString *text, const np_placement *placement)
 {
     const struct {
@@ -46,7 +59,7 @@ static void append_orders(GString *text, const np_placement *placement)
                            placement->objective == NP_OBJECTIVE_SUM ? "bytes x weight"
                                                                     : "predicted step");
     for (uint32_t level = 1; level <= placement->price.level_count; level++)
-        g_string_append_printf(text, "  leaves level %u", level);
+        g_string_append_printf(text, "%16s", crossing_title(level).text);
     for (size_t i = 0; i < G_N_ELEMENTS(orders); i++) {
         if (orders[i].price->phase_count == 0)
             continue;
@@ -96,12 +109,28 @@ static void append_bottleneck(GString *text, const np_placement *placement)
     g_string_append(text, ".\n");
 }
 
+static void append_collisions(GString *text, const np_placement *placement)
+{
+    double percent = 100 * placement->price.collision_seconds / placement->price.seconds;
+    if (percent >= 1)
+        g_string_append_printf(
+            text, "Streams that collide on hashed uplinks take %.0f%% of the step%s.\n", percent,
+            placement->network->is_known_to_hash ? "" : ", unless those uplinks spray packets");
+}
+
 static void append_verdict(GString *text, const np_placement *placement)
 {
+    bool declared = placement->basis == NP_BASIS_DECLARED;
     if (placement->flat) {
-        g_string_append(text, "This fabric is flat: the order does not matter.\n");
+        g_string_append(text, declared
+                                  ? "If the wiring is as declared, the order does not matter.\n"
+                                  : "This fabric is flat: the order does not matter.\n");
     } else if (placement->optimal) {
-        g_string_append(text, "No placement does better.\n");
+        g_string_append(text, declared ? "If the wiring is as declared, no placement does better.\n"
+                                       : "No placement does better.\n");
+    } else if (placement->meets_bound) {
+        g_string_append(text, "These figures show no better placement, but they are too incomplete "
+                              "to rule one out.\n");
     } else if (placement->bound > 0) {
         g_string_append_printf(text, "It is %.1f%% above the lower bound",
                                100 * (placement->price.cost / placement->bound - 1));
@@ -172,6 +201,7 @@ char *np_placement_explain(const np_placement *placement)
     if (placement->price.phase_count > 0) {
         append_orders(text, placement);
         append_bottleneck(text, placement);
+        append_collisions(text, placement);
         append_verdict(text, placement);
     }
     if (placement->torus != NULL)

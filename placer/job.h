@@ -75,6 +75,7 @@ typedef struct {
     uint32_t domain_hosts;
     uint32_t block_hosts; /* of NP_HIERARCHICAL; 0 chooses */
     uint32_t virtual_stages;
+    uint32_t connection_streams; /* that share what one rank sends to another on a rail */
 
     /* Megatron-LM's two grids over the ranks. In the first the expert axis has size 1. In the
      * second the context axis has, and the other two are the experts' own. */

@@ -1,17 +1,15 @@
-#include "base/statistics.h"
+#include "placer/network.h"
+
 #include "matrix/history/age.h"
-#include "placer/search/wiring.h"
+#include "placer/network_internal.h"
 
 /* A measured pair this much slower than its links say is believed over them. Among thousands of
  * noisy samples some are, so it takes more where the links fit most samples loosely. */
 #define CONTRADICTION 1.15
 #define CONTRADICTION_IN_NOISE 1.35
 #define RESIDUALS 8
-/* Measured ports this close to the median are equal, or noise would scatter jobs for no gain. */
-#define NOISE 0.02
 #define FEW_HOSTS 512
 #define MANY_HOSTS 4096
-#define ASSUMED_GBIT 100
 
 static double delay_of(double round_trip_us)
 {
@@ -68,47 +66,15 @@ static np_fabric *one_switch(const np_network *network)
     return fabric;
 }
 
-static double usual_port_gbit(const np_network *network)
-{
-    g_autofree double *known = g_new(double, network->port_count + 1);
-    size_t count = 0;
-    for (uint32_t port = 0; port < network->port_count; port++)
-        if (!isnan(network->fabric->ports[port].gbit[NP_UP]))
-            known[count++] = network->fabric->ports[port].gbit[NP_UP];
-    if (count > 0)
-        return np_median(known, count);
-    return network->is_tree || !network->has_latency ? ASSUMED_GBIT : INFINITY;
-}
-
-static double believed_gbit(const np_network *network, uint32_t number, np_direction way,
-                            double usual)
-{
-    const np_link *link = np_fabric_link(network->fabric, number);
-    double gbit = link->gbit[way];
-    if (number >= network->port_count)
-        return isnan(gbit) ? INFINITY : gbit;
-    bool noisy = link->origin == NP_LINK_MEASURED && fabs(gbit / usual - 1) <= NOISE;
-    return isnan(gbit) || noisy ? usual : gbit;
-}
-
 static void index_links(np_network *network)
 {
     const np_fabric *fabric = network->fabric;
     network->port_count = np_fabric_uplink(fabric, 0);
     network->link_count = np_fabric_link_count(fabric);
     network->above = g_new(uint32_t, network->link_count);
-    network->lane_pace = g_new(double, 2 * network->link_count);
-    double usual = usual_port_gbit(network);
     for (uint32_t i = 0; i < network->link_count; i++) {
         const np_link *link = np_fabric_link(fabric, i);
-        bool is_port = i < network->port_count;
         network->above[i] = link->parent == NP_NONE ? NP_NONE : network->port_count + link->parent;
-        for (np_direction way = NP_UP; way <= NP_DOWN; way++) {
-            double pace = np_pace(believed_gbit(network, i, way, usual));
-            network->lane_pace[2 * i + way] = pace;
-            if (is_port || link->parent != NP_NONE)
-                network->worst_pace = MAX(network->worst_pace, pace);
-        }
         if (link->latency_us > 0 && network->pair_delay == NULL) {
             if (network->link_delay == NULL)
                 network->link_delay = g_new0(double, network->link_count);
@@ -173,7 +139,9 @@ static void find_odd_pairs(np_network *network)
     network->odd_pairs = g_new(np_odd_pair, cells->len);
     for (uint32_t i = 0; i < cells->len; i++) {
         const odd_cell *cell = &g_array_index(cells, odd_cell, i);
-        network->odd_pairs[i] = cell->pair;
+        if (i > 0 && by_pair(cell - 1, cell) == 0)
+            continue;
+        network->odd_pairs[network->odd_count++] = cell->pair;
         network->odd_start[cell->from + 1]++;
         if (isfinite(cell->pair.pace))
             network->worst_pace = MAX(network->worst_pace, cell->pair.pace);
@@ -249,6 +217,8 @@ static void clear_network(void *data)
     g_free(network->levels);
     g_free(network->sorted);
     g_free(network->lane_pace);
+    g_free(network->members);
+    np_collision_curves_free(network->curves);
     g_free(network->link_delay);
     g_free(network->pair_pace);
     g_free(network->pair_delay);
@@ -263,6 +233,7 @@ np_status np_network_new(np_snapshot *snapshot, const np_matrix_choice *choice, 
     network->matrix = np_matrix_new(snapshot, choice);
     network->choice = choice != NULL ? *choice : (np_matrix_choice){0};
     network->choice.transport = g_intern_string(network->choice.transport);
+    network->curves = np_collision_curves_new();
     network->host_count = snapshot->hosts->len;
     network->measured_at = np_host_measured_dates(snapshot);
     network->has_bandwidth = np_matrix_has(network->matrix, NP_BANDWIDTH);
@@ -277,6 +248,7 @@ np_status np_network_new(np_snapshot *snapshot, const np_matrix_choice *choice, 
     tabulate_pairs(network);
     network->fabric = network->is_tree ? snapshot->fabric : one_switch(network);
     index_links(network);
+    np_network_settle_capacities(network);
     if (network->is_tree)
         find_odd_pairs(network);
     *out = g_steal_pointer(&network);

@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 
-G_GNUC_PRINTF(2, 3) static void note(np_placement *placement, const char *format, ...)
+void np_placement_note(np_placement *placement, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -16,13 +16,25 @@ static void note_slow_hosts(np_placement *placement, const np_rules *rules)
     for (uint32_t i = 0; i < placement->host_count; i++) {
         const np_host *host = np_snapshot_host(snapshot, placement->hosts[i]);
         if (host->health == NP_SLOW)
-            note(placement, "%s is slow, and is used because %s.", host->name,
-                 rules->required[placement->hosts[i]] ? "it is required" : "nothing else fits");
+            np_placement_note(placement, "%s is slow, and is used because %s.", host->name,
+                              rules->required[placement->hosts[i]] ? "it is required"
+                                                                   : "nothing else fits");
     }
     for (uint32_t i = 0; i < placement->spare_count; i++)
         if (rules->bar[placement->spares[i]] == NP_BARRED_SLOW)
-            note(placement, "The spare %s is slow; no healthy host is left.",
-                 np_snapshot_host(snapshot, placement->spares[i])->name);
+            np_placement_note(placement, "The spare %s is slow; no healthy host is left.",
+                              np_snapshot_host(snapshot, placement->spares[i])->name);
+}
+
+static void note_slow_baselines(np_placement *placement)
+{
+    uint32_t own = placement->price.slow_hosts;
+    bool given = placement->given.slow_hosts > own, sorted = placement->sorted.slow_hosts > own;
+    if (given || sorted)
+        np_placement_note(placement, "Part of the gain over the %s is from leaving slow hosts out.",
+                          given && sorted ? "given and the sorted order"
+                          : given         ? "given order"
+                                          : "sorted order");
 }
 
 static void note_idle_spread(np_placement *placement, const np_rules *rules, const char *level)
@@ -36,7 +48,8 @@ static void note_idle_spread(np_placement *placement, const np_rules *rules, con
         cause = rules->nvlink.block_of != NULL
                     ? "no data-parallel replica stands apart from the others' NVLink groups"
                     : "its hosts do not divide into data-parallel replicas";
-    note(placement, "--spread %s left the whole job in one group, since %s.", level, cause);
+    np_placement_note(placement, "--spread %s left the whole job in one group, since %s.", level,
+                      cause);
 }
 
 static void note_far_hosts(np_placement *placement, uint32_t near, const char *name)
@@ -46,7 +59,8 @@ static void note_far_hosts(np_placement *placement, uint32_t near, const char *n
         far += np_network_distance(placement->network, near, placement->hosts[i]) >=
                NP_UNKNOWN_DISTANCE;
     if (far > 0)
-        note(placement, "--near %s: no way from it is known to %u of the job's hosts.", name, far);
+        np_placement_note(placement, "--near %s: no way from it is known to %u of the job's hosts.",
+                          name, far);
 }
 
 static void note_age(np_placement *placement, const np_place_request *request)
@@ -55,29 +69,28 @@ static void note_age(np_placement *placement, const np_place_request *request)
     for (uint32_t i = 0; i < placement->host_count; i++)
         oldest = MIN(oldest, placement->network->measured_at[placement->hosts[i]]);
     if ((double)(request->now - oldest) > request->stale_after_s)
-        note(placement,
-             "The snapshot is stale: figures for these hosts date from %s, and the network may "
-             "have changed; run netplace check, or add --probe.",
-             np_date(oldest).text);
+        np_placement_note(
+            placement,
+            "The snapshot is stale: figures for these hosts date from %s, and the network may "
+            "have changed; run netplace check, or add --probe.",
+            np_date(oldest).text);
 }
 
 void np_placement_add_notes(np_placement *placement, const np_place_request *request,
                             const np_rules *rules)
 {
     note_slow_hosts(placement, rules);
+    note_slow_baselines(placement);
     if (rules->spread.block_of != NULL)
         note_idle_spread(placement, rules, request->constraints.spread);
     if (rules->near != NP_NONE)
         note_far_hosts(placement, rules->near, request->constraints.near);
     if (placement->price.unknown_pairs > 0)
-        note(placement,
-             "%u flows use pairs that were never measured, as no order without them was found; "
-             "they are priced as the slowest known pair.",
-             placement->price.unknown_pairs);
-    if (!placement->network->has_bandwidth)
-        note(placement, "This snapshot has %s.",
-             placement->network->has_latency ? "latency but no bandwidth"
-                                             : "no bandwidth or latency");
+        np_placement_note(
+            placement,
+            "%u flows use pairs that were never measured, as no order without them was found; "
+            "they are priced as the slowest known pair.",
+            placement->price.unknown_pairs);
     if (request->now != 0 && request->stale_after_s > 0)
         note_age(placement, request);
 }

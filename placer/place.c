@@ -1,4 +1,7 @@
 /* Narrows the hosts down to a scope, searches it, and describes the result. */
+#include "placer/place.h"
+
+#include "placer/basis.h"
 #include "placer/notes.h"
 #include "placer/search/search.h"
 #include "placer/torus/answer.h"
@@ -176,9 +179,12 @@ static np_status search_hosts(decision *d, GArray *hosts, np_effort_level effort
     g_autofree uint32_t *order = g_memdup2(hosts->data, d->problem->size * sizeof(uint32_t));
     NP_TRY(np_scope_enforce(&d->scope, order, err));
     np_search(&d->scope, effort, &d->best);
-    if (!d->best.proved) {
+    double slack = 1 + np_problem_tolerance(d->problem);
+    if (!d->best.proved || d->best.score.plain > d->best.bound * slack) {
         g_autofree uint32_t *given = given_order(d, hosts);
-        np_incumbent_offer(&d->best, given);
+        np_incumbent_offer_baseline(&d->best, given);
+        if (d->problem->classes->len > 0)
+            np_incumbent_offer_baseline(&d->best, d->scope.hosts);
     }
     if (d->best.score.unreachable > 0)
         return np_error_set(err, NP_ENOFIT,
@@ -364,21 +370,28 @@ static void compare(const decision *d, np_placement *placement)
 
     g_autoptr(GArray) allowed = gather(d, NULL, 0);
     np_scope all = scope_of(d, allowed);
-    double bound = np_sharing_bound(d->whole ? &d->scope : &all);
     /* Beside other jobs, what the search proves is not about this job's cost alone. */
-    np_score own = {d->best.score.unreachable, d->best.score.unknown, placement->price.cost};
-    placement->optimal = (d->whole && d->best.proved && d->request->others_gbit == NULL) ||
-                         !np_score_beats((np_score){0, 0, bound}, own);
-    placement->bound = placement->optimal ? placement->price.cost : bound;
-    placement->flat = np_scope_is_flat(&all);
+    bool proved = d->whole && d->best.proved && d->request->others_gbit == NULL;
+    double bound = proved ? d->best.bound : np_sharing_bound(d->whole ? &d->scope : &all);
+    placement->meets_bound =
+        (proved || d->best.score.unknown == 0) &&
+        placement->price.cost <= bound * (1 + np_problem_tolerance(d->problem));
+    placement->bound = placement->meets_bound ? placement->price.cost : bound;
+    placement->basis = np_basis_of(d->network, all.hosts, all.host_count);
+    bool founded = placement->basis != NP_BASIS_INCOMPLETE;
+    placement->optimal = founded && placement->meets_bound;
+    placement->flat = founded && np_scope_is_flat(&all, placement->price.seconds);
 }
 
 np_status np_place(np_network *network, const np_place_request *request, np_placement **out,
                    np_error *err)
 {
     const np_fabric *fabric = np_network_snapshot(network)->fabric;
-    if (fabric != NULL && fabric->kind == NP_FABRIC_TORUS)
-        return np_place_on_torus(network, request, out, err);
+    if (fabric != NULL && fabric->kind == NP_FABRIC_TORUS) {
+        NP_TRY(np_place_on_torus(network, request, out, err));
+        np_placement_note_basis(*out);
+        return NP_OK;
+    }
     g_autoptr(np_rules) rules = NULL;
     NP_TRY(np_rules_new(network, request, &rules, err));
     uint64_t needed = (uint64_t)request->job->host_count + request->constraints.spares;
@@ -392,8 +405,8 @@ np_status np_place(np_network *network, const np_place_request *request, np_plac
 
     g_autoptr(np_placement) placement = np_placement_new(network, request->job, d.best.order);
     placement->objective = request->objective;
-    placement->relative |= !network->has_bandwidth;
     np_problem_price(problem, placement->hosts, &placement->price);
+    placement->relative |= np_price_is_assumed(network, &placement->price);
     g_ptr_array_extend_and_steal(placement->notes, g_steal_pointer(&notes));
     if (request->constraints.spares > 0)
         NP_TRY(choose_spares(&d, placement, err));
@@ -401,6 +414,7 @@ np_status np_place(np_network *network, const np_place_request *request, np_plac
         compare(&d, placement);
         np_rules_list_left_out(rules, placement);
         np_placement_add_notes(placement, request, rules);
+        np_placement_note_basis(placement);
     }
     *out = g_steal_pointer(&placement);
     return NP_OK;

@@ -26,6 +26,7 @@ typedef struct {
     size_t flow_count;
     np_mesh *meshes;
     size_t mesh_count;
+    double stream_bytes; /* what one stream carries, as a mean over the bytes */
 } np_traffic_phase;
 
 /* A step is its phases one after another. None is empty; a job on one host has none. */

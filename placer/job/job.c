@@ -33,6 +33,8 @@ const np_option_group np_job_options = {
          "ring", "how gradients are all-reduced"},
         {"block-hosts", NP_OPTION_COUNT, "N", NULL,
          "hosts in each inner ring of the hierarchical all-reduce"},
+        {"connection-streams", NP_OPTION_COUNT, "N", "1",
+         "queue pairs or sockets in each connection between two ranks"},
         {"allreduce-bytes", NP_OPTION_BYTES, "SIZE", NULL, "gradients of one rank, each step"},
         {"pipeline-bytes", NP_OPTION_BYTES, "SIZE", NULL,
          "what one rank sends to the next stage, and gets back, each step"},
@@ -87,8 +89,8 @@ static np_status count_ranks(np_job *job, np_error *err)
 
 static np_status refuse_beside_traffic(const np_options *options, np_error *err)
 {
-    static const char *const allowed[] = {"nodes",   "gpus-per-node", "nvlink-hosts",
-                                          "traffic", "job",           NULL};
+    static const char *const allowed[] = {
+        "nodes", "gpus-per-node", "nvlink-hosts", "traffic", "job", "connection-streams", NULL};
     for (const np_option *option = np_job_options.options; option->name != NULL; option++)
         if (np_options_given(options, option->name) && !g_strv_contains(allowed, option->name))
             return np_error_set(err, NP_EINVAL,
@@ -176,6 +178,7 @@ np_status np_job_new(const np_options *options, uint32_t known_gpus, np_job **ou
     job->domain_hosts = np_options_count(own, "nvlink-hosts");
     job->block_hosts = np_options_count(own, "block-hosts");
     job->virtual_stages = np_options_count(own, "virtual-stages");
+    job->connection_streams = np_options_count(own, "connection-streams");
     if (job->gpus_per_host == 0)
         job->gpus_per_host = MAX(known_gpus, 1);
     bool listed = np_options_given(own, "traffic");

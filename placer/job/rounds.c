@@ -59,11 +59,21 @@ static rail_range rails_of(const np_round *round, uint32_t rank)
     return (rail_range){first, MAX(end - first, 1)};
 }
 
+/* NCCL connects each pair of ranks once on each rail that they use. */
+static void count_connections(np_round *round, double count, double bytes)
+{
+    round->bytes += count * bytes;
+    round->squared_bytes += count * bytes * bytes;
+}
+
 /* NCCL moves data to the GPU on the receiver's rail before it leaves the host. */
 void np_round_send(np_round *round, uint32_t from_rank, uint32_t to_rank, double bytes)
 {
     uint32_t gpus = round->job->gpus_per_host;
     rail_range rails = rails_of(round, to_rank);
+    uint32_t domain = gpus * round->job->domain_hosts;
+    if (from_rank / domain != to_rank / domain)
+        count_connections(round, rails.count, bytes / rails.count);
     for (uint32_t i = 0; i < rails.count; i++)
         add_flow(round, (np_job_flow){from_rank / gpus, to_rank / gpus, rails.first + i,
                                       bytes / rails.count});
@@ -142,6 +152,8 @@ void np_round_send_all(np_round *round, np_ranks group, double bytes)
 {
     g_autoptr(GArray) parts = np_ranks_split(group, round->job->gpus_per_host);
     const np_ranks *hosts = (const np_ranks *)parts->data;
+    double rails = rails_of(round, group.ranks[0]).count;
+    count_connections(round, rails * group.count * (group.count - hosts[0].count), bytes / rails);
     if (is_even(round, hosts, parts->len))
         send_all_evenly(round, hosts, parts->len, bytes);
     else
@@ -209,6 +221,7 @@ static void merge_flows(const np_round *round, np_traffic_phase *phase)
 
 bool np_round_finish(np_round *round, uint32_t mesh_from, np_traffic_phase *phase)
 {
+    phase->stream_bytes = round->squared_bytes / round->bytes / round->job->connection_streams;
     phase->meshes = g_new(np_mesh, round->meshes->len);
     for (uint32_t i = 0; i < round->meshes->len; i++) {
         np_mesh *mesh = &g_array_index(round->meshes, np_mesh, i);

@@ -7,9 +7,10 @@
 typedef struct {
     const np_job *job;
     uint32_t rail_count;
-    GArray *flows;  /* np_job_flow, in any order and with repeats */
-    GArray *meshes; /* np_mesh */
-    uint32_t steps; /* of one call */
+    GArray *flows;               /* np_job_flow, in any order and with repeats */
+    GArray *meshes;              /* np_mesh */
+    uint32_t steps;              /* of one call */
+    double bytes, squared_bytes; /* summed over the connections between hosts */
     bool overflowed;
 } np_round;
 

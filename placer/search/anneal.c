@@ -67,8 +67,23 @@ static inline void shift_load(walk *w, uint32_t phase, uint32_t lane, double byt
         w->log = g_renew(undo, w->log, w->log_capacity);
     }
     w->log[w->log_length++] = (undo){at, before};
-    w->load[at] = before + bytes;
-    w->power[phase].links += power16((before + bytes) * scale) - power16(before * scale);
+    double after = w->load[at] = before + bytes;
+    const np_hashed_class *hashed = np_problem_hashed(w->problem, lane);
+    if (hashed != NULL) {
+        double stream = w->problem->traffic->phases[phase].stream_bytes;
+        before = np_collided_bytes(hashed->typical, stream, before);
+        after = np_collided_bytes(hashed->typical, stream, after);
+        w->work += 10;
+    }
+    w->power[phase].links += power16(after * scale) - power16(before * scale);
+}
+
+static void shift_pair(walk *w, const np_edge *edge, np_pair_cost pair, double sign)
+{
+    w->linear += sign * w->penalty * (pair.unknown + 100.0 * pair.unreachable);
+    if (!w->by_sum)
+        w->power[edge->phase].links +=
+            sign * power16(edge->bytes * pair.pace * w->per_second[edge->phase]);
 }
 
 static void shift_flow(walk *w, uint32_t from, uint32_t to, const np_edge *edge, double sign)
@@ -77,7 +92,7 @@ static void shift_flow(walk *w, uint32_t from, uint32_t to, const np_edge *edge,
     uint32_t lanes[NP_MAX_PATH], count = 0;
     np_pair_cost pair =
         np_network_route(network, w->order[from], w->order[to], edge->rail, lanes, &count);
-    w->linear += sign * w->penalty * (pair.unknown + 100.0 * pair.unreachable);
+    shift_pair(w, edge, pair, sign);
     w->work += 20 + 6 * count;
     if (w->by_sum) {
         w->linear += sign * edge->bytes * np_network_weight(network, pair, lanes, count);
@@ -85,9 +100,25 @@ static void shift_flow(walk *w, uint32_t from, uint32_t to, const np_edge *edge,
     }
     for (uint32_t i = 0; i < count; i++)
         shift_load(w, edge->phase, lanes[i], sign * edge->bytes);
-    powers *power = &w->power[edge->phase];
-    power->links += sign * power16(edge->bytes * pair.pace * w->per_second[edge->phase]);
-    power->delays += sign * power16(pair.delay * w->per_delay);
+    w->power[edge->phase].delays += sign * power16(pair.delay * w->per_delay);
+}
+
+typedef struct {
+    walk *walk;
+    const np_edge *edge;
+    double sign;
+} mesh_shift;
+
+static void shift_odd_pair(void *data, const np_mesh *mesh, uint32_t from, uint32_t to)
+{
+    const mesh_shift *shift = data;
+    walk *w = shift->walk;
+    uint32_t lanes[NP_MAX_PATH], count = 0;
+    np_pair_cost pair = np_network_route(w->problem->network, from, to, mesh->rail, lanes, &count);
+    shift_pair(w, shift->edge, pair, shift->sign);
+    if (w->by_sum)
+        w->linear += shift->sign * mesh->bytes *
+                     np_network_extra_weight(w->problem->network, pair, lanes, count);
 }
 
 /* Once for each mesh: through the first of its members that moves. */
@@ -104,6 +135,8 @@ static void shift_mesh(walk *w, uint32_t position, const np_edge *edge, double s
         shift_load(w, edge->phase, 2 * w->meshes.shares[i / 2].link + i % 2,
                    sign * w->meshes.shares[i / 2].bytes);
     w->linear += sign * w->penalty * 100 * w->meshes.split;
+    w->work += (double)np_mesh_visit_odd_pairs(w->problem->network, mesh, w->order, &w->meshes,
+                                               shift_odd_pair, &(mesh_shift){w, edge, sign});
     w->work += (w->by_sum ? 1500.0 : 30.0) * mesh->count;
 }
 
@@ -299,11 +332,11 @@ static double try_move(walk *w, move *m, double limit)
 }
 
 /* The geometric mean of some uphill steps, leaving out those that pay a penalty. */
-static double usual_rise(walk *w)
+static double usual_rise(walk *w, double work)
 {
     double now = energy(w), product = 0;
     uint32_t count = 0;
-    for (uint32_t i = 0; i < 20 * SAMPLES && count < SAMPLES; i++) {
+    for (uint32_t i = 0; i < 20 * SAMPLES && count < SAMPLES && w->work < work; i++) {
         move m;
         double rise = propose(w, &m) ? try_move(w, &m, -INFINITY) - now : 0;
         if (rise > now * 1e-10 && rise < w->penalty / 2) {
@@ -337,7 +370,7 @@ static void run_chain(const void *shared, uint32_t number, np_random *random, np
     g_auto(walk) w = new_walk(own, random);
     double start = energy(&w);
     double interval = fmax(10 * w.work, budget / 2000);
-    double heat = usual_rise(&w) * heats[number % G_N_ELEMENTS(heats)];
+    double heat = usual_rise(&w, w.work + budget) * heats[number % G_N_ELEMENTS(heats)];
     budget += w.work;
     while (w.work < budget && !np_incumbent_final(own)) {
         double now = energy(&w), pause = fmin(w.work + interval, budget);

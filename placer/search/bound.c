@@ -57,27 +57,27 @@ static uint32_t join_sets(uint32_t *parent, uint32_t *sizes, uint32_t a, uint32_
     return sizes[MIN(a, b)] += a != b ? sizes[MAX(a, b)] : 0;
 }
 
-np_tangles np_tangles_of(const np_problem *problem, const np_traffic_phase *phase)
+np_components np_components_of(const np_problem *problem, const np_traffic_phase *phase)
 {
-    np_tangles tangles = {np_sets_new(problem->size), problem->size, 0, INFINITY};
+    np_components components = {np_sets_new(problem->size), problem->size, 0, INFINITY};
     g_autofree uint32_t *sizes = g_new0(uint32_t, problem->size);
     for (uint32_t position = 0; position < problem->size; position++)
         sizes[position] = 1;
     for (size_t i = 0; i < phase->flow_count; i++) {
-        join_sets(tangles.first, sizes, phase->flows[i].from, phase->flows[i].to);
-        tangles.lightest = MIN(tangles.lightest, phase->flows[i].bytes);
+        join_sets(components.first, sizes, phase->flows[i].from, phase->flows[i].to);
+        components.lightest = MIN(components.lightest, phase->flows[i].bytes);
     }
     for (const np_mesh *mesh = phase->meshes; mesh < phase->meshes + phase->mesh_count; mesh++) {
         for (uint32_t i = 1; i < mesh->count; i++)
-            join_sets(tangles.first, sizes, mesh->positions[0], mesh->positions[i]);
-        tangles.lightest = MIN(tangles.lightest, (mesh->count - 1) * mesh->bytes);
+            join_sets(components.first, sizes, mesh->positions[0], mesh->positions[i]);
+        components.lightest = MIN(components.lightest, (mesh->count - 1) * mesh->bytes);
     }
     for (uint32_t position = 0; position < problem->size; position++) {
-        uint32_t first = tangles.first[position] = np_sets_find(tangles.first, position);
-        tangles.smallest = MIN(tangles.smallest, sizes[first]);
-        tangles.largest = MAX(tangles.largest, sizes[first]);
+        uint32_t first = components.first[position] = np_sets_find(components.first, position);
+        components.smallest = MIN(components.smallest, sizes[first]);
+        components.largest = MAX(components.largest, sizes[first]);
     }
-    return tangles;
+    return components;
 }
 
 static double uplink_pace(const np_problem *problem, uint32_t number)
@@ -141,9 +141,9 @@ static double time_bound(const np_scope *scope, double *floors)
     g_autofree double *joining = joining_paces(scope);
     double bound = 0;
     for (uint32_t p = 0; p < problem->traffic->phase_count; p++) {
-        np_tangles tangles = np_tangles_of(problem, &problem->traffic->phases[p]);
-        double floor = tangles.lightest * joining[tangles.largest];
-        g_free(tangles.first);
+        np_components components = np_components_of(problem, &problem->traffic->phases[p]);
+        double floor = components.lightest * joining[components.largest];
+        g_free(components.first);
         for (np_direction way = NP_UP; way <= NP_DOWN; way++)
             floor = fmax(floor, fmax(problem->peak_bytes[p][way] * pace[way][0],
                                      problem->base_bytes[p][way] * pace[way][1]));

@@ -9,13 +9,16 @@ typedef struct {
     double *load;     /* by lane; all zero between phases */
     uint32_t *loaded; /* the lanes that are not */
     uint32_t loaded_count;
+    np_hashed_load *hashed; /* of those, the ones where streams may collide */
     np_mesh_counter meshes;
-    double delay; /* the phase's longest */
+    np_phase_price phase; /* the one at hand, so far */
+    double delay;         /* the phase's longest */
     double sum;
     double harm; /* the seconds that one step adds to other jobs' steps */
     np_price *price;
     bool detailed;
-    double total_bytes;
+    bool by_pair;
+    double uplink_bytes; /* sent up out of switches */
 } tally;
 
 static void add_load(tally *t, uint32_t lane, double bytes)
@@ -25,7 +28,22 @@ static void add_load(tally *t, uint32_t lane, double bytes)
     t->load[lane] += bytes;
 }
 
-static void add_flow(tally *t, np_job_flow flow, np_phase_price *phase)
+static void add_pair(tally *t, uint32_t from, uint32_t to, double bytes, np_pair_cost pair)
+{
+    t->price->unknown_pairs += pair.unknown;
+    t->price->unreachable_pairs += pair.unreachable;
+    bool by_delay = t->problem->network->worst_pace == 0 && pair.delay > t->delay;
+    if (by_delay || bytes * pair.pace > t->phase.seconds)
+        t->phase = (np_phase_price){t->phase.name,
+                                    bytes * pair.pace,
+                                    NP_NONE,
+                                    from,
+                                    to,
+                                    by_delay ? NAN : np_pace(pair.pace)};
+    t->delay = MAX(t->delay, pair.delay);
+}
+
+static void add_flow(tally *t, np_job_flow flow)
 {
     const np_network *network = t->problem->network;
     uint32_t from = t->order[flow.from], to = t->order[flow.to];
@@ -35,34 +53,16 @@ static void add_flow(tally *t, np_job_flow flow, np_phase_price *phase)
         add_load(t, lanes[i], flow.bytes);
     if (t->problem->request->objective == NP_OBJECTIVE_SUM)
         t->sum += flow.bytes * np_network_weight(network, pair, lanes, count);
-    t->price->unknown_pairs += pair.unknown;
-    t->price->unreachable_pairs += pair.unreachable;
-    bool by_delay = network->worst_pace == 0 && pair.delay > t->delay;
-    if (by_delay || flow.bytes * pair.pace > phase->seconds)
-        *phase = (np_phase_price){phase->name, flow.bytes * pair.pace,
-                                  NP_NONE,     from,
-                                  to,          by_delay ? NAN : np_pace(pair.pace)};
-    t->delay = MAX(t->delay, pair.delay);
+    add_pair(t, from, to, flow.bytes, pair);
 }
 
-/* In a tree, the farthest host from any other is one end of the longest path. */
-static double longest_delay(const tally *t, const np_mesh *mesh)
+static void add_odd_pair(void *data, const np_mesh *mesh, uint32_t from, uint32_t to)
 {
-    uint32_t end = t->order[mesh->positions[0]];
-    double longest = 0;
-    for (int pass = 0; pass < 2; pass++) {
-        uint32_t from = end;
-        for (uint32_t i = 0; i < mesh->count; i++) {
-            uint32_t to = t->order[mesh->positions[i]], lanes[NP_MAX_PATH], count = 0;
-            if (to == from)
-                continue;
-            double delay =
-                np_network_route(t->problem->network, from, to, mesh->rail, lanes, &count).delay;
-            end = delay > longest ? to : end;
-            longest = MAX(longest, delay);
-        }
-    }
-    return longest;
+    tally *t = data;
+    uint32_t lanes[NP_MAX_PATH], count = 0;
+    np_pair_cost pair = np_network_route(t->problem->network, from, to, mesh->rail, lanes, &count);
+    t->sum += mesh->bytes * np_network_extra_weight(t->problem->network, pair, lanes, count);
+    add_pair(t, from, to, mesh->bytes, pair);
 }
 
 static void add_mesh(tally *t, const np_mesh *mesh)
@@ -75,8 +75,9 @@ static void add_mesh(tally *t, const np_mesh *mesh)
     if (t->problem->request->objective == NP_OBJECTIVE_SUM)
         t->sum += np_mesh_sum(t->problem->network, mesh, t->order);
     t->price->unreachable_pairs += t->meshes.split;
+    np_mesh_visit_odd_pairs(t->problem->network, mesh, t->order, &t->meshes, add_odd_pair, t);
     if (t->problem->network->has_latency)
-        t->delay = fmax(t->delay, longest_delay(t, mesh));
+        t->delay = fmax(t->delay, np_mesh_longest_delay(t->problem->network, mesh, t->order));
 }
 
 /* Bytes that go up a link leave the groups of every level from its own up to its parent's. */
@@ -85,10 +86,7 @@ static void add_detail(tally *t, uint32_t lane, double bytes)
     const np_network *network = t->problem->network;
     uint32_t link = lane / 2, ports = network->port_count;
     t->price->lane_bytes[lane] += bytes;
-    if (lane % 2 != NP_UP)
-        return;
-    t->total_bytes += link < ports ? bytes : 0;
-    if (network->above[link] == NP_NONE)
+    if (lane % 2 != NP_UP || network->above[link] == NP_NONE)
         return;
     for (uint32_t level = link < ports ? 1 : network->levels[link - ports];
          level < network->levels[network->above[link] - ports]; level++)
@@ -105,61 +103,94 @@ static double harm_to_others(const np_problem *problem, uint32_t lane, double by
     return bytes * (problem->lane_pace[lane] - (1 - LATER_JOBS_USE) * network->lane_pace[lane]);
 }
 
-static np_phase_price price_phase(tally *t, const np_traffic_phase *phase)
+/* Finds the phase's time from the loads, and clears them. The bottleneck is the lane that would be
+ * slowest by itself. */
+static void price_lanes(tally *t, uint32_t p)
 {
-    const np_network *network = t->problem->network;
-    np_phase_price price = {phase->name, 0, NP_NONE, NP_NONE, NP_NONE, NAN};
-    t->delay = 0;
-    for (size_t i = 0; i < phase->flow_count; i++)
-        add_flow(t, phase->flows[i], &price);
-    for (size_t i = 0; i < phase->mesh_count; i++)
-        add_mesh(t, &phase->meshes[i]);
+    const np_problem *problem = t->problem;
+    const np_network *network = problem->network;
+    double stream = problem->traffic->phases[p].stream_bytes, balanced = t->phase.seconds;
+    size_t hashed_count = 0;
     for (uint32_t i = 0; i < t->loaded_count; i++) {
-        uint32_t lane = t->loaded[i];
-        double pace = t->problem->lane_pace[lane], seconds = t->load[lane] * pace;
-        if (seconds > price.seconds && network->is_tree)
-            price = (np_phase_price){phase->name, seconds, lane, NP_NONE, NP_NONE, np_pace(pace)};
-        price.seconds = MAX(price.seconds, seconds);
-        t->harm += harm_to_others(t->problem, lane, t->load[lane]);
+        uint32_t lane = t->loaded[i], members = network->members[lane / 2];
+        double bytes = t->load[lane], pace = problem->lane_pace[lane];
+        double seconds = np_least_seconds(problem, p, lane, bytes);
+        if (seconds > t->phase.seconds * (1 + NP_SAME_COST) && network->is_tree)
+            t->phase =
+                (np_phase_price){t->phase.name, seconds, lane, NP_NONE, NP_NONE, np_pace(pace)};
+        balanced = MAX(balanced, bytes * pace);
+        if (members > 1)
+            t->hashed[hashed_count++] =
+                (np_hashed_load){members, bytes / stream, stream * members * pace};
+        t->harm += harm_to_others(problem, lane, bytes);
+        if (lane % 2 == NP_UP && lane / 2 >= network->port_count)
+            t->uplink_bytes += bytes;
         if (t->detailed && network->is_tree)
-            add_detail(t, lane, t->load[lane]);
+            add_detail(t, lane, bytes);
         t->load[lane] = 0;
     }
     t->loaded_count = 0;
-    price.seconds += phase->steps * t->delay;
-    return price;
+    t->by_pair |= t->phase.from != NP_NONE;
+    t->phase.seconds = np_expected_finish(t->hashed, hashed_count, balanced);
+    t->price->collision_seconds += t->phase.seconds - balanced;
 }
 
-static void add_up(const np_problem *problem, const uint32_t *order, bool detailed, np_price *price)
+static void price_phase(tally *t, uint32_t p)
 {
-    uint32_t lanes = 2 * problem->network->link_count;
+    const np_traffic_phase *phase = &t->problem->traffic->phases[p];
+    t->phase = (np_phase_price){phase->name, 0, NP_NONE, NP_NONE, NP_NONE, NAN};
+    t->delay = 0;
+    for (size_t i = 0; i < phase->flow_count; i++)
+        add_flow(t, phase->flows[i]);
+    for (size_t i = 0; i < phase->mesh_count; i++)
+        add_mesh(t, &phase->meshes[i]);
+    price_lanes(t, p);
+    t->phase.seconds += phase->steps * t->delay;
+}
+
+/* The price is the job's own. The score also weighs what the searches prefer. */
+static np_score add_up(const np_problem *problem, const uint32_t *order, bool detailed,
+                       np_price *price)
+{
+    const np_network *network = problem->network;
+    uint32_t lanes = 2 * network->link_count;
     g_autofree double *load = g_new0(double, lanes);
     g_autofree uint32_t *loaded = g_new(uint32_t, lanes);
-    g_auto(np_mesh_counter) meshes = np_mesh_counter_new(problem->network);
-    tally t = {
-        problem, order, load, loaded, .meshes = meshes, .price = price, .detailed = detailed};
+    g_autofree np_hashed_load *hashed = g_new(np_hashed_load, 2 * network->fabric->switch_count);
+    g_auto(np_mesh_counter) meshes = np_mesh_counter_new(network);
+    tally t = {problem,
+               order,
+               load,
+               loaded,
+               .hashed = hashed,
+               .meshes = meshes,
+               .price = price,
+               .detailed = detailed};
     for (uint32_t p = 0; p < problem->traffic->phase_count; p++) {
-        np_phase_price phase = price_phase(&t, &problem->traffic->phases[p]);
-        price->seconds += phase.seconds;
+        price_phase(&t, p);
+        price->seconds += t.phase.seconds;
         if (!detailed)
             continue;
-        price->phases[p] = phase;
-        if (p == 0 || phase.seconds > price->phases[price->longest_phase].seconds)
+        price->phases[p] = t.phase;
+        if (p == 0 || t.phase.seconds > price->phases[price->longest_phase].seconds)
             price->longest_phase = p;
     }
+    for (uint32_t level = 0; problem->total_bytes > 0 && level < price->level_count; level++)
+        price->crossing[level] /= problem->total_bytes;
     price->cost = problem->request->objective == NP_OBJECTIVE_SUM ? t.sum : price->seconds;
-    /* The search weighs the harm; the price that users see is the job's own. */
-    if (!detailed && problem->request->objective == NP_OBJECTIVE_TIME)
-        price->cost += t.harm;
-    for (uint32_t level = 0; t.total_bytes > 0 && level < price->level_count; level++)
-        price->crossing[level] /= t.total_bytes;
+    np_score score = {price->unreachable_pairs, price->unknown_pairs, price->cost, price->cost,
+                      t.by_pair};
+    if (problem->request->objective == NP_OBJECTIVE_TIME) {
+        score.plain += t.harm;
+        score.cost = (score.plain - problem->balanced_weight * price->collision_seconds) *
+                     np_crossing_factor(problem, t.uplink_bytes);
+    }
+    return score;
 }
 
 np_score np_problem_score(const np_problem *problem, const uint32_t *order)
 {
-    np_price price = {0};
-    add_up(problem, order, false, &price);
-    return (np_score){price.unreachable_pairs, price.unknown_pairs, price.cost};
+    return add_up(problem, order, false, &(np_price){0});
 }
 
 void np_problem_price(const np_problem *problem, const uint32_t *order, np_price *out)
@@ -173,6 +204,9 @@ void np_problem_price(const np_problem *problem, const uint32_t *order, np_price
         .lane_bytes = g_new0(double, np_network_lane_count(network)),
     };
     add_up(problem, order, true, out);
+    const np_snapshot *snapshot = np_network_snapshot(network);
+    for (uint32_t position = 0; position < problem->size; position++)
+        out->slow_hosts += np_snapshot_host(snapshot, order[position])->health == NP_SLOW;
     if (out->unreachable_pairs > 0)
         out->seconds = out->cost = INFINITY;
 }

@@ -58,7 +58,7 @@ static void add_strips(GArray *tilings, np_tiling inner, const np_grid *grid, bo
     }
 }
 
-static bool follows_the_grid(const np_problem *problem)
+bool np_problem_follows_the_grid(const np_problem *problem)
 {
     for (uint32_t p = 0; p < problem->traffic->phase_count; p++) {
         np_pattern pattern = problem->traffic->phases[p].pattern;
@@ -81,7 +81,7 @@ GArray *np_tilings(const np_problem *problem, bool all)
         if (grid->size[axis] <= 64)
             add_strips(tilings, inner, grid, all);
     }
-    if (!follows_the_grid(problem))
+    if (!np_problem_follows_the_grid(problem))
         g_array_append_val(tilings, none);
     return tilings;
 }

@@ -16,6 +16,9 @@ typedef struct {
     } steps[NP_MAX_TILING_STEPS];
 } np_tiling;
 
+/* Whether all traffic runs in rings, chains or all-to-alls along the axes, which tiles suit. */
+bool np_problem_follows_the_grid(const np_problem *problem);
+
 /* The rank order first, then strips of many widths along each axis; `all` adds odd widths and the
  * tiling that follows the flows. */
 GArray *np_tilings(const np_problem *problem, bool all);

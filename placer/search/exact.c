@@ -1,5 +1,6 @@
 /* Branch and bound: positions get hosts one by one. Loads only grow on the way down, so the cost of
- * the flows so far, or each phase's floor if that is more, bounds every completion. */
+ * the flows so far, or each phase's floor if that is more, bounds every completion. It looks for
+ * the least plain cost; the incumbent may keep an order that the searches prefer to that one. */
 #include "placer/search/search.h"
 #include <string.h>
 
@@ -19,6 +20,7 @@ typedef struct {
     double *load;
     phase_so_far *so_far; /* by depth and phase */
     double work;          /* left */
+    np_score least;       /* with the least plain cost so far as its cost */
 } tree_walk;
 
 static bool are_twins(const np_scope *scope, uint32_t a, uint32_t b)
@@ -60,7 +62,8 @@ static void shift_flows(tree_walk *w, uint32_t position, double sign, np_score *
         for (uint32_t i = 0; i < count; i++) {
             double *load = &w->load[(size_t)edge->phase * w->lanes + lanes[i]];
             *load += sign * edge->bytes;
-            phase->seconds = MAX(phase->seconds, *load * problem->lane_pace[lanes[i]]);
+            phase->seconds =
+                fmax(phase->seconds, np_least_seconds(problem, edge->phase, lanes[i], *load));
         }
         phase->seconds = MAX(phase->seconds, edge->bytes * pair.pace);
         phase->delay = MAX(phase->delay, pair.delay);
@@ -80,7 +83,7 @@ static bool is_promising(const tree_walk *w, uint32_t depth, np_score score)
             score.cost +=
                 phases[p].seconds + w->problem->traffic->phases[p].steps * phases[p].delay;
     }
-    return np_score_beats(score, w->best->score);
+    return np_score_beats(score, w->least);
 }
 
 static bool may_take(const tree_walk *w, uint32_t position, uint32_t place, uint32_t owed)
@@ -103,7 +106,10 @@ static bool may_take(const tree_walk *w, uint32_t position, uint32_t place, uint
 static void descend(tree_walk *w, uint32_t position, uint32_t first, uint32_t owed, np_score score)
 {
     if (position == w->problem->size) {
+        np_score whole = np_score_plain(np_problem_score(w->problem, w->order));
+        w->least = np_score_beats(whole, w->least) ? whole : w->least;
         np_incumbent_offer(w->best, w->order);
+        w->work -= 2000 + 60.0 * (double)w->problem->edge_start[position];
         return;
     }
     w->work -= 2.0 * w->scope->host_count;
@@ -146,8 +152,22 @@ void np_solve_exactly(np_incumbent *best, double work)
                           : NP_NONE;
     bool turns = scope->rules->required_count == 0 && problem->traffic->rail_count == 1 &&
                  np_problem_is_ring(problem);
-    tree_walk w = {best,  scope, problem, phases, lanes,  turns,
-                   order, used,  twin,    load,   so_far, work};
+    tree_walk w = {best,
+                   scope,
+                   problem,
+                   phases,
+                   lanes,
+                   turns,
+                   order,
+                   used,
+                   twin,
+                   load,
+                   so_far,
+                   work,
+                   np_score_plain(best->score)};
     descend(&w, 0, 0, scope->rules->required_count, (np_score){0});
-    best->proved |= w.work > 0;
+    if (w.work > 0) {
+        best->bound = w.least.cost;
+        best->proved = true;
+    }
 }

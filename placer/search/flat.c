@@ -1,27 +1,13 @@
 /* Whether the order of hosts matters at all. */
+#include "base/sets.h"
+#include "placer/search/mesh.h"
 #include "placer/search/search.h"
 
 /* Healthy hosts of one fabric differ by about this much. */
 #define FLAT_SPREAD 1.1
 
-static bool table_is_even(const np_scope *scope, const float *table)
-{
-    double least = INFINITY, most = 0;
-    for (uint32_t i = 0; i < scope->host_count; i++) {
-        const float *row = table + (size_t)scope->hosts[i] * scope->problem->network->host_count;
-        for (uint32_t j = 0; j < scope->host_count; j++) {
-            if (i == j)
-                continue;
-            least = fmin(least, row[scope->hosts[j]]);
-            most = fmax(most, row[scope->hosts[j]]);
-            if (!isfinite(row[scope->hosts[j]]) || most > least * FLAT_SPREAD)
-                return false;
-        }
-    }
-    return true;
-}
-
-/* No uplink is narrower than what the hosts on its smaller side can send. */
+/* No uplink is narrower than what the hosts on its smaller side can send, even if the hash
+ * gives them all one member. */
 static bool links_are_ample(const np_scope *scope)
 {
     const np_network *network = scope->problem->network;
@@ -41,8 +27,10 @@ static bool links_are_ample(const np_scope *scope)
             continue;
         uint32_t side = MIN(below[link], (scope->host_count - below[link] % scope->host_count));
         bool holds_all = below[link] % scope->host_count == 0;
-        if (!holds_all && (network->above[link] == NP_NONE ||
-                           side * fmax(pace[2 * link], pace[2 * link + 1]) > least * FLAT_SPREAD))
+        if (!holds_all &&
+            (network->above[link] == NP_NONE ||
+             (double)side * network->members[link] * fmax(pace[2 * link], pace[2 * link + 1]) >
+                 least * FLAT_SPREAD))
             return false;
     }
     return most <= least * FLAT_SPREAD;
@@ -63,11 +51,28 @@ static bool has_odd_pair(const np_scope *scope)
     return false;
 }
 
-bool np_scope_is_flat(const np_scope *scope)
+/* Whether the step would be much the same if every phase met the farthest pair. */
+static bool latency_is_even(const np_scope *scope, double seconds)
+{
+    const np_problem *problem = scope->problem;
+    if (!problem->network->has_latency)
+        return true;
+    g_autofree uint32_t *places = np_sets_new(scope->host_count);
+    g_autofree double *floors = g_new0(double, problem->traffic->phase_count + 1);
+    np_lower_bound(scope, floors);
+    double farthest = 0, worst = 0;
+    for (uint32_t rail = 0; rail < problem->traffic->rail_count; rail++)
+        farthest = fmax(farthest, np_mesh_longest_delay(problem->network,
+                                                        &(np_mesh){places, scope->host_count, rail},
+                                                        scope->hosts));
+    for (uint32_t p = 0; p < problem->traffic->phase_count; p++)
+        worst += floors[p] + problem->traffic->phases[p].steps * farthest;
+    return worst <= seconds * FLAT_SPREAD;
+}
+
+bool np_scope_is_flat(const np_scope *scope, double seconds)
 {
     const np_network *network = scope->problem->network;
-    if (network->is_tree)
-        return network->has_bandwidth && links_are_ample(scope) && !has_odd_pair(scope);
-    const float *table = network->has_bandwidth ? network->pair_pace : network->pair_delay;
-    return table != NULL && table_is_even(scope, table);
+    return network->is_tree && network->has_bandwidth && links_are_ample(scope) &&
+           !has_odd_pair(scope) && latency_is_even(scope, seconds);
 }

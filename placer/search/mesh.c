@@ -35,6 +35,48 @@ uint32_t np_mesh_shares(const np_network *network, const np_mesh *mesh, const ui
     return count;
 }
 
+size_t np_mesh_visit_odd_pairs(const np_network *network, const np_mesh *mesh,
+                               const uint32_t *order, np_mesh_counter *counter,
+                               np_pair_visitor *visit, void *data)
+{
+    if (network->odd_count == 0)
+        return 0;
+    uint32_t *inside = counter->below; /* by host here, and there are more links than hosts */
+    size_t work = 3 * (size_t)mesh->count;
+    for (uint32_t i = 0; i < mesh->count; i++)
+        inside[order[mesh->positions[i]]] = 1;
+    for (uint32_t i = 0; i < mesh->count; i++) {
+        uint32_t from = order[mesh->positions[i]];
+        for (size_t at = network->odd_start[from]; at < network->odd_start[from + 1]; at++) {
+            work += inside[network->odd_pairs[at].to] ? 60 : 2;
+            if (inside[network->odd_pairs[at].to])
+                visit(data, mesh, from, network->odd_pairs[at].to);
+        }
+    }
+    for (uint32_t i = 0; i < mesh->count; i++)
+        inside[order[mesh->positions[i]]] = 0;
+    return work;
+}
+
+/* In a tree, the farthest host from any other is one end of the longest path. */
+double np_mesh_longest_delay(const np_network *network, const np_mesh *mesh, const uint32_t *order)
+{
+    uint32_t end = order[mesh->positions[0]];
+    double longest = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        uint32_t from = end;
+        for (uint32_t i = 0; i < mesh->count; i++) {
+            uint32_t to = order[mesh->positions[i]], lanes[NP_MAX_PATH], count = 0;
+            if (to == from)
+                continue;
+            double delay = np_network_route(network, from, to, mesh->rail, lanes, &count).delay;
+            end = delay > longest ? to : end;
+            longest = MAX(longest, delay);
+        }
+    }
+    return longest;
+}
+
 /* A member's slowest lane of one direction, between its port and some switch. */
 typedef struct {
     uint32_t crowd; /* the members that it is paired with: all below a switch, or below a link */

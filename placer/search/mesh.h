@@ -24,5 +24,13 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_mesh_counter, np_mesh_counter_clear)
 uint32_t np_mesh_shares(const np_network *network, const np_mesh *mesh, const uint32_t *order,
                         np_mesh_counter *counter);
 
+/* Calls `visit` for each pair of its hosts that the links do not explain. Returns the work. */
+typedef void np_pair_visitor(void *data, const np_mesh *mesh, uint32_t from, uint32_t to);
+size_t np_mesh_visit_odd_pairs(const np_network *network, const np_mesh *mesh,
+                               const uint32_t *order, np_mesh_counter *counter,
+                               np_pair_visitor *visit, void *data);
+
+double np_mesh_longest_delay(const np_network *network, const np_mesh *mesh, const uint32_t *order);
+
 /* The total over its pairs of bytes times the pace of the slowest lane between them. */
 double np_mesh_sum(const np_network *network, const np_mesh *mesh, const uint32_t *order);

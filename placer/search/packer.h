@@ -16,7 +16,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_packer, np_packer_free)
 
 void np_packer_set_curve(np_packer *packer, const np_tiling *tiling);
 
-/* Whether the curve's first `count` positions fit. If so, `seconds` has each phase's fullest link.
+/* Whether the curve's first `count` positions fit. If so, `seconds` has each phase's fullest link,
+ * and after them the bytes that go up out of switches.
  * `random`, if not NULL, varies the order in which switches are filled. */
 bool np_packer_run(np_packer *packer, const double *limits, uint32_t count, np_random *random,
                    double *seconds);

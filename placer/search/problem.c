@@ -4,14 +4,24 @@
 
 #define SIGNIFICANT_BITS 30
 
-/* Meshes are priced on links alone, so they are kept only where pairs have no cost of their own,
- * or where listing them would be too slow. Under the sum, listed flows are quicker to move. */
+/* A link's rate is certain to hold a job back. Its collisions are not: the job may open more
+ * streams than it says, and a link whose members nobody knows may spray. So searches also weigh the
+ * step on balanced links. Collisions about double a step, so at two thirds a percent of either
+ * counts alike. */
+#define BALANCED_WEIGHT (1 / 3.0)
+#define BALANCED_WEIGHT_IF_PRESUMED (2 / 3.0)
+
+/* A mesh is priced on its links and on the few pairs that those do not explain. Where such pairs
+ * are many, or under the sum, listed flows are quicker to move, until there are too many to list.
+ */
 static uint32_t smallest_mesh(const np_network *network, const np_place_request *request)
 {
-    if (!network->is_tree || network->odd_pairs != NULL || request->job->host_count <= 32)
+    if (!network->is_tree || request->job->host_count <= 32)
         return NP_NONE;
     if (request->objective == NP_OBJECTIVE_SUM)
         return network->has_bandwidth ? NP_MAX_ASSIGNED_HOSTS + 1 : NP_NONE;
+    if (network->odd_count > network->host_count)
+        return NP_MAX_ASSIGNED_HOSTS + 1;
     return network->has_latency ? 65 : 8;
 }
 
@@ -28,6 +38,17 @@ static void round_bytes(np_traffic_phase *phase)
         phase->flows[i].bytes = ceil(phase->flows[i].bytes / unit) * unit;
     for (size_t i = 0; i < phase->mesh_count; i++)
         phase->meshes[i].bytes = ceil(phase->meshes[i].bytes / unit) * unit;
+    phase->stream_bytes = fmax(ceil(phase->stream_bytes / unit), 1) * unit;
+}
+
+static double bytes_of(const np_traffic_phase *phase)
+{
+    double bytes = 0;
+    for (size_t i = 0; i < phase->flow_count; i++)
+        bytes += phase->flows[i].bytes;
+    for (const np_mesh *mesh = phase->meshes; mesh < phase->meshes + phase->mesh_count; mesh++)
+        bytes += mesh->bytes * mesh->count * (mesh->count - 1);
+    return bytes;
 }
 
 static void put_edge(np_problem *problem, size_t *next, uint32_t position, np_edge edge)
@@ -109,6 +130,52 @@ static void measure_ports(np_problem *problem)
     }
 }
 
+/* Of any phase, on all ports together. */
+static double most_streams(const np_problem *problem)
+{
+    double most = 0;
+    for (uint32_t p = 0; p < problem->traffic->phase_count; p++)
+        most = fmax(most, problem->peak_bytes[p][NP_UP] / problem->traffic->phases[p].stream_bytes);
+    return most * problem->size * problem->traffic->rail_count;
+}
+
+static const np_hashed_class *find_class(np_problem *problem, uint32_t members, uint32_t level,
+                                         uint32_t level_uplinks)
+{
+    for (guint i = 0; i < problem->classes->len; i++) {
+        const np_hashed_class *known = problem->classes->pdata[i];
+        if (known->members == members && known->level == level)
+            return known;
+    }
+    double lanes =
+        2 * fmax((double)level_uplinks * problem->size / problem->network->host_count, 1);
+    double streams = most_streams(problem);
+    np_hashed_class *hashed = g_new(np_hashed_class, 1);
+    *hashed = (np_hashed_class){
+        members, level, np_collision_curves_get(problem->network->curves, members, 1, 0, streams),
+        np_collision_curves_get(problem->network->curves, members, lanes, problem->balanced_weight,
+                                streams)};
+    g_ptr_array_add(problem->classes, hashed);
+    return hashed;
+}
+
+static void classify_uplinks(np_problem *problem)
+{
+    const np_network *network = problem->network;
+    const uint32_t *members = network->members + network->port_count;
+    uint32_t count = network->fabric->switch_count, uplinks[NP_MAX_DEPTH + 1] = {0};
+    problem->classes = g_ptr_array_new_with_free_func(g_free);
+    problem->class_of = g_new0(const np_hashed_class *, count);
+    for (uint32_t i = 0; i < count; i++)
+        uplinks[network->levels[i]] += members[i] > 1;
+    problem->balanced_weight =
+        network->is_known_to_hash ? BALANCED_WEIGHT : BALANCED_WEIGHT_IF_PRESUMED;
+    for (uint32_t i = 0; i < count; i++)
+        if (members[i] > 1)
+            problem->class_of[i] =
+                find_class(problem, members[i], network->levels[i], uplinks[network->levels[i]]);
+}
+
 np_status np_problem_new(const np_network *network, const np_place_request *request,
                          np_problem **out, np_error *err)
 {
@@ -118,10 +185,13 @@ np_status np_problem_new(const np_network *network, const np_place_request *requ
     problem->size = request->job->host_count;
     NP_TRY(np_traffic_new(request->job, network->fabric->rail_count,
                           smallest_mesh(network, request), &problem->traffic, err));
-    for (uint32_t p = 0; p < problem->traffic->phase_count; p++)
+    for (uint32_t p = 0; p < problem->traffic->phase_count; p++) {
         round_bytes(&problem->traffic->phases[p]);
+        problem->total_bytes += bytes_of(&problem->traffic->phases[p]);
+    }
     list_edges(problem);
     measure_ports(problem);
+    classify_uplinks(problem);
 
     /* Flows share a link fairly, so others who would fill it leave half of it. */
     problem->lane_pace = g_memdup2(network->lane_pace, 2 * network->link_count * sizeof(double));
@@ -139,9 +209,18 @@ void np_problem_free(np_problem *problem)
         return;
     np_traffic_free(problem->traffic);
     g_free(problem->lane_pace);
+    g_clear_pointer(&problem->classes, g_ptr_array_unref);
+    g_free(problem->class_of);
     g_free(problem->edge_start);
     g_free(problem->edges);
     g_free(problem->peak_bytes);
     g_free(problem->base_bytes);
     g_free(problem);
+}
+
+double np_problem_tolerance(const np_problem *problem)
+{
+    bool crosses = problem->network->level_count > 1;
+    return crosses && problem->request->objective == NP_OBJECTIVE_TIME ? NP_EQUAL_STEPS
+                                                                       : NP_SAME_COST;
 }

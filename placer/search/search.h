@@ -10,7 +10,7 @@ typedef struct {
     uint32_t *order;
     np_score score;
     double bound; /* no order of the scope's hosts costs less */
-    bool proved;
+    bool proved;  /* it meets the bound, or every order was weighed */
 } np_incumbent;
 
 /* The scope must admit an order. */
@@ -23,6 +23,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_incumbent, np_incumbent_clear)
 
 /* `order` holds distinct hosts of the scope. Ties go to the earlier offer. */
 void np_incumbent_offer(np_incumbent *best, const uint32_t *order);
+
+/* The same for an order that users compare with: it also wins if its plain cost is lower. */
+void np_incumbent_offer_baseline(np_incumbent *best, const uint32_t *order);
 
 /* Whether to stop: nothing better exists, or the user cancelled. */
 bool np_incumbent_final(const np_incumbent *best);
@@ -39,12 +42,12 @@ typedef struct {
     uint32_t *first; /* by position: the lowest of its set; free with g_free */
     uint32_t smallest, largest;
     double lightest; /* the fewest bytes that cross any cut through a set */
-} np_tangles;
+} np_components;
 
-np_tangles np_tangles_of(const np_problem *problem, const np_traffic_phase *phase);
+np_components np_components_of(const np_problem *problem, const np_traffic_phase *phase);
 
-/* Whether all orders of all the scope's hosts cost about the same. */
-bool np_scope_is_flat(const np_scope *scope);
+/* Whether all orders of all the scope's hosts take about the `seconds` that one does. */
+bool np_scope_is_flat(const np_scope *scope, double seconds);
 
 /* Runs tasks side by side, each on its own copy of the incumbent and with its own random stream,
  * and merges them in order, so that the number of threads cannot matter. */
@@ -56,11 +59,14 @@ void np_run_tasks(np_incumbent *best, uint32_t count, uint64_t round, np_task *t
  * most promising few, on the calling thread. */
 void np_pack(np_incumbent *best, double work);
 
+/* Offers the order with idle hosts in place of those that have a slow, failed or cut pair in it. */
+void np_offer_without_odd_pairs(np_incumbent *best, const uint32_t *packed);
+
 /* Improves the incumbent by simulated annealing, in `chains` runs that share the work. Returns the
  * most that one eased the links' loads, as a share, even if the fullest stayed as it was. */
 double np_anneal(np_incumbent *best, uint32_t chains, double work, uint64_t round);
 
-/* Branch and bound. If it ends within the work, the incumbent is proved. */
+/* Branch and bound. If it ends within the work, the bound becomes the least cost. */
 void np_solve_exactly(np_incumbent *best, double work);
 
 /* A weight for each ordered pair of a scope's hosts; known pairs weigh at most 1. */

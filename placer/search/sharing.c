@@ -13,16 +13,18 @@
 #define MAX_GROUP_HOSTS 512
 
 typedef struct {
-    np_tangles tangles;
+    np_components components;
     uint32_t family;   /* the first phase with the same sets */
     bool balanced;     /* each position sends what it receives, so a cut is crossed both ways */
     double mesh_bytes; /* between any two positions of a set; 0 unless each set is a mesh */
     double floor;
+    double stream_bytes;
 } phase_shape;
 
 typedef struct {
     uint32_t least, most; /* hosts */
     double pace;
+    const np_hashed_class *hashed; /* if all that it may be are of one class */
 } fullest_switch;
 
 static double mesh_bytes(const np_traffic_phase *phase, uint32_t set_size)
@@ -37,15 +39,17 @@ static void describe_phase(const np_problem *problem, uint32_t p, double floor, 
 {
     const double *peak = problem->peak_bytes[p], *base = problem->base_bytes[p];
     phase_shape *shape = &shapes[p];
-    *shape = (phase_shape){np_tangles_of(problem, &problem->traffic->phases[p]), .floor = floor};
+    *shape = (phase_shape){np_components_of(problem, &problem->traffic->phases[p]), .floor = floor};
+    shape->stream_bytes = problem->traffic->phases[p].stream_bytes;
     shape->balanced = peak[NP_UP] == base[NP_DOWN] && peak[NP_DOWN] == base[NP_UP];
-    shape->mesh_bytes = mesh_bytes(&problem->traffic->phases[p], shape->tangles.largest);
-    while (memcmp(shapes[shape->family].tangles.first, shape->tangles.first,
+    shape->mesh_bytes = mesh_bytes(&problem->traffic->phases[p], shape->components.largest);
+    while (memcmp(shapes[shape->family].components.first, shape->components.first,
                   problem->size * sizeof(uint32_t)) != 0)
         shape->family++;
 }
 
-static bool meet_at_most_once(uint32_t size, const np_tangles *rows, const np_tangles *columns)
+static bool meet_at_most_once(uint32_t size, const np_components *rows,
+                              const np_components *columns)
 {
     g_autofree double *cells = g_new0(double, size);
     for (uint32_t position = 0; position < size; position++)
@@ -80,6 +84,8 @@ static fullest_switch fullest_of_level(const np_scope *scope, uint32_t level)
         const double *pace = &scope->problem->lane_pace[2 * (network->port_count + group)];
         if (sizes[group] < fullest.least)
             continue;
+        const np_hashed_class *hashed = scope->problem->class_of[group];
+        fullest.hashed = fullest.most == 0 || fullest.hashed == hashed ? hashed : NULL;
         fullest.most = MAX(fullest.most, sizes[group]);
         fullest.pace = fmin(fullest.pace, fmin(pace[NP_UP], pace[NP_DOWN]));
     }
@@ -90,14 +96,16 @@ static fullest_switch fullest_of_level(const np_scope *scope, uint32_t level)
  * at most `each` hosts of one. */
 static double excess(const phase_shape *shape, fullest_switch fullest, uint32_t sets, uint32_t each)
 {
-    uint32_t size = shape->tangles.smallest;
+    uint32_t size = shape->components.smallest;
     if (size == 1)
         return 0;
     uint32_t whole = each < size ? 0 : MIN((fullest.most - sets) / (size - 1), sets);
     double flows = shape->balanced ? sets - whole : ceil((sets - whole) / 2.0);
-    double bytes = flows * shape->tangles.lightest;
+    double bytes = flows * shape->components.lightest;
     if (each < size)
         bytes = fmax(bytes, shape->mesh_bytes * fullest.least * (size - each));
+    if (fullest.hashed != NULL)
+        bytes = np_collided_bytes(fullest.hashed->alone, shape->stream_bytes, bytes);
     return fmax(bytes * fullest.pace - shape->floor, 0);
 }
 
@@ -132,8 +140,8 @@ static double largest_excess(const np_scope *scope, const phase_shape *shapes, u
     for (uint32_t p = 0; p < count; p++) {
         for (uint32_t q = p; q < count; q++) {
             if (shapes[p].family != p || shapes[q].family != q ||
-                (p != q &&
-                 !meet_at_most_once(scope->problem->size, &shapes[p].tangles, &shapes[q].tangles)))
+                (p != q && !meet_at_most_once(scope->problem->size, &shapes[p].components,
+                                              &shapes[q].components)))
                 continue;
             for (uint32_t level = 1; level < levels; level++)
                 largest = fmax(largest, least_excess(shapes, count, fullest[level], p, q));
@@ -156,6 +164,6 @@ double np_sharing_bound(const np_scope *scope)
         describe_phase(problem, p, floors[p], shapes);
     bound += largest_excess(scope, shapes, count);
     for (uint32_t p = 0; p < count; p++)
-        g_free(shapes[p].tangles.first);
+        g_free(shapes[p].components.first);
     return bound;
 }

@@ -69,12 +69,13 @@ static void wire_rail(const np_design *design, np_fabric *fabric, uint32_t rail,
 {
     double port_gbit = design->nic_gbit * design->nics / fabric->rail_count;
     double uplink_gbit = port_gbit * design->rack_hosts / design->oversubscription;
+    np_link uplink = np_link_to(root, uplink_gbit, NP_LINK_DECLARED);
+    uplink.members = 1; /* a replay shares each link evenly */
     uint32_t leaf = NP_NONE;
     for (uint32_t host = 0; host < design->hosts; host++) {
         if (host % design->rack_hosts == 0) {
             g_autofree char *name = g_strdup_printf("leaf%u-%u", host / design->rack_hosts, rail);
-            leaf =
-                np_fabric_add_switch(fabric, name, np_link_to(root, uplink_gbit, NP_LINK_DECLARED));
+            leaf = np_fabric_add_switch(fabric, name, uplink);
         }
         fabric->ports[np_fabric_port(fabric, host, rail)] =
             np_link_to(leaf, port_gbit, NP_LINK_DECLARED);

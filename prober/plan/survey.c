@@ -267,6 +267,18 @@ void np_survey_report(const np_survey *survey, np_snapshot *snapshot)
     np_snapshot_add_run(snapshot, run);
     np_snapshot_set_fabric(snapshot, np_findings_fabric(found, snapshot));
     np_findings_health(found, snapshot);
+    /* A survey ends on a round that its tree had already explained. */
+    guint rounds = found->log->len;
+    snapshot->evidence = (np_evidence){
+        .loaded = rounds > 0,
+        .cut_short = survey->cut_short,
+        .unexplained = survey->unexplained > 0,
+        .cpu_bound = survey->budget.host_bound,
+        .one_machine = snapshot->evidence.one_machine,
+        .held_out_flows =
+            rounds > 0 ? g_array_index(found->log, np_logged_round, rounds - 1).count : 0,
+        .held_out_error = fmax(snapshot->fabric->residual, 0),
+    };
     for (guint i = 0; i < found->notes->len; i++)
         np_snapshot_note(snapshot, "%s", (const char *)found->notes->pdata[i]);
     if (survey->unexplained > 0)

@@ -37,6 +37,7 @@ class PlaceTest(ProgramTest):
         answer = self.place(16, "--allreduce-bytes", "1GB")
         self.assertAlmostEqual(answer["step_seconds"], 2 * 15 / 16 * 8 / 100)
         self.assertEqual((answer["optimal"], answer["gap"], answer["flat"]), (True, 0, False))
+        self.assertEqual(answer["basis"], "declared")
         self.assertEqual(answer["crossing"], [3 / 16, 2 / 16])
         self.assertEqual(answer["given"]["crossing"][0], 15 / 16)
         self.assertGreater(answer["given"]["step_seconds"], 3.9 * answer["step_seconds"])
@@ -58,9 +59,36 @@ class PlaceTest(ProgramTest):
         for nodes, rack in ((1, "d"), (3, "d"), (4, "c"), (5, "b"), (7, "a")):
             self.assertEqual(per_rack(self.place(nodes)["hosts"]), {rack: nodes})
 
-    def test_a_flat_fabric_is_called_so(self):
-        self.netplace("import", self.write("flat.json", topology(800_000)))
+    def test_ample_uplinks_are_flat_only_if_they_spray(self):
+        ample = topology(800_000)
+        self.netplace("import", self.write("hashed.json", ample))
+        self.assertFalse(self.place(16)["flat"])
+        for switch in ample["switches"].values():
+            switch["sprayed"] = True
+        self.netplace("import", self.write("sprayed.json", ample))
         self.assertTrue(self.place(16)["flat"])
+        self.assertIn("If the wiring is as declared, the order does not matter.",
+                      self.netplace("place", "--nodes", 16).stderr)
+
+    def test_assumed_rates_give_only_ratios(self):
+        self.netplace("import", self.write("topology.conf", (
+            "SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]\nSwitchName=top Switches=a,b\n")))
+        answer = self.place(8, "--allreduce-bytes", "1GB")
+        self.assertEqual([answer[key] for key in ("relative", "optimal", "flat", "basis")],
+                         [True, False, False, "incomplete"])
+        self.assertIn("rests on assumed rates", answer["notes"][0])
+        self.assertIn("set it with --nic-rate", " ".join(answer["notes"]))
+
+    def test_equal_lone_pairs_do_not_make_a_fabric_flat(self):
+        rows = [["host", *(f"h{i}" for i in range(8))]]
+        rows += [[f"h{a}", *("" if a == b else "100" for b in range(8))] for a in range(8)]
+        self.write("pairs.csv", "".join(",".join(row) + "\n" for row in rows))
+        self.netplace("import", "pairs.csv", "--metric", "bandwidth", "--unit", "Gbit/s")
+        answer = self.place(4)
+        self.assertEqual((answer["flat"], answer["optimal"]), (False, False))
+        told = self.netplace("place", "--nodes", 4).stderr
+        self.assertIn("rests on lone pairs", told)
+        self.assertNotRegex(told, "flat|does better")
 
     def test_required_excluded_and_pinned_hosts(self):
         answer = self.place(10, "--require", "d[0-1]", "--exclude", "a[0-6]", "--pin", "0=c2",
@@ -194,4 +222,4 @@ class PlaceTest(ProgramTest):
                                         "--objective", objective)
             along = [int(answer["hosts"][rank][1:]) for rank in path]
             self.assertIn(along, (list(range(12)), list(range(11, -1, -1))))
-            self.assertTrue(answer["optimal"])
+            self.assertEqual((answer["gap"], answer["optimal"]), (0, False))

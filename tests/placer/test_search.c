@@ -1,47 +1,11 @@
 /* The placer against a plain cost model and brute force, on seeded random problems. */
 #include "base/random.h"
 #include "placer/search/search.h"
-#include "tests/support/racks.h"
-#include "tests/support/testing.h"
+#include "tests/placer/example.h"
 #include <math.h>
 #include <omp.h>
 
 #define MOST_HOSTS 96
-
-typedef struct {
-    np_snapshot *snapshot;
-    np_network *network;
-    np_job *job;
-    np_traffic *traffic; /* with every flow listed */
-    np_place_request request;
-} example;
-
-static void clear_example(example *e)
-{
-    np_snapshot_unref(e->snapshot);
-    np_network_unref(e->network);
-    np_job_free(e->job);
-    np_traffic_free(e->traffic);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(example, clear_example)
-
-/* Takes the snapshot over. `flags` is "name value name value ...". */
-static example new_example(np_snapshot *snapshot, uint32_t nodes, const char *flags)
-{
-    static const np_option_group *const groups[] = {&np_job_options, NULL};
-    g_autoptr(np_options) options = np_options_new(groups);
-    g_autofree char *all = g_strdup_printf("nodes %u %s", nodes, flags);
-    g_auto(GStrv) words = g_strsplit(all, " ", -1);
-    for (char **word = words; word[0] != NULL && word[1] != NULL; word += 2)
-        assert_ok(np_options_set(options, word[0], word[1], &test_error));
-    example e = {snapshot};
-    assert_ok(np_job_new(options, 0, &e.job, &test_error));
-    assert_ok(np_network_new(snapshot, NULL, &e.network, &test_error));
-    uint32_t rails = snapshot->fabric != NULL ? snapshot->fabric->rail_count : 1;
-    assert_ok(np_traffic_new(e.job, rails, NP_NONE, &e.traffic, &test_error));
-    e.request.job = e.job;
-    return e;
-}
 
 static np_snapshot *bare_hosts(uint32_t count)
 {
@@ -187,18 +151,6 @@ static example random_example(uint64_t seed, uint32_t hosts, uint32_t nodes)
     return e;
 }
 
-static np_placement *place(const example *e)
-{
-    np_placement *placement = NULL;
-    assert_ok(np_place(e->network, &e->request, &placement, &test_error));
-    bool used[4096] = {0};
-    for (uint32_t i = 0; i < placement->host_count; i++) {
-        assert_false(used[placement->hosts[i]]);
-        used[placement->hosts[i]] = true;
-    }
-    return placement;
-}
-
 TEST(prices_agree_with_a_plain_model)
 {
     for (uint64_t seed = 0; seed < 150; seed++) {
@@ -253,8 +205,10 @@ TEST(small_cases_are_proved_and_match_brute_force)
         double best = brute_force(&e, order, 0, 0, ruled);
         e.request.effort = NP_EFFORT_LEVEL_DEFAULT;
         g_autoptr(np_placement) placement = place(&e);
-        assert_true(placement->optimal);
-        assert_near(plain_cost(&e, placement->hosts), best, 1e-6);
+        assert_true(placement->meets_bound);
+        /* Among switches, steps that are as good as equal are told apart by what they cross. */
+        bool crosses = e.snapshot->fabric != NULL && e.request.objective == NP_OBJECTIVE_TIME;
+        assert_near(plain_cost(&e, placement->hosts), best, crosses ? 0.005 : 1e-6);
 
         /* The solver alone, from a poor start, gets there too. */
         g_autoptr(np_rules) rules = NULL;
@@ -265,7 +219,7 @@ TEST(small_cases_are_proved_and_match_brute_force)
         assert_true(np_lower_bound(&scope, NULL) <= best * (1 + 1e-6));
         g_auto(np_incumbent) exact = np_incumbent_new(&scope, 0);
         np_solve_exactly(&exact, 1e12);
-        assert_near(exact.score.cost, best, 1e-6);
+        assert_near(exact.bound, best, 1e-6);
     }
 }
 
@@ -285,10 +239,10 @@ TEST(threads_do_not_change_the_placement)
 TEST(hosts_are_left_idle_to_keep_uplinks_from_filling)
 {
     /* Only tiles of 4 x 4 keep both the rings and the pipelines to four flows on an uplink. */
-    g_auto(example) e = new_example(test_racks(16 * 21, 16, 100, 400), 256,
+    g_auto(example) e = new_example(test_set_members(test_racks(16 * 21, 16, 100, 400), 1), 256,
                                     "pp 16 allreduce-bytes 1GiB pipeline-bytes 2GiB");
     g_autoptr(np_placement) placement = place(&e);
-    assert_true(placement->optimal);
+    assert_true(placement->meets_bound);
     assert_near(placement->price.seconds, (2 * 2 + 2 * 15 / 16.0) * (1 << 30) * 8 / 100e9, 1e-6);
     assert_true(placement->sorted.seconds > 3 * placement->price.seconds);
 }
@@ -387,7 +341,9 @@ TEST(slow_hosts_are_used_only_when_nothing_else_fits)
         assert_int_equal(placement->left_out->len, 8 - nodes);
         assert_int_equal(g_array_index(placement->left_out, np_left_out, 0).host, 0);
         assert_string_equal(g_array_index(placement->left_out, np_left_out, 0).reason, "crawls");
-        assert_int_equal(placement->notes->len, nodes - 6);
+        g_autofree char *text = np_placement_explain(placement);
+        assert_int_equal(strstr(text, "h1 is slow, and is used") != NULL, nodes == 7);
+        assert_contains(text, "is from leaving slow hosts out");
     }
 }
 
@@ -419,7 +375,7 @@ TEST(a_narrow_uplink_that_must_be_crossed_raises_the_bound)
 {
     g_auto(example) e = new_example(test_racks(64, 4, 100, 25), 40, "allreduce-bytes 1GB");
     g_autoptr(np_placement) placement = place(&e);
-    assert_true(placement->optimal);
+    assert_true(placement->meets_bound);
     assert_near(placement->bound, 2 * 39 / 40.0 * 8 / 25, 1e-6);
 }
 
@@ -427,7 +383,7 @@ TEST(the_bound_counts_the_flows_that_share_an_uplink)
 {
     g_auto(example) mesh = new_example(test_racks(64, 8, 100, 100), 64, "collective all-to-all");
     g_autoptr(np_placement) meshed = place(&mesh);
-    assert_true(meshed->optimal);
+    assert_true(meshed->meets_bound);
 
     /* The least that the bound allows a rack: halves of two pipelines, and so four rings. */
     g_auto(example) grid =

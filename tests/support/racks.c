@@ -38,3 +38,10 @@ void test_add_sample(np_run *run, np_method method, uint32_t from, uint32_t to, 
         np_run_series(run, &method),
         (np_sample){from, to, (float)value, .flags = isnan(value) ? NP_SAMPLE_FAILED : 0});
 }
+
+np_snapshot *test_set_members(np_snapshot *snapshot, uint32_t members)
+{
+    for (uint32_t i = 0; i < snapshot->fabric->switch_count; i++)
+        snapshot->fabric->switches[i].uplink.members = members;
+    return snapshot;
+}

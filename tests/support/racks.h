@@ -11,3 +11,6 @@ np_run *test_add_run(np_snapshot *snapshot, const char *transport, int64_t start
 
 /* Hosts are the snapshot's numbers, as in test_racks. */
 void test_add_sample(np_run *run, np_method method, uint32_t from, uint32_t to, double value);
+
+/* Of every uplink. Returns the snapshot. */
+np_snapshot *test_set_members(np_snapshot *snapshot, uint32_t members);

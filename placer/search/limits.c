@@ -1,4 +1,6 @@
-/* Looks for the curve and the limits on each phase that pack a job into the shortest step. */
+/* Looks for the curve and the limits on each phase that pack a job into the shortest step.
+ * Curves are screened with no limits. The best have their limits bisected, one axis after another,
+ * and with work to spare time is traded between the axes at random. */
 #include "placer/search/packer.h"
 #include "placer/search/search.h"
 #include <string.h>
@@ -6,6 +8,7 @@
 #define FAST_CURVES 5
 #define TASKS 8
 #define WORTH_TRYING 0.01 /* of the step */
+#define CLOSE 1.1
 #define ALL_AXES NP_AXIS_COUNT
 
 typedef struct {
@@ -21,28 +24,35 @@ typedef struct {
     double *limits, *trial;
     double *seconds; /* by phase, of the best packing of this curve */
     uint32_t *order;
-    bool fresh; /* that packing has not been offered */
-} squeeze;
+    bool fresh;     /* that packing has not been offered */
+    double offered; /* the least cost of those that have */
+} limit_search;
 
-static squeeze new_squeeze(np_incumbent *best, const double *floors)
+static limit_search new_limit_search(np_incumbent *best, const double *floors)
 {
     const np_problem *problem = best->scope->problem;
     uint32_t phases = problem->traffic->phase_count;
-    double *numbers = g_new0(double, 3 * phases + 1);
-    return (squeeze){
-        best,    np_packer_new(best->scope), problem->traffic,     floors,
-        numbers, numbers + phases,           numbers + 2 * phases, g_new(uint32_t, problem->size)};
+    double *numbers = g_new0(double, 3 * (phases + 1));
+    return (limit_search){best,
+                          np_packer_new(best->scope),
+                          problem->traffic,
+                          floors,
+                          numbers,
+                          numbers + phases + 1,
+                          numbers + 2 * (phases + 1),
+                          g_new(uint32_t, problem->size),
+                          .offered = INFINITY};
 }
 
-static void clear_squeeze(squeeze *s)
+static void clear_limit_search(limit_search *s)
 {
     np_packer_free(s->packer);
     g_free(s->limits);
     g_free(s->order);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(squeeze, clear_squeeze)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(limit_search, clear_limit_search)
 
-static double total(const squeeze *s, const double *seconds)
+static double total(const limit_search *s, const double *seconds)
 {
     double sum = 0;
     for (uint32_t p = 0; p < s->traffic->phase_count; p++)
@@ -50,19 +60,26 @@ static double total(const squeeze *s, const double *seconds)
     return sum;
 }
 
+/* As searches count it. */
+static double cost_of(const limit_search *s, const double *seconds)
+{
+    return total(s, seconds) *
+           np_crossing_factor(s->best->scope->problem, seconds[s->traffic->phase_count]);
+}
+
 /* Keeps the packing under s->limits if it fits and is better. */
-static bool attempt(squeeze *s, uint32_t count, np_random *random)
+static bool attempt(limit_search *s, uint32_t count, np_random *random)
 {
     if (!np_packer_run(s->packer, s->limits, count, random, s->trial) ||
-        !(total(s, s->trial) < total(s, s->seconds) * (1 - NP_SAME_COST)))
+        !(cost_of(s, s->trial) < cost_of(s, s->seconds) * (1 - NP_SAME_COST)))
         return false;
-    memcpy(s->seconds, s->trial, s->traffic->phase_count * sizeof(double));
+    memcpy(s->seconds, s->trial, (s->traffic->phase_count + 1) * sizeof(double));
     memcpy(s->order, np_packer_order(s->packer), s->best->scope->problem->size * sizeof(uint32_t));
     s->fresh = true;
     return true;
 }
 
-static bool start_curve(squeeze *s, const np_tiling *tiling, uint32_t count)
+static bool start_curve(limit_search *s, const np_tiling *tiling, uint32_t count)
 {
     np_packer_set_curve(s->packer, tiling);
     for (uint32_t p = 0; p < s->traffic->phase_count; p++)
@@ -71,23 +88,30 @@ static bool start_curve(squeeze *s, const np_tiling *tiling, uint32_t count)
     return attempt(s, count, NULL);
 }
 
-static void offer(squeeze *s)
+/* On hashed links the packer's cost is a guide, since it takes all to be as full as the fullest. */
+static void offer(limit_search *s)
 {
+    const np_problem *problem = s->best->scope->problem;
+    double cost = cost_of(s, s->seconds);
     bool hopeful = s->best->score.unknown + s->best->score.unreachable > 0 ||
-                   s->best->scope->problem->network->fabric->rail_count > 1 ||
-                   total(s, s->seconds) < s->best->score.cost;
-    if (s->fresh && hopeful)
+                   problem->network->fabric->rail_count > 1 || cost < s->best->score.cost ||
+                   (problem->classes->len > 0 && cost < CLOSE * s->offered);
+    if (s->fresh && hopeful) {
         np_incumbent_offer(s->best, s->order);
+        if (!s->best->proved)
+            np_offer_without_odd_pairs(s->best, s->order);
+        s->offered = fmin(s->offered, cost);
+    }
     s->fresh = false;
 }
 
-static bool is_along(const squeeze *s, uint32_t phase, uint32_t axis)
+static bool is_along(const limit_search *s, uint32_t phase, uint32_t axis)
 {
     return axis == ALL_AXES || s->traffic->phases[phase].axis == axis;
 }
 
 /* How far the phases along an axis are above their floors. */
-static double excess(const squeeze *s, uint32_t axis)
+static double excess(const limit_search *s, uint32_t axis)
 {
     double sum = 0;
     for (uint32_t p = 0; p < s->traffic->phase_count; p++)
@@ -96,14 +120,14 @@ static double excess(const squeeze *s, uint32_t axis)
 }
 
 /* Asks for the phases along an axis to lose a share of their excess. */
-static void tighten(squeeze *s, uint32_t axis, double share)
+static void tighten(limit_search *s, uint32_t axis, double share)
 {
     for (uint32_t p = 0; p < s->traffic->phase_count; p++)
         s->limits[p] =
             s->seconds[p] - (is_along(s, p, axis) ? share * (s->seconds[p] - s->floors[p]) : 0);
 }
 
-static void bisect(squeeze *s, uint32_t axis, uint32_t most_tries)
+static void bisect(limit_search *s, uint32_t axis, uint32_t most_tries)
 {
     double refused = 0; /* an excess that is out of reach */
     for (uint32_t tries = 0; tries < most_tries; tries++) {
@@ -116,7 +140,7 @@ static void bisect(squeeze *s, uint32_t axis, uint32_t most_tries)
     }
 }
 
-static void squeeze_curve(squeeze *s)
+static void tighten_curve(limit_search *s)
 {
     bisect(s, ALL_AXES, 3);
     for (unsigned done = 0; done != (1U << ALL_AXES) - 1;) {
@@ -130,7 +154,7 @@ static void squeeze_curve(squeeze *s)
 }
 
 /* Takes time from one phase or axis, and perhaps hands most of it to another axis. */
-static void trade(squeeze *s, np_random *random)
+static void trade(limit_search *s, np_random *random)
 {
     uint32_t phases = s->traffic->phase_count, phase = np_random_below(random, phases);
     for (uint32_t i = 0; i < phases && s->seconds[phase] <= s->floors[phase] * 1.001; i++)
@@ -150,7 +174,7 @@ static void trade(squeeze *s, np_random *random)
     attempt(s, s->best->scope->problem->size, random);
 }
 
-static void trade_until_stuck(squeeze *s, np_random *random, uint32_t patience, double work)
+static void trade_until_stuck(limit_search *s, np_random *random, uint32_t patience, double work)
 {
     for (uint32_t idle = 0; idle < patience && np_packer_work(s->packer) < work; idle++) {
         double before = total(s, s->seconds);
@@ -168,7 +192,7 @@ static int shorter_first(const void *a, const void *b)
 }
 
 /* The start of a curve, on the largest groups, says enough about all of it. */
-static GArray *screen(squeeze *s, bool all)
+static GArray *screen(limit_search *s, bool all)
 {
     const np_problem *problem = s->best->scope->problem;
     g_autoptr(GArray) tilings = np_tilings(problem, all);
@@ -177,14 +201,18 @@ static GArray *screen(squeeze *s, bool all)
     bool one_tree =
         problem->size <= 512 || start_curve(s, &g_array_index(tilings, np_tiling, 0), 512);
     uint32_t count = one_tree ? MIN(problem->size, MAX(512, problem->size / 8)) : problem->size;
-    for (uint32_t i = 0; i < tilings->len && !np_incumbent_final(s->best); i++) {
+    for (uint32_t i = 0; i < tilings->len && !np_progress_cancelled(problem->request->progress);
+         i++) {
         candidate c = {g_array_index(tilings, np_tiling, i)};
         if (!start_curve(s, &c.tiling, count))
             continue;
-        c.seconds = total(s, s->seconds);
+        c.seconds = cost_of(s, s->seconds);
         g_array_append_val(candidates, c);
         if (count == problem->size)
             offer(s);
+        /* Other curves can only cross less. */
+        if (s->best->proved && s->seconds[s->traffic->phase_count] == 0)
+            break;
     }
     g_array_sort(candidates, shorter_first);
     return candidates;
@@ -194,6 +222,7 @@ typedef struct {
     const GArray *candidates;
     const double *floors;
     double work; /* of each task */
+    double offered;
 } plan;
 
 /* Tries its share of the screened curves and then random ones, lingering on those that come close.
@@ -202,8 +231,8 @@ static void explore(const void *shared, uint32_t number, np_random *random, np_i
 {
     const plan *p = shared;
     const np_problem *problem = own->scope->problem;
-    g_auto(squeeze) s = new_squeeze(own, p->floors);
-    double shortest = own->score.cost;
+    g_auto(limit_search) s = new_limit_search(own, p->floors);
+    s.offered = p->offered;
     for (uint32_t i = number; np_packer_work(s.packer) < p->work && !np_incumbent_final(own);
          i += TASKS) {
         uint32_t pick =
@@ -215,11 +244,11 @@ static void explore(const void *shared, uint32_t number, np_random *random, np_i
         if (!start_curve(&s, &tiling, problem->size))
             continue;
         if (i < 3 * TASKS || np_random_below(random, 2))
-            squeeze_curve(&s);
+            tighten_curve(&s);
         trade_until_stuck(&s, random, 12, p->work);
-        if (total(&s, s.seconds) < 1.1 * shortest)
+        if (total(&s, s.seconds) <
+            CLOSE * fmin(s.offered, problem->classes->len > 0 ? INFINITY : own->score.cost))
             trade_until_stuck(&s, random, 60, p->work);
-        shortest = fmin(shortest, total(&s, s.seconds));
         offer(&s);
     }
 }
@@ -229,7 +258,7 @@ void np_pack(np_incumbent *best, double work)
     const np_problem *problem = best->scope->problem;
     g_autofree double *floors = g_new0(double, problem->traffic->phase_count + 1);
     np_lower_bound(best->scope, floors);
-    g_auto(squeeze) s = new_squeeze(best, floors);
+    g_auto(limit_search) s = new_limit_search(best, floors);
     /* A job that sends nothing still takes the tightest fit. */
     if (problem->traffic->phase_count == 0) {
         np_packer_set_curve(s.packer, &(np_tiling){0});
@@ -244,10 +273,10 @@ void np_pack(np_incumbent *best, double work)
         /* The tightest packing may win on latency, which the packer does not see. */
         if (problem->network->has_latency)
             offer(&s);
-        squeeze_curve(&s);
+        tighten_curve(&s);
         offer(&s);
     }
-    plan p = {candidates, floors, work / TASKS};
+    plan p = {candidates, floors, work / TASKS, s.offered};
     if (work > 0 && !np_incumbent_final(best))
         np_run_tasks(best, TASKS, 0, explore, &p);
 }

@@ -8,6 +8,10 @@ netplace_sources(support_sources tests/support)
 add_library(netplace_tested SHARED ${support_sources})
 target_link_libraries(netplace_tested PUBLIC netplace_core PkgConfig::CMOCKA)
 
+# A suite that starts agents or an emulated network runs alone, since others' load would change the
+# rates that it measures. These do so too, but only to reach the hosts.
+set(measure_no_rate faults/secrets ops/launch)
+
 file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
     tests/test_*.c tests/test_*.py)
 foreach(file ${test_files})
@@ -24,4 +28,8 @@ foreach(file ${test_files})
     add_test(NAME ${name} COMMAND ${command} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
         "NETPLACE_BUILD=${PROJECT_BINARY_DIR};NETPLACE_SANITIZED=$<BOOL:${NETPLACE_SANITIZE}>")
+    file(STRINGS ${file} measures REGEX "^from (tools.fabric|tests.support.agents) import")
+    if(measures AND NOT name IN_LIST measure_no_rate)
+        set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
+    endif()
 endforeach()

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.postgres import Postgres, query
 from tests.support.program import NETPLACE, ProgramTest
@@ -237,6 +238,20 @@ class Operating(OnServer):
 class OnPostgres(Holds, Operating):
     def database(self):
         return postgres.new_database()
+
+
+class Rivals(OnServer):
+    def test_searches_that_overlap_with_uploads_and_each_other_share_no_host(self):
+        topology = numbered(16, 16)
+        self.upload(topology)
+
+        def client(number):
+            if number % 4 == 0:
+                return self.upload(topology) or []
+            return self.reserve(10, pp=2, pipeline_bytes="1GiB", allreduce_bytes="1GiB")["hosts"]
+        with ThreadPoolExecutor(8) as clients:
+            held = [host for hosts in clients.map(client, range(32)) for host in hosts]
+        self.assertEqual(len(set(held)), 240)
 
 
 class Clocks(ProgramTest):

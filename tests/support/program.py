@@ -21,7 +21,8 @@ def need(present, what):
 
 def environment(home):
     """Only a few variables pass, so no test sees the user's credentials, proxies or store."""
-    kept = ("PATH", "ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS", "G_SLICE")
+    kept = ("PATH", "ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS", "G_SLICE",
+            "OMP_NUM_THREADS")
     return {**{name: os.environ[name] for name in kept if name in os.environ},
             "HOME": str(home), "NETPLACE_DB": str(home / "netplace.db")}
 

@@ -1,0 +1,8 @@
+option(NETPLACE_RACES "Prepare netplace for -fsanitize=thread in CMAKE_C_FLAGS" OFF)
+if(NETPLACE_TESTS)
+    add_library(glib_sync OBJECT EXCLUDE_FROM_ALL tests/races/glib_sync.c)
+    target_link_libraries(glib_sync PRIVATE PkgConfig::LIBRARIES)
+    if(NETPLACE_RACES)
+        target_link_libraries(netplace PRIVATE glib_sync)
+    endif()
+endif()

@@ -139,3 +139,36 @@ char *np_lines_next(np_lines *lines)
     lines->number++;
     return line;
 }
+
+char **np_text_words(const char *text, const char *separators)
+{
+    GPtrArray *words = g_ptr_array_new();
+    while (*(text += strspn(text, separators)) != '\0') {
+        size_t length = strcspn(text, separators);
+        g_ptr_array_add(words, g_strndup(text, length));
+        text += length;
+    }
+    g_ptr_array_add(words, NULL);
+    return (char **)g_ptr_array_free(words, false);
+}
+
+char *np_text_unstyled(const char *text)
+{
+    static const char no_break[] = "\u00A0";
+    if (strchr(text, '\033') == NULL && strstr(text, no_break) == NULL)
+        return NULL;
+    GString *plain = g_string_new(NULL);
+    for (const char *at = text; *at != '\0'; at++) {
+        const char *end =
+            strncmp(at, "\033[", 2) == 0 ? at + 2 + strspn(at + 2, "0123456789;") : at;
+        if (end > at && g_ascii_isalpha(*end)) {
+            at = end;
+        } else if (strncmp(at, no_break, strlen(no_break)) == 0) {
+            g_string_append_c(plain, ' ');
+            at++;
+        } else {
+            g_string_append_c(plain, *at);
+        }
+    }
+    return g_string_free(plain, false);
+}

@@ -21,6 +21,13 @@ int np_text_order_natural(const void *a, const void *b);
 /* The candidate that `typed` is most likely a typo of, or NULL. Borrowed from `candidates`. */
 const char *np_text_closest(const char *typed, const char *const *candidates, size_t count);
 
+/* A program's output without what a terminal or a web page adds: colours go, and no-break spaces
+ * become spaces. NULL if it has neither. Free with g_free. */
+char *np_text_unstyled(const char *text);
+
+/* What stands between any of the separators, leaving out what is empty. Free with g_strfreev. */
+char **np_text_words(const char *text, const char *separators);
+
 /* Steps through a text whose lines end in LF, CRLF or CR. Start it as {text}. */
 typedef struct {
     const char *rest;

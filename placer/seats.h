@@ -7,7 +7,7 @@
 #define NP_MAX_WIRING_BYTES (1 << 20)
 
 typedef struct {
-    uint32_t gpu; /* in PCI bus order, as nvidia-smi counts */
+    uint32_t gpu; /* as the driver counts: nvidia-smi, in PCI bus order */
     char *nic;    /* the nearest: a device name, or else a PCI address; NULL where there is none */
     int numa;     /* -1 where unknown */
     char *cores; /* its share of the CPUs near the GPU, as taskset takes them; NULL where unknown */
@@ -22,7 +22,7 @@ typedef struct {
     char *rdma_devices; /* those nearest to the seats, with commas; NULL where none is named */
 } np_seating;
 
-/* `text` is what `nvidia-smi topo -m` prints, or NCCL's topology XML. */
+/* `text` is what `nvidia-smi topo -m` or `rocm-smi --showtopo` prints, or NCCL's topology XML. */
 NP_CHECKED np_status np_seating_new(const char *text, uint32_t ranks, np_seating **out,
                                     np_error *err);
 void np_seating_free(np_seating *seating);

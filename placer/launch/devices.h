@@ -1,4 +1,4 @@
-/* A host's GPUs and NICs, as either kind of file describes them. */
+/* A host's GPUs and NICs, as any kind of file describes them. */
 #pragma once
 
 #include "base/error.h"
@@ -8,6 +8,7 @@
 #define NP_MAX_CPUS 8192
 
 typedef struct {
+    uint32_t index;                   /* the driver's */
     int numa;                         /* -1 where unknown */
     GArray *cpus;                     /* uint32_t, ascending; empty where unknown */
     uint8_t distance[NP_MAX_DEVICES]; /* to each NIC; less is nearer */
@@ -27,7 +28,8 @@ typedef struct {
 void np_devices_free(np_devices *devices);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_devices, np_devices_free)
 
-/* Both fill a zeroed np_devices, and may leave part of it filled on failure. */
+/* These fill a zeroed np_devices, and may leave part of it filled on failure. */
 NP_CHECKED np_status np_devices_from_nvidia_smi(const char *text, np_devices *devices,
                                                 np_error *err);
+NP_CHECKED np_status np_devices_from_rocm_smi(const char *text, np_devices *devices, np_error *err);
 NP_CHECKED np_status np_devices_from_nccl_xml(const char *text, np_devices *devices, np_error *err);

@@ -53,11 +53,28 @@ static bool add_nic(survey *found, const xmlNode *place, const char *name, bool 
     return true;
 }
 
+/* Class 0x0300 is also a management controller's VGA chip, and 0x12 is AMD's MI300 and later. */
+static bool is_gpu(const xmlNode *pci)
+{
+    const char *class = attribute(pci, "class");
+    const char *vendor = attribute(pci, "vendor");
+    bool of_gpu_maker = g_strv_contains((const char *[]){"", "0x10de", "0x1002", NULL}, vendor);
+    return child(pci, "gpu") != NULL ||
+           (g_str_has_prefix(class, "0x03") &&
+            (of_gpu_maker || !g_str_has_prefix(class, "0x0300"))) ||
+           (g_str_has_prefix(class, "0x12") && of_gpu_maker);
+}
+
 /* False past the limits. */
 static bool walk(const xmlNode *node, survey *found)
 {
     const char *class = is(node, "pci") ? attribute(node, "class") : "";
-    if (g_str_has_prefix(class, "0x03") || (is(node, "pci") && child(node, "gpu") != NULL)) {
+
+    /* A dump from an NVLink domain holds all of its hosts. */
+    if (is(node, "cpu") && strcmp(attribute(node, "host_hash"),
+                                  attribute(child(node->parent, "cpu"), "host_hash")) != 0)
+        return true;
+    if (is(node, "pci") && is_gpu(node)) {
         if (found->gpu_count == NP_MAX_DEVICES)
             return false;
         found->gpus[found->gpu_count++] = node;
@@ -113,21 +130,55 @@ static int by_bus(const void *a, const void *b)
                               attribute(*(const xmlNode *const *)b, "busid"));
 }
 
+/* The driver's number for a GPU, which a dump has and an outline has not; else NP_MAX_DEVICES. */
+static uint32_t device_number(const xmlNode *pci)
+{
+    guint64 number = NP_MAX_DEVICES;
+    g_ascii_string_to_unsigned(attribute(child(pci, "gpu"), "dev"), 10, 0, NP_MAX_DEVICES, &number,
+                               NULL);
+    return (uint32_t)number;
+}
+
+static int by_number(const void *a, const void *b)
+{
+    return (int)device_number(*(const xmlNode *const *)a) -
+           (int)device_number(*(const xmlNode *const *)b);
+}
+
+/* AMD's driver does not count in bus order. Returns whether each GPU has a number of its own. */
+static bool sort_gpus(survey *found)
+{
+    qsort(found->gpus, found->gpu_count, sizeof *found->gpus, by_number);
+    bool numbered = device_number(found->gpus[found->gpu_count - 1]) < NP_MAX_DEVICES;
+    for (uint32_t i = 1; i < found->gpu_count; i++)
+        numbered &= by_number(&found->gpus[i - 1], &found->gpus[i]) != 0;
+    if (!numbered)
+        qsort(found->gpus, found->gpu_count, sizeof *found->gpus, by_bus);
+    return numbered;
+}
+
 static np_status read_system(const xmlNode *system, np_devices *devices, np_error *err)
 {
     survey found = {.devices = devices};
-    if (is(system, "system") && !walk(system, &found))
+    if (!is(system, "system"))
+        return np_error_set(err, NP_EINVAL,
+                            "XML, but not the <system> that NCCL_TOPO_DUMP_FILE writes; give that, "
+                            "or the output of `nvidia-smi topo -m`");
+    if (!walk(system, &found))
         return np_error_set(err, NP_ETOOBIG, "more than %d GPUs or NICs", NP_MAX_DEVICES);
     if (found.gpu_count == 0)
-        return np_error_set(err, NP_EINVAL, "not NCCL's topology XML, or it has no GPUs");
-    qsort(found.gpus, found.gpu_count, sizeof *found.gpus, by_bus);
+        return np_error_set(err, NP_EINVAL,
+                            "NCCL's topology XML, but it marks no device as a GPU; give the output "
+                            "of `nvidia-smi topo -m` instead");
+    bool numbered = sort_gpus(&found);
     for (uint32_t i = 0; i < found.gpu_count; i++) {
         const xmlNode *cpu = cpu_above(found.gpus[i]);
         guint64 numa = 0;
         bool known =
             g_ascii_string_to_unsigned(attribute(cpu, "numaid"), 10, 0, NP_MAX_CPUS, &numa, NULL);
         np_gpu_device *gpu = &devices->gpus[devices->gpu_count++];
-        *gpu = (np_gpu_device){known ? (int)numa : -1, g_array_new(false, false, sizeof(uint32_t))};
+        *gpu = (np_gpu_device){numbered ? device_number(found.gpus[i]) : i, known ? (int)numa : -1,
+                               g_array_new(false, false, sizeof(uint32_t))};
         NP_TRY(read_mask(attribute(cpu, "affinity"), gpu->cpus, err));
         for (uint32_t nic = 0; nic < devices->nic_count; nic++)
             gpu->distance[nic] = distance(found.gpus[i], found.nics[nic]);

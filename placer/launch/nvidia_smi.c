@@ -2,26 +2,13 @@
  * words. */
 #include "placer/launch/devices.h"
 
+#include "base/text.h"
 #include <string.h>
 
 typedef struct {
     uint32_t gpus, nics;
-    bool has_cpus, has_numa;
+    bool has_cpus, has_numa, has_own_numa;
 } columns;
-
-static char **split_words(const char *line)
-{
-    char **words = g_strsplit_set(line, " \t\r", -1);
-    size_t kept = 0;
-    for (size_t i = 0; words[i] != NULL; i++) {
-        if (words[i][0] != '\0')
-            words[kept++] = words[i];
-        else
-            g_free(words[i]);
-    }
-    words[kept] = NULL;
-    return words;
-}
 
 static bool names_gpu(const char *word, uint32_t gpu)
 {
@@ -45,6 +32,7 @@ static np_status read_header(char **words, columns *header, np_devices *devices,
     for (; word[0] != NULL && word[1] != NULL; word++) {
         header->has_cpus |= strcmp(word[0], "CPU") == 0;
         header->has_numa |= strcmp(word[0], "NUMA") == 0 && strcmp(word[1], "Affinity") == 0;
+        header->has_own_numa |= strcmp(word[0], "NUMA") == 0 && strcmp(word[1], "ID") == 0;
     }
     return NP_OK;
 }
@@ -56,7 +44,9 @@ static np_status read_distance(const char *word, uint8_t *distance, np_error *er
     for (*distance = 0; *distance < G_N_ELEMENTS(ways); ++*distance)
         if (g_str_has_prefix(word, ways[*distance]))
             return NP_OK;
-    return np_error_set(err, NP_EINVAL, "\"%.40s\" is not a kind of connection", word);
+    return np_error_set(err, NP_EINVAL,
+                        "\"%.40s\" is not a kind of connection that `nvidia-smi topo -m` prints",
+                        word);
 }
 
 static np_status read_cpus(const char *list, GArray *cpus, np_error *err)
@@ -79,16 +69,38 @@ static np_status read_cpus(const char *list, GArray *cpus, np_error *err)
     return NP_OK;
 }
 
-static np_status read_gpu(char **words, const columns *header, np_devices *devices, np_error *err)
+/* nvidia-smi leaves the cell blank where it may use none of the GPU's CPUs, as in a container.
+ * `cells` are the row's words after its connections. */
+static bool cpus_are_blank(const char *line, char **cells, const columns *header)
 {
-    np_gpu_device *gpu = &devices->gpus[devices->gpu_count++];
-    *gpu = (np_gpu_device){-1, g_array_new(false, false, sizeof(uint32_t))};
+    if (g_strv_length(cells) >= 1U + header->has_numa + header->has_own_numa)
+        return false;
+    uint32_t column = 1 + header->gpus + header->nics;
+    g_auto(GStrv) fields = g_strsplit(line, "\t", -1);
+    if (g_strv_length(fields) > column)
+        return *g_strstrip(fields[column]) == '\0';
+
+    /* Without tabs: no GPU is near only one or two CPUs, but it is near as many NUMA nodes. */
+    g_autoptr(GArray) first = g_array_new(false, false, sizeof(uint32_t));
+    np_error ignored;
+    return read_cpus(cells[0], first, &ignored) == NP_OK && first->len > 0 && first->len <= 2;
+}
+
+static np_status read_gpu(const char *line, char **words, const columns *header,
+                          np_devices *devices, np_error *err)
+{
+    uint32_t index = devices->gpu_count++;
+    np_gpu_device *gpu = &devices->gpus[index];
+    *gpu = (np_gpu_device){index, -1, g_array_new(false, false, sizeof(uint32_t))};
     if (g_strv_length(words) < 1 + header->gpus + header->nics)
         return np_error_set(err, NP_EINVAL, "%s has fewer cells than the header", words[0]);
-    words += 1 + header->gpus;
+    words++;
+    for (uint32_t other = 0; other < header->gpus; other++, words++)
+        if (other != index)
+            NP_TRY(read_distance(*words, &(uint8_t){0}, err));
     for (uint32_t nic = 0; nic < header->nics; nic++)
         NP_TRY(read_distance(*words++, &gpu->distance[nic], err));
-    if (header->has_cpus && *words != NULL)
+    if (header->has_cpus && *words != NULL && !cpus_are_blank(line, words, header))
         NP_TRY(read_cpus(*words++, gpu->cpus, err));
     /* A GPU that is near several NUMA nodes, as in "0-1", has none of its own. */
     guint64 numa = 0;
@@ -112,11 +124,11 @@ static void read_legend(char **words, np_devices *devices)
 
 static np_status read_line(const char *line, columns *header, np_devices *devices, np_error *err)
 {
-    g_auto(GStrv) words = split_words(line);
+    g_auto(GStrv) words = np_text_words(line, " \t\r|");
     if (header->gpus == 0)
         return names_gpu(words[0], 0) ? read_header(words, header, devices, err) : NP_OK;
     if (devices->gpu_count < header->gpus && names_gpu(words[0], devices->gpu_count))
-        return read_gpu(words, header, devices, err);
+        return read_gpu(line, words, header, devices, err);
     if (g_strv_length(words) == 2)
         read_legend(words, devices);
     return NP_OK;
@@ -124,8 +136,9 @@ static np_status read_line(const char *line, columns *header, np_devices *device
 
 np_status np_devices_from_nvidia_smi(const char *text, np_devices *devices, np_error *err)
 {
-    /* The header is underlined even in a pipe, and a paste may lose the escape character. */
-    g_autoptr(GRegex) styling = g_regex_new("\\e?\\[[0-9;]*m", G_REGEX_RAW, 0, NULL);
+    /* The header is underlined even in a pipe, and a paste may lose or respell the escape. */
+    g_autoptr(GRegex) styling =
+        g_regex_new("(\\^\\[|\uFFFD|\u241B)?\\[[0-9;]*m", G_REGEX_RAW, 0, NULL);
     g_autofree char *plain = g_regex_replace_literal(styling, text, -1, 0, "", 0, NULL);
     g_auto(GStrv) lines = g_strsplit(plain, strchr(plain, '\n') ? "\n" : "\r", -1);
     columns header = {0};
@@ -134,7 +147,8 @@ np_status np_devices_from_nvidia_smi(const char *text, np_devices *devices, np_e
             return np_error_prefix(err, "line %zu", i + 1);
     if (header.gpus == 0)
         return np_error_set(err, NP_EINVAL,
-                            "neither the table of `nvidia-smi topo -m` nor NCCL's topology XML");
+                            "neither the output of `nvidia-smi topo -m` or `rocm-smi --showtopo`, "
+                            "nor NCCL's topology XML");
     if (devices->gpu_count < header.gpus)
         return np_error_set(err, NP_EINVAL, "the row of GPU%u is missing", devices->gpu_count);
     return NP_OK;

@@ -1,6 +1,7 @@
 #include "placer/seats.h"
 
 #include "base/hostlist.h"
+#include "base/text.h"
 #include "placer/launch/devices.h"
 #include <string.h>
 
@@ -60,18 +61,43 @@ static void share_nics(const np_devices *devices, np_seating *seating)
     seating->rdma_devices = g_string_free(list, list->len == 0);
 }
 
-/* Linux numbers the cores' first threads, then their second: "0-23,48-71" is 24 cores of 2. */
-static uint32_t threads_per_core(const uint32_t *cpus, uint32_t count)
+/* Linux numbers every core's first thread, and then every core's second, so "0-23,48-71" is 24
+ * cores of a host that has 48. Threads may be missing, if they are offline or outside a cpuset. */
+static uint32_t cpu_at(const np_gpu_device *gpu, uint32_t i)
 {
-    uint32_t run = 1;
-    while (run < count && cpus[run] == cpus[0] + run)
-        run++;
-    if (run == 1 || count % run != 0)
-        return 1;
-    for (uint32_t i = 1; i < count; i++)
-        if ((cpus[i] == cpus[i - 1] + 1) != (i % run != 0))
-            return 1;
-    return count / run;
+    return g_array_index(gpu->cpus, uint32_t, i);
+}
+
+/* Whether each of the GPU's CPUs past the host's cores is a thread of one of its own cores. */
+static bool fits_cores(const np_gpu_device *gpu, uint32_t host_cores)
+{
+    uint32_t last = 0;
+    for (uint32_t i = 0; i < gpu->cpus->len; i++) {
+        uint32_t core = cpu_at(gpu, i) % host_cores;
+        if (cpu_at(gpu, i) < host_cores)
+            last = core;
+        else if (i == 0 || core < cpu_at(gpu, 0) || core > last)
+            return false;
+    }
+    return true;
+}
+
+/* The fewest that fit every GPU, of the counts that the gaps in their lists suggest. Where there is
+ * none, as in "0-23" or "0,2,4,6", each CPU passes for a core. */
+static uint32_t count_host_cores(const np_devices *devices)
+{
+    uint32_t fewest = NP_MAX_CPUS;
+    for (const np_gpu_device *gpu = devices->gpus; gpu < devices->gpus + devices->gpu_count; gpu++)
+        for (uint32_t i = 2; i < gpu->cpus->len; i++) {
+            uint32_t cores = cpu_at(gpu, i) - cpu_at(gpu, 0);
+            bool fits = cores < fewest && cpu_at(gpu, i) > cpu_at(gpu, i - 1) + 1 &&
+                        cpu_at(gpu, 1) == cpu_at(gpu, 0) + 1;
+            for (uint32_t other = 0; fits && other < devices->gpu_count; other++)
+                fits = fits_cores(&devices->gpus[other], cores);
+            if (fits)
+                fewest = cores;
+        }
+    return fewest;
 }
 
 static void append_ranges(GString *list, const uint32_t *cpus, uint32_t count)
@@ -90,43 +116,69 @@ static uint32_t first_cpu(const np_gpu_device *gpu)
     return gpu->cpus->len > 0 ? g_array_index(gpu->cpus, uint32_t, 0) : UINT32_MAX;
 }
 
-/* hwloc numbers threads a NUMA node after another. The nodes are taken to be of one size. */
-static uint32_t threads_before(const uint32_t *cpus, uint32_t count)
+/* hwloc numbers threads a core after another, and cores a NUMA node after another. Cores that are
+ * near no GPU are taken to be like this one's. */
+static uint32_t threads_before(const np_devices *devices, const np_gpu_device *gpu,
+                               uint32_t host_cores)
 {
-    bool interleaved = count > 1 && cpus[1] > cpus[0] + 1;
-    return cpus[0] * (interleaved ? count : threads_per_core(cpus, count));
+    uint32_t count = gpu->cpus->len;
+    if (count > 1 && cpu_at(gpu, 1) > cpu_at(gpu, 0) + 1)
+        return cpu_at(gpu, 0) * count; /* the nodes take turns, so this is its node's number */
+    bool seen[NP_MAX_CPUS] = {false};
+    uint16_t threads[NP_MAX_CPUS] = {0};
+    for (const np_gpu_device *at = devices->gpus; at < devices->gpus + devices->gpu_count; at++)
+        for (uint32_t i = 0; i < at->cpus->len; i++) {
+            threads[cpu_at(at, i) % host_cores] += !seen[cpu_at(at, i)];
+            seen[cpu_at(at, i)] = true;
+        }
+    uint32_t before = 0;
+    for (uint32_t core = 0; core < cpu_at(gpu, 0); core++)
+        before += threads[core] > 0 ? threads[core] : threads[cpu_at(gpu, 0)];
+    return before;
 }
 
 /* The ranks whose GPUs are near the same CPUs divide them, a whole core at a time. */
-static void share_cores(const np_devices *devices, uint32_t ranks, np_seat *seat)
+static void share_cores(const np_devices *devices, uint32_t host_cores, uint32_t ranks,
+                        uint32_t rank, np_seat *seat)
 {
-    const np_gpu_device *gpu = &devices->gpus[seat->gpu];
+    const np_gpu_device *gpu = &devices->gpus[rank];
     uint32_t before = 0;
     uint32_t sharers = 1;
     for (uint32_t i = 0; i < ranks; i++) {
-        bool shares = i != seat->gpu && first_cpu(&devices->gpus[i]) == first_cpu(gpu);
-        before += shares && i < seat->gpu;
+        bool shares = i != rank && first_cpu(&devices->gpus[i]) == first_cpu(gpu);
+        before += shares && i < rank;
         sharers += shares;
     }
-    const uint32_t *cpus = (const uint32_t *)gpu->cpus->data;
-    uint32_t threads = threads_per_core(cpus, gpu->cpus->len);
-    uint32_t cores = gpu->cpus->len / threads;
+    uint32_t cores = 0;
+    while (cores < gpu->cpus->len && cpu_at(gpu, cores) < host_cores)
+        cores++;
     uint32_t first = before * cores / sharers;
-    uint32_t count = MAX((before + 1) * cores / sharers - first, 1);
+    uint32_t last = MAX((before + 1) * cores / sharers, first + 1) - 1;
+    g_autoptr(GArray) own = g_array_new(false, false, sizeof(uint32_t));
+    seat->first_thread = threads_before(devices, gpu, host_cores);
+    for (uint32_t i = 0; i < gpu->cpus->len; i++) {
+        uint32_t cpu = cpu_at(gpu, i);
+        if (cpu % host_cores < cpu_at(gpu, first))
+            seat->first_thread++;
+        else if (cpu % host_cores <= cpu_at(gpu, last))
+            g_array_append_val(own, cpu);
+    }
     GString *list = g_string_new(NULL);
-    for (uint32_t thread = 0; thread < threads; thread++)
-        append_ranges(list, &cpus[thread * cores + first], count);
+    append_ranges(list, (const uint32_t *)own->data, own->len);
     seat->cores = g_string_free(list, false);
-    seat->first_thread = threads_before(cpus, gpu->cpus->len) + first * threads;
-    seat->thread_count = count * threads;
+    seat->thread_count = own->len;
 }
 
 static np_status read_devices(const char *text, np_devices *devices, np_error *err)
 {
     if (strlen(text) > NP_MAX_WIRING_BYTES)
         return np_error_set(err, NP_ETOOBIG, "larger than the limit of 1 MiB");
+    g_autofree char *unstyled = np_text_unstyled(text);
+    text = unstyled ?: text;
     const char *start = text + strspn(text, " \t\r\n");
+    bool is_rocm = strstr(text, "(Topology)") != NULL || strstr(text, "between two GPUs") != NULL;
     NP_TRY(*start == '<' ? np_devices_from_nccl_xml(start, devices, err)
+           : is_rocm     ? np_devices_from_rocm_smi(text, devices, err)
                          : np_devices_from_nvidia_smi(text, devices, err));
     /* These names end up in launch files, as hosts' names do. */
     for (uint32_t nic = 0; nic < devices->nic_count; nic++)
@@ -145,10 +197,11 @@ np_status np_seating_new(const char *text, uint32_t ranks, np_seating **out, np_
                             devices->gpu_count, ranks);
     np_seating *seating = g_new(np_seating, 1);
     *seating = (np_seating){g_new0(np_seat, ranks), ranks};
+    uint32_t host_cores = count_host_cores(devices);
     for (uint32_t i = 0; i < ranks; i++) {
-        seating->seats[i] = (np_seat){.gpu = i, .numa = devices->gpus[i].numa};
+        seating->seats[i] = (np_seat){.gpu = devices->gpus[i].index, .numa = devices->gpus[i].numa};
         if (devices->gpus[i].cpus->len > 0)
-            share_cores(devices, ranks, &seating->seats[i]);
+            share_cores(devices, host_cores, ranks, i, &seating->seats[i]);
     }
     share_nics(devices, seating);
     *out = seating;

@@ -56,6 +56,51 @@ TEST(xml_gpus_count_in_bus_order)
         2, "mlx5_4 0 0-3 0+4; 0102:00:00.0 1 32-35 32+4; mlx5_4");
 }
 
+TEST(a_blank_cell_shifts_no_column)
+{
+    assert_seats("\tGPU0\tGPU1\tGPU2\tCPU Affinity\tNUMA Affinity\tGPU NUMA ID\n"
+                 "GPU0\t X \tSYS\tSYS\t0-7\t\t\tN/A\nGPU1\tSYS\t X \tNV4\t\t1\t\tN/A\n"
+                 "GPU2\tSYS\tNV4\t X \t\t4-7\t\tN/A\n",
+                 3, "- -1 0-7 0+8; - 1 - 0+0; - -1 - 0+0; -");
+    assert_seats("\uFFFD[4mGPU0 GPU1 CPU Affinity NUMA Affinity GPU NUMA ID\uFFFD[0m\n"
+                 "GPU0 X SYS 0-7 0 N/A\nGPU1 SYS X     1 N/A\n",
+                 2, "- 0 0-7 0+8; - 1 - 0+0; -");
+}
+
+TEST(a_missing_thread_splits_no_core)
+{
+    const char *cases[][3] = {
+        {"0-3,8-11", "4-7,12-14",
+         "- 0 0-1,8-9 0+4; - 0 2-3,10-11 4+4; - 1 4-5,12-13 8+4; - 1 6-7,14 12+3; -"},
+        {"0-3,9-11", "4-7,12-15",
+         "- 0 0-1,9 0+3; - 0 2-3,10-11 3+4; - 1 4-5,12-13 7+4; - 1 6-7,14-15 11+4; -"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *text =
+            g_strdup_printf("GPU0 GPU1 GPU2 GPU3 CPU Affinity NUMA Affinity\n"
+                            "GPU0 X PIX SYS SYS %s 0\nGPU1 PIX X SYS SYS %s 0\n"
+                            "GPU2 SYS SYS X PIX %s 1\nGPU3 SYS SYS PIX X %s 1\n",
+                            cases[i][0], cases[i][0], cases[i][1], cases[i][1]);
+        assert_seats(text, 4, cases[i][2]);
+    }
+}
+
+TEST(a_dump_counts_one_hosts_gpus_as_their_driver_does)
+{
+    assert_seats("<system><cpu host_hash='0x1' numaid='0' affinity='0f'>"
+                 "<pci busid='0000:50:00.0' class='0x120000'><gpu dev='0'/></pci>"
+                 "<pci busid='0000:02:00.0' class='0x030000' vendor='0x1a03'/></cpu>"
+                 "<cpu host_hash='0x1' numaid='1' affinity='f0'>"
+                 "<pci busid='0000:10:00.0' class='0x120000'><gpu dev='1'/></pci></cpu>"
+                 "<cpu host_hash='0x2' numaid='0' affinity='0f'>"
+                 "<pci busid='0000:50:00.0' class='0x120000'><gpu dev='0'/></pci></cpu></system>",
+                 2, "- 0 0-3 0+4; - 1 4-7 4+4; -");
+    assert_seats("==== Link Type between two GPUs ====\n  GPU0 GPU1\nGPU0 0 XGMI\nGPU1 XGMI 0\n"
+                 "GPU[0]\t\t: (Topology) Numa Node: 3\nGPU[0]\t\t: (Topology) Numa Affinity: 3\n"
+                 "GPU[1]\t\t: (Topology) Numa Node: 1\n",
+                 2, "- 3 - 0+0; - 1 - 0+0; -");
+}
+
 TEST(bad_wiring_is_refused)
 {
     const char *cases[][2] = {
@@ -66,7 +111,10 @@ TEST(bad_wiring_is_refused)
         {"GPU0 CPU Affinity\nGPU0 X 0-99999999\n", "not a list of CPUs"},
         {"GPU0 a;b\nGPU0 X PIX\n", "not the name of a NIC"},
         {"<system>\n<cpu>", "line 2: not well-formed"},
-        {"<html/>", "no GPUs"},
+        {"<topology version='2.0'/>", "not the <system>"},
+        {"<system><cpu><pci busid='0000:00:20.0'/></cpu></system>", "marks no device as a GPU"},
+        {"GPU0 GPU1\nGPU0 X OK\nGPU1 OK X\n", "not a kind of connection"},
+        {"==== Hops between two GPUs ====\nGPU0\nGPU0 0\n", "rocm-smi --showtopo"},
         {"<system><cpu affinity='xyz'><pci class='0x030200'/></cpu></system>", "not a mask"},
     };
     np_seating *seating = NULL;
@@ -82,6 +130,9 @@ int main(void)
         cmocka_unit_test(ranks_get_the_nearest_nic_and_whole_cores),
         cmocka_unit_test(older_and_pasted_tables_read_too),
         cmocka_unit_test(xml_gpus_count_in_bus_order),
+        cmocka_unit_test(a_blank_cell_shifts_no_column),
+        cmocka_unit_test(a_missing_thread_splits_no_core),
+        cmocka_unit_test(a_dump_counts_one_hosts_gpus_as_their_driver_does),
         cmocka_unit_test(bad_wiring_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -70,8 +70,8 @@ np_status np_json_parse(const char *text, size_t length, cJSON **out, np_error *
     return np_json_parse_within(text, length, NP_JSON_MAX_VALUES, out, err);
 }
 
-np_status np_json_parse_within(const char *text, size_t length, size_t max_values, cJSON **out,
-                               np_error *err)
+static np_status parse(const char *text, size_t length, size_t max_values, cJSON **out,
+                       np_error *err)
 {
     NP_TRY(check_text(text, length, max_values, err));
     const char *end = text;
@@ -84,9 +84,23 @@ np_status np_json_parse_within(const char *text, size_t length, size_t max_value
     if (json == NULL || end != text + length)
         return np_error_set(err, NP_EINVAL, "line %zu: not valid JSON near \"%.*s\"",
                             line_of(text, end), (int)MIN(text + length - end, 20), end);
+    *out = g_steal_pointer(&json);
+    return NP_OK;
+}
+
+np_status np_json_parse_within(const char *text, size_t length, size_t max_values, cJSON **out,
+                               np_error *err)
+{
+    g_autoptr(cJSON) json = NULL;
+    NP_TRY(parse(text, length, max_values, &json, err));
     NP_TRY(check_tree(json, err));
     *out = g_steal_pointer(&json);
     return NP_OK;
+}
+
+np_status np_json_parse_repeating(const char *text, size_t length, cJSON **out, np_error *err)
+{
+    return parse(text, length, NP_JSON_MAX_VALUES, out, err);
 }
 
 void np_json_error_unquote(np_error *err)

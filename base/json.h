@@ -18,6 +18,10 @@ NP_CHECKED np_status np_json_parse(const char *text, size_t length, cJSON **out,
 NP_CHECKED np_status np_json_parse_within(const char *text, size_t length, size_t max_values,
                                           cJSON **out, np_error *err);
 
+/* The same, but a key may stand twice, as in iperf3's output. A number may be infinite. */
+NP_CHECKED np_status np_json_parse_repeating(const char *text, size_t length, cJSON **out,
+                                             np_error *err);
+
 /* Takes the quotation out of such an error, for a file that may hold a secret. */
 void np_json_error_unquote(np_error *err);
 

@@ -1,6 +1,6 @@
 #include "matrix/merge.h"
 
-#include <math.h>
+#include "matrix/merge_wiring.h"
 #include <string.h>
 
 static void add_key(GPtrArray *keys, const char *name)
@@ -13,6 +13,8 @@ static GPtrArray *host_keys(const np_host *host)
 {
     GPtrArray *keys = g_ptr_array_new_with_free_func(g_free);
     add_key(keys, host->name);
+    if (strchr(host->name, '@') != NULL)
+        add_key(keys, strrchr(host->name, '@') + 1);
     for (size_t i = 0; i < host->aliases.count; i++)
         add_key(keys, host->aliases.items[i].value);
     for (uint32_t i = 0; i < host->nic_count; i++)
@@ -70,7 +72,7 @@ uint32_t *np_snapshot_match_hosts(const np_snapshot *snapshot, const np_snapshot
                 claim(shortened, name, host);
         }
     }
-    uint32_t *matches = g_new(uint32_t, other->hosts->len);
+    uint32_t *matches = g_new0(uint32_t, other->hosts->len);
     for (uint32_t i = 0; i < other->hosts->len; i++) {
         matches[i] = np_snapshot_find_host(snapshot, np_snapshot_host(other, i)->name);
         if (matches[i] != NP_NONE)
@@ -107,7 +109,9 @@ static void merge_host(np_host *host, np_host *other)
         SWAP(np_gpu *, host->gpus, other->gpus);
         SWAP(uint32_t, host->gpu_count, other->gpu_count);
     }
-    if (other->health > host->health)
+    bool is_news = np_pairs_get(&other->aliases, NP_KUBERNETES_ALIAS) != NULL &&
+                   g_str_has_prefix(host->health_reason ?: "", NP_KUBERNETES_SAYS);
+    if (other->health > host->health || is_news)
         np_host_set_health(host, other->health, other->health_reason);
     host->busy |= other->busy;
 }
@@ -127,16 +131,20 @@ static void rename_hosts(np_run *run, const np_snapshot *other, const np_snapsho
     }
 }
 
-/* New wiring says where a port leads; what was known of its rate still holds. */
-static void keep_port_rates(np_fabric *fabric, const np_fabric *old)
+/* A copy of `fabric` over the snapshot's hosts, of which its own are `matches`, or else the first.
+ */
+static np_fabric *spread_over(const np_snapshot *snapshot, const np_fabric *fabric,
+                              const uint32_t *matches)
 {
-    uint32_t ports = old->rail_count == fabric->rail_count ? np_fabric_uplink(old, 0) : 0;
-    for (uint32_t i = 0; i < ports; i++) {
-        np_link port = old->ports[i];
-        port.parent = fabric->ports[i].parent;
-        if (fabric->ports[i].origin == NP_LINK_ASSUMED && port.origin != NP_LINK_ASSUMED)
-            fabric->ports[i] = port;
-    }
+    if (fabric == NULL)
+        return NULL;
+    uint32_t count = snapshot->hosts->len;
+    g_autofree uint32_t *old_host = g_new(uint32_t, count);
+    for (uint32_t host = 0; host < count; host++)
+        old_host[host] = NP_NONE;
+    for (uint32_t i = 0; i < fabric->host_count; i++)
+        old_host[matches != NULL ? matches[i] : i] = i;
+    return np_fabric_remap(fabric, old_host, count);
 }
 
 /* What was shown of the old wiring says nothing of the new. Doubts about the samples stay with
@@ -151,26 +159,26 @@ static np_evidence evidence_after_rewiring(const np_evidence *old, np_evidence i
 
 static void merge_fabric(np_snapshot *snapshot, const np_snapshot *other, const uint32_t *matches)
 {
-    const np_fabric *old = snapshot->fabric;
-    const np_fabric *source = other->fabric != NULL ? other->fabric : old;
-    if (source == NULL)
+    g_autoptr(np_fabric) old = spread_over(snapshot, snapshot->fabric, NULL);
+    g_autoptr(np_fabric) imported = spread_over(snapshot, other->fabric, matches);
+    if (old == NULL && imported == NULL)
         return;
-    uint32_t count = snapshot->hosts->len;
-    g_autofree uint32_t *old_host = g_new(uint32_t, count);
-    for (uint32_t host = 0; host < count; host++)
-        old_host[host] = source == old && host < old->host_count ? host : NP_NONE;
-    for (uint32_t i = 0; source != old && i < other->hosts->len; i++)
-        old_host[matches[i]] = i;
-    np_fabric *fabric = np_fabric_remap(source, old_host, count);
-    if (source != old)
+    bool rewired = imported != NULL && (old == NULL || !np_wiring_is_coarser(imported, old));
+    if (rewired)
         snapshot->evidence = evidence_after_rewiring(&snapshot->evidence, other->evidence);
     /* No probe has seen the hosts that the wiring leaves out. */
-    snapshot->evidence.cut_short |= snapshot->evidence.loaded && source->host_count < count;
-    if (source != old && old != NULL) {
-        keep_port_rates(fabric, old);
-        np_snapshot_note(snapshot, "The imported wiring replaces what was known of it before.");
+    uint32_t seen = (rewired ? other->fabric : snapshot->fabric)->host_count;
+    snapshot->evidence.cut_short |= snapshot->evidence.loaded && seen < snapshot->hosts->len;
+    if (old == NULL || imported == NULL) {
+        np_snapshot_set_fabric(snapshot,
+                               rewired ? g_steal_pointer(&imported) : g_steal_pointer(&old));
+        return;
     }
-    np_snapshot_set_fabric(snapshot, fabric);
+    np_snapshot_note(snapshot,
+                     rewired ? "The imported wiring replaces what was known of it before."
+                             : "Wiring that says less than what is known does not replace it.");
+    np_snapshot_set_fabric(snapshot, rewired ? np_wiring_combine(imported, old)
+                                             : np_wiring_combine(old, imported));
 }
 
 uint32_t np_snapshot_merge(np_snapshot *snapshot, np_snapshot *other)

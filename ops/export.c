@@ -46,9 +46,13 @@ static const np_option_group format_options = {
 };
 
 const np_option_group *const np_export_groups[] = {
-    &format_options,    &np_csv_options,
-    &np_tier_options,   &np_previous_nodes_options,
-    &np_choice_options, NULL,
+    &format_options,
+    &np_csv_options,
+    &np_tier_options,
+    &np_previous_nodes_options,
+    &np_slurm_options,
+    &np_choice_options,
+    NULL,
 };
 
 np_status np_export(np_snapshot *snapshot, const np_options *options, GString *out,

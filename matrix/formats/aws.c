@@ -36,7 +36,8 @@ static np_status read_instance(np_import *import, const cJSON *instance, np_erro
                                 NP_MAX_DEPTH);
         path[length++] = node->valuestring;
     }
-    return length > 0 ? np_wiring_add_path(import->wiring, index, path, length, err) : NP_OK;
+    return length > 0 ? np_wiring_add_path(import->wiring, index, NP_TOP, path, length, err)
+                      : NP_OK;
 }
 
 static np_status read_instances(np_import *import, const np_source *source, np_error *err)

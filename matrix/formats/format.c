@@ -1,9 +1,12 @@
 #include "matrix/formats/format.h"
 
+#include "base/hostfile.h"
 #include "base/hostlist.h"
 #include "base/units.h"
 #include <math.h>
 #include <string.h>
+
+enum { START_BYTES = 1 << 16, LONGEST_LINE = 4096 };
 
 np_status np_import_add_host(np_import *import, const char *name, uint32_t *host, np_error *err)
 {
@@ -42,6 +45,36 @@ np_status np_import_add_run_host(np_import *import, np_run *run, const char *nam
     NP_TRY(np_import_add_host(import, name, host, err));
     *host = np_run_add_host(run, np_snapshot_host(import->snapshot, *host)->name, NULL);
     return NP_OK;
+}
+
+np_status np_import_names(np_import *import, const GArray **out, np_error *err)
+{
+    const char *list = np_options_text(import->options, "names");
+    if (list != NULL && import->names == NULL)
+        NP_TRY(np_hostfile_read(list, NULL, &import->names, err));
+    *out = import->names;
+    return NP_OK;
+}
+
+bool np_source_has(const np_source *source, const char *pattern)
+{
+    g_autofree char *start = g_strndup(source->text, strnlen(source->text, START_BYTES));
+    return g_regex_match_simple(pattern, start, G_REGEX_MULTILINE | G_REGEX_RAW, 0);
+}
+
+char **np_line_match(const GRegex *pattern, const char *line)
+{
+    g_autoptr(GMatchInfo) found = NULL;
+    bool matches = strlen(line) <= LONGEST_LINE && g_regex_match(pattern, line, 0, &found);
+    return matches ? g_match_info_fetch_all(found) : NULL;
+}
+
+const char *np_name_mention(const char *file, const char *host)
+{
+    for (const char *at = strstr(file, host); at != NULL; at = strstr(at + 1, host))
+        if ((at == file || !g_ascii_isalnum(at[-1])) && !g_ascii_isalnum(at[strlen(host)]))
+            return at;
+    return NULL;
 }
 
 const cJSON *np_loose_get(const cJSON *object, const char *key)

@@ -6,6 +6,8 @@
 #include "matrix/formats/wiring.h"
 #include "matrix/matrix.h"
 
+#define NP_DOMAIN_LABEL "nvlink-domain"
+
 typedef struct {
     const char *name;  /* for messages */
     const char *text;  /* as np_text_read gives it */
@@ -18,6 +20,7 @@ typedef struct {
     np_snapshot *snapshot;     /* starts empty; `created` is the date of the import */
     np_wiring *wiring;         /* becomes the snapshot's fabric, if anything is added to it */
     void *state;               /* the format's own; starts NULL */
+    GArray *names;             /* for np_import_names */
     const GPtrArray *unread;   /* the names of the sources that were empty or of no known format */
 } np_import;
 
@@ -46,6 +49,19 @@ np_run *np_import_run(np_import *import, const char *engine, const char *transpo
 /* The same as np_import_add_host, but `host` is the number that it has in `run`. */
 NP_CHECKED np_status np_import_add_run_host(np_import *import, np_run *run, const char *name,
                                             uint32_t *host, np_error *err);
+
+/* The np_listed_host elements of --names, borrowed; NULL without it. */
+NP_CHECKED np_status np_import_names(np_import *import, const GArray **out, np_error *err);
+
+/* Whether a regular expression, in which "^" starts any line, matches near the source's start. */
+bool np_source_has(const np_source *source, const char *pattern);
+
+/* The match and then its groups, up to the last that took part. NULL for no match, and for a line
+ * longer than any program prints. Free with g_strfreev. */
+char **np_line_match(const GRegex *pattern, const char *line);
+
+/* Where a file's name has a host's name, and not as part of a longer one; or NULL. */
+const char *np_name_mention(const char *file, const char *host);
 
 /* Members of JSON that people may have edited: the letter case of a key does not count, and a
  * number may stand in quotes. They give NULL or NaN like np_json_get and its kin. */

@@ -1,6 +1,7 @@
 #include "matrix/formats/import.h"
 
 #include "base/hostlist.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "matrix/formats/capacities.h"
 #include "matrix/formats/formats.h"
@@ -13,9 +14,10 @@
 /* The first that recognises a source reads it. Where sources call one host by different names,
  * the earlier format's name is kept. */
 static const np_import_format *const formats[] = {
-    &np_format_snapshot,   &np_format_topology,   &np_format_torus,      &np_format_nccl,
-    &np_format_slurm_conf, &np_format_slurm_yaml, &np_format_kubernetes, &np_format_gpu_csv,
-    &np_format_iperf3,     &np_format_aws,        &np_format_table,
+    &np_format_snapshot,      &np_format_topology,   &np_format_torus,      &np_format_nccl,
+    &np_format_slurm_conf,    &np_format_slurm_yaml, &np_format_kubernetes, &np_format_gpu_csv,
+    &np_format_ibnetdiscover, &np_format_mpigraph,   &np_format_superbench, &np_format_perftest,
+    &np_format_osu,           &np_format_iperf3,     &np_format_aws,        &np_format_table,
 };
 
 enum { FORMAT_COUNT = G_N_ELEMENTS(formats), MAX_NOTES = 200 };
@@ -31,7 +33,9 @@ const np_option_group np_import_options = {
         {"where", NP_OPTION_LIST, "COLUMN=VALUE", NULL, "read only such rows of that table"},
         {"one-way", NP_OPTION_FLAG, NULL, NULL, "a table's latencies are half round trips"},
         {"names", NP_OPTION_TEXT, "FILE|LIST", NULL,
-         "the hosts of a file that names none, in its order", .local = true},
+         "the hosts of a file that names none, in its order; for perftest and OSU the client and "
+         "the server, or all hosts if each file's name has its pair",
+         .local = true},
         {"transport", NP_OPTION_TEXT, "NAME", NULL,
          "what carried the traffic, such as tcp or rdma, where a file does not say"},
         {"gpus", NP_OPTION_COUNT, "N", NULL,
@@ -78,6 +82,7 @@ static void part_free(void *element)
         self->format->free_state(self->import.state);
     np_snapshot_unref(self->import.snapshot);
     np_wiring_free(self->import.wiring);
+    g_clear_pointer(&self->import.names, g_array_unref);
     g_free(self->first_source);
     g_free(self);
 }
@@ -167,9 +172,15 @@ static np_status read_source(np_importer *importer, np_source source, np_error *
     bool is_json = looks_like_json(source.text);
     if (is_json && parse_json(source.text, &json, &json_error) == NP_OK)
         source.json = json;
-    for (size_t row = 0; row < FORMAT_COUNT; row++)
-        if (!(is_json && formats[row] == &np_format_table) && formats[row]->recognises(&source))
-            return read_as(importer, row, &source, err);
+
+    /* In a table, a no-break space may group a number's digits. */
+    g_autofree char *unstyled = is_json ? NULL : np_text_unstyled(source.text);
+    np_source plain = {source.name, unstyled ?: source.text, source.json};
+    for (size_t row = 0; row < FORMAT_COUNT; row++) {
+        bool is_table = formats[row] == &np_format_table;
+        if (!(is_json && is_table) && formats[row]->recognises(is_table ? &source : &plain))
+            return read_as(importer, row, is_table ? &source : &plain, err);
+    }
     if (json_error.status == NP_ETOOBIG)
         return np_error_set(err, NP_ETOOBIG, "%s", json_error.message);
     return np_error_set(err, NP_ENOTFOUND, "%s",

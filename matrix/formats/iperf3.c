@@ -1,5 +1,6 @@
-/* The output of iperf3 --json, from a client or a server. */
+/* iperf3's tests, from a client or a server, become cells. */
 #include "matrix/formats/formats.h"
+#include "matrix/formats/iperf3_log.h"
 #include <math.h>
 #include <string.h>
 
@@ -21,18 +22,6 @@ static void tests_free(void *state)
     g_free(self);
 }
 
-static bool is_result(const cJSON *json)
-{
-    return np_loose_get(np_loose_get(json, "start"), "connected") != NULL;
-}
-
-static bool recognises(const np_source *source)
-{
-    if (source->json != NULL)
-        return is_result(cJSON_IsArray(source->json) ? source->json->child : source->json);
-    return *source->text == '{' && g_strstr_len(source->text, 64, "\"connected\"") != NULL;
-}
-
 /* A server that listens on IPv6 reports IPv4 peers as ::ffff:10.0.0.1. */
 static const char *address(const cJSON *result, const char *key)
 {
@@ -42,11 +31,36 @@ static const char *address(const cJSON *result, const char *key)
     return text != NULL && g_str_has_prefix(text, "::ffff:") ? text + strlen("::ffff:") : text;
 }
 
+/* The receiver's count of one direction. A server that sends never learns it, and gives only its
+ * own, which is higher by what was still in the socket's buffer. */
+static const cJSON *sum_of(const cJSON *end, const char *direction, bool server_sends)
+{
+    g_autofree char *received = g_strconcat("sum_received", direction, NULL);
+    g_autofree char *sent = g_strconcat("sum_sent", direction, NULL);
+    bool is_counted = np_loose_number(np_loose_get(end, received), "bits_per_second") > 0;
+    return np_loose_get(end, is_counted || !server_sends ? received : sent);
+}
+
+static bool is_from_server(const cJSON *result)
+{
+    return np_loose_get(np_loose_get(result, "start"), "accepted_connection") != NULL;
+}
+
+static bool is_reversed(const cJSON *result)
+{
+    return np_loose_number(np_loose_get(np_loose_get(result, "start"), "test_start"), "reverse") >
+           0;
+}
+
+static const cJSON *first_sum(const cJSON *result)
+{
+    return sum_of(np_loose_get(result, "end"), "", is_from_server(result) && is_reversed(result));
+}
+
 static const char *why_unusable(const cJSON *result)
 {
     const cJSON *start = np_loose_get(result, "start");
     const cJSON *settings = np_loose_get(start, "test_start");
-    const cJSON *end = np_loose_get(result, "end");
     if (np_loose_text(result, "error") != NULL)
         return np_loose_text(result, "error");
     if (address(result, "local_host") == NULL || address(result, "remote_host") == NULL)
@@ -55,11 +69,12 @@ static const char *why_unusable(const cJSON *result)
         np_loose_number(start, "target_bitrate") > 0 ||
         np_loose_number(settings, "target_bitrate") > 0)
         return "it sent at a rate that was set, not at the link's";
-    if (np_loose_get(end, "sum_received") == NULL)
+    const cJSON *sum = first_sum(result);
+    if (sum == NULL)
         return "it was cut off before its end";
-    if (!(np_loose_number(np_loose_get(end, "sum_received"), "seconds") >= LEAST_SECONDS))
+    if (!(np_loose_number(sum, "seconds") >= LEAST_SECONDS))
         return "it was too short to fill a link";
-    double rate = np_loose_number(np_loose_get(end, "sum_received"), "bits_per_second");
+    double rate = np_loose_number(sum, "bits_per_second");
     if (!(rate >= 1 && rate < 1e18))
         return "it has no count of what was received";
     if (strcmp(address(result, "local_host"), address(result, "remote_host")) == 0)
@@ -80,35 +95,17 @@ static void learn_names(tests *self, const cJSON *result)
                             g_strdup(words[1]));
 }
 
-static void take_result(np_import *import, const char *source, const cJSON *result)
+static void take_result(np_import *import, const char *source, cJSON *result)
 {
     tests *self = import->state;
     const char *problem = why_unusable(result);
     if (problem != NULL) {
         np_snapshot_note(import->snapshot, "%s: a test gives no value: %.200s.", source, problem);
+        cJSON_Delete(result);
         return;
     }
     learn_names(self, result);
-    cJSON *kept = cJSON_CreateObject();
-    cJSON_AddItemToObject(kept, "start", cJSON_Duplicate(np_loose_get(result, "start"), true));
-    cJSON_AddItemToObject(kept, "end", cJSON_Duplicate(np_loose_get(result, "end"), true));
-    g_ptr_array_add(self->results, kept);
-}
-
-/* --logfile appends one result after another, each starting at the left margin. */
-static void take_appended(np_import *import, const np_source *source)
-{
-    for (const char *at = source->text; at != NULL;) {
-        const char *next = strstr(at, "\n{");
-        g_autoptr(cJSON) json = NULL;
-        np_error problem;
-        if (np_json_parse(at, next != NULL ? (size_t)(next - at) : strlen(at), &json, &problem))
-            np_snapshot_note(import->snapshot,
-                             "%s: a test gives no value: it is cut off or damaged.", source->name);
-        else
-            take_result(import, source->name, json);
-        at = next != NULL ? next + 1 : NULL;
-    }
+    g_ptr_array_add(self->results, result);
 }
 
 static np_status read_results(np_import *import, const np_source *source,
@@ -120,14 +117,9 @@ static np_status read_results(np_import *import, const np_source *source,
                       g_ptr_array_new_with_free_func((GDestroyNotify)cJSON_Delete)};
         import->state = g_memdup2(&self, sizeof self);
     }
-    const cJSON *result = NULL;
-    if (source->json == NULL)
-        take_appended(import, source);
-    else if (!cJSON_IsArray(source->json))
-        take_result(import, source->name, source->json);
-    else
-        cJSON_ArrayForEach (result, source->json)
-            take_result(import, source->name, result);
+    g_autoptr(cJSON) results = np_iperf3_log_read(source);
+    while (results->child != NULL)
+        take_result(import, source->name, cJSON_DetachItemFromArray(results, 0));
     return NP_OK;
 }
 
@@ -158,8 +150,7 @@ static np_status add_result(np_import *import, np_run *run, const cJSON *result,
     const cJSON *start = np_loose_get(result, "start");
     const cJSON *settings = np_loose_get(start, "test_start");
     const cJSON *end = np_loose_get(result, "end");
-    bool is_server = np_loose_get(start, "accepted_connection") != NULL;
-    bool local_sends = is_server == (np_loose_number(settings, "reverse") > 0);
+    bool local_sends = is_from_server(result) == is_reversed(result);
     uint32_t from = 0;
     uint32_t to = 0;
     NP_TRY(add_host(import, run, address(result, "local_host"), local_sends ? &from : &to, err));
@@ -171,11 +162,11 @@ static np_status add_result(np_import *import, np_run *run, const cJSON *result,
     np_method method = {
         NP_BANDWIDTH,
         .streams = (uint32_t)fmin(fmax(np_loose_number(settings, "num_streams"), 0), 1 << 16)};
-    add_sample(run, method, from, to,
-               np_loose_number(np_loose_get(end, "sum_received"), "bits_per_second") / 1e9);
-    add_sample(run, method, to, from,
-               np_loose_number(np_loose_get(end, "sum_received_bidir_reverse"), "bits_per_second") /
-                   1e9);
+    add_sample(run, method, from, to, np_loose_number(first_sum(result), "bits_per_second") / 1e9);
+    add_sample(
+        run, method, to, from,
+        np_loose_number(sum_of(end, "_bidir_reverse", is_from_server(result)), "bits_per_second") /
+            1e9);
     const cJSON *sent = np_loose_get(end, "sum_sent");
     method.metric = NP_RETRANSMITS;
     add_sample(run, method, from, to,
@@ -200,11 +191,6 @@ static np_status finish(np_import *import, np_error *err)
 }
 
 const np_import_format np_format_iperf3 = {
-    "iperf3",
-    recognises,
-    read_results,
-    .gathers = true,
-    .logs = true,
-    .finish = finish,
-    .free_state = tests_free,
+    "iperf3",         np_iperf3_is_log,         read_results, .gathers = true, .logs = true,
+    .finish = finish, .free_state = tests_free,
 };

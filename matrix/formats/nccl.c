@@ -163,8 +163,8 @@ static void note_failure(np_snapshot *snapshot, const outcome *at)
     if (at->hosts->len == 2)
         g_string_printf(where, " between %s and %s", (const char *)at->hosts->pdata[0],
                         (const char *)at->hosts->pdata[1]);
-    np_snapshot_note(snapshot, "%s: a test%s failed, and gives no value: %s.", at->test->source,
-                     where->str, at->test->failure);
+    np_snapshot_note(snapshot, "%s: a run of nccl-tests%s failed, and gives no value: %s.",
+                     at->test->source, where->str, at->test->failure);
 }
 
 static np_status add_outcome(sweep *self, const outcome *at, np_error *err)
@@ -176,6 +176,11 @@ static np_status add_outcome(sweep *self, const outcome *at, np_error *err)
     else if (at->hosts->len == 1)
         np_snapshot_note(snapshot, "%s: a test ran on a single host, so it measured no link.",
                          test->source);
+    else if (at->hosts->len == 2 && test->split)
+        np_snapshot_note(
+            snapshot,
+            "%s: a test was split into several communicators, so it is a group result and no cell.",
+            test->source);
     if (at->hosts->len < 2)
         return NP_OK;
     np_run *run = test->transport && test->failure == NULL
@@ -202,14 +207,6 @@ static np_status add_outcome(sweep *self, const outcome *at, np_error *err)
     return NP_OK;
 }
 
-static bool mentions(const char *file, const char *host)
-{
-    for (const char *at = strstr(file, host); at != NULL; at = strstr(at + 1, host))
-        if ((at == file || !g_ascii_isalnum(at[-1])) && !g_ascii_isalnum(at[strlen(host)]))
-            return true;
-    return false;
-}
-
 /* Sweeps name each log after its pair, which is all that a run that never started leaves. */
 static void fail_pair_of_file(sweep *self, const char *source)
 {
@@ -217,7 +214,7 @@ static void fail_pair_of_file(sweep *self, const char *source)
     uint32_t hosts[3];
     size_t count = 0;
     for (guint i = 0; i < self->run->hosts->len && count < 3; i++)
-        if (mentions(file, g_array_index(self->run->hosts, np_run_host, i).name))
+        if (np_name_mention(file, g_array_index(self->run->hosts, np_run_host, i).name) != NULL)
             hosts[count++] = i;
     if (count != 2)
         return;

@@ -9,6 +9,9 @@
 
 enum { MAX_WORDS = 64, LONGEST_LINE = 4096, MOST_GBYTE = 1000000 };
 
+#define WITHOUT_MPI                                                                                \
+    "its ranks are out of order or alone, as when each process runs by itself without MPI"
+
 void np_nccl_test_free(np_nccl_test *test)
 {
     g_free(test->source);
@@ -72,6 +75,8 @@ static void conclude(np_nccl_test *test, bool ended)
         fail(test, "it was cut off before its end");
     if (test->ranks->len == 0)
         fail(test, "it lists no devices");
+    if (test->peak_bus_gbit < 1e-6 && test->ranks->len == 1)
+        fail(test, WITHOUT_MPI);
     if (test->peak_bus_gbit < 1e-6)
         fail(test, "it reports no bandwidth");
 }
@@ -84,10 +89,17 @@ static bool reports_failure(const char *text)
 
 bool np_nccl_is_log(const char *text)
 {
-    static const char *const signs[] = {"# nThread ", "# nccl-tests version", "# Using devices",
-                                        "# Collective test starting", " NCCL WARN "};
+    static const char *const signs[] = {"# nThread ",
+                                        " nGpus ",
+                                        "nccl-tests version ",
+                                        "# Using devices",
+                                        "Collective test starting",
+                                        " NCCL WARN ",
+                                        "Out of bounds values :",
+                                        "busbw #wrong"};
 
-    /* Logs are small, and a large table should not be searched through many times. */
+    /* Markdown takes a pasted line's "#" for a heading's. Logs are small, and a large table should
+     * not be searched through many times. */
     g_autofree char *start = g_strndup(text, strnlen(text, 1 << 22));
     for (size_t i = 0; i < G_N_ELEMENTS(signs); i++)
         if (strstr(start, signs[i]) != NULL)
@@ -158,11 +170,19 @@ static void read_rank(log_reader *self, char **words, size_t count)
     if (on + 2 >= count || !is_whole(words[1]) || strcmp(words[on + 2], "device") != 0)
         return;
     unsigned long rank = strtoul(words[1], NULL, 10);
-    if (self->test == NULL || (rank == 0 && self->test->ranks->len > 0))
+    if (self->test == NULL || (rank == 0 && self->test->largest_bytes > 0))
         start_test(self);
     np_nccl_test *test = self->test;
     if (rank != test->ranks->len) {
-        fail(test, "its ranks are out of order, as when each process runs alone without MPI");
+        fail(test, WITHOUT_MPI);
+
+        /* Each of those processes printed its settings, which passed for the start of a test. */
+        for (GPtrArray *all = self->tests; all->len > 1;) {
+            const np_nccl_test *before = all->pdata[all->len - 2];
+            if (before->ranks->len > 0 || strcmp(before->source, test->source) != 0)
+                break;
+            g_ptr_array_remove_index(all, all->len - 2);
+        }
         return;
     }
     g_ptr_array_add(test->ranks, g_strdup(words[on + 1]));
@@ -236,7 +256,8 @@ static bool read_frame(log_reader *self, const char *line)
         self->has_settings = true;
     } else if (self->test != NULL && reports_failure(line)) {
         fail(self->test, strstr(line, "Test "));
-    } else if (self->test != NULL && strstr(line, "Out of bounds values") != NULL) {
+    } else if (self->test != NULL && (strstr(line, "Out of bounds values") != NULL ||
+                                      strstr(line, "Avg bus bandwidth") != NULL)) {
         if (strstr(line, "FAILED") != NULL)
             fail(self->test, "it computed wrong values");
         end_test(self, true);
@@ -285,7 +306,8 @@ void np_nccl_log_read(const char *source, const char *text, GPtrArray *tests)
     }
     end_test(&self, false);
     if (tests->len == first)
-        fail(add_test(tests, source, self.command), "it failed before it listed its devices");
+        fail(add_test(tests, source, self.command),
+             "it has no \"Rank\" lines, which name the hosts");
 }
 
 bool np_nccl_is_json(const cJSON *json)

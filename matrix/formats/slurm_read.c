@@ -1,5 +1,10 @@
-/* Slurm's topology.conf and topology.yaml, and what "scontrol show topology" prints. */
+/* Slurm's topology.conf and topology.yaml, and what "scontrol show topology" prints.
+ *
+ * Slurm lets a node or a switch stand below several switches, and a fabric here is a tree. So each
+ * goes below the smallest switch that lists it, and trees that were joined by the dropped links get
+ * one root. Blocks become NVLink domains, and are the wiring too where there is no switch. */
 #include "base/hostlist.h"
+#include "base/sets.h"
 #include "base/text.h"
 #include "base/yaml.h"
 #include "matrix/formats/formats.h"
@@ -8,38 +13,63 @@
 
 enum { MAX_NAMES = 1 << 22, MAX_BLOCK_SIZES = NP_MAX_DEPTH - 2 };
 
+#define NOT_READ                                                                                   \
+    "Slurm's ring and torus3d topologies are not read; a torus can be given as torus JSON"
+
+typedef struct {
+    char *name;
+    GPtrArray *members; /* names */
+    bool is_leaf;       /* its members are nodes */
+    uint32_t parent;    /* among the switches */
+    bool is_used;       /* some node is below it */
+} slurm_switch;
+
 typedef struct {
     np_import *import;
-    GPtrArray *switches; /* names, in the file's order */
-    GHashTable *defined; /* the same names */
-    GHashTable *parents; /* by child switch */
-    GPtrArray *blocks;   /* names, in the file's order */
-    guint64 block_sizes[MAX_BLOCK_SIZES];
-    size_t block_size_count;
+    GArray *switches;    /* slurm_switch, in the file's order */
+    GArray *blocks;      /* the same */
+    GHashTable *defined; /* each switch's number, by name */
+    GHashTable *block_names;
+    guint64 base_size;               /* in nodes; 0 until stated */
+    guint64 widths[MAX_BLOCK_SIZES]; /* how many blocks each higher level joins */
+    size_t width_count;
     size_t names; /* how many the host lists have expanded to */
-    size_t second_parents;
 } slurm;
+
+static void slurm_switch_clear(void *element)
+{
+    g_free(((slurm_switch *)element)->name);
+    g_ptr_array_unref(((slurm_switch *)element)->members);
+}
 
 static slurm slurm_start(np_import *import)
 {
-    return (slurm){import, g_ptr_array_new_with_free_func(g_free),
-                   g_hash_table_new(g_str_hash, g_str_equal),
-                   g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-                   g_ptr_array_new_with_free_func(g_free)};
+    slurm self = {import, g_array_new(false, false, sizeof(slurm_switch)),
+                  g_array_new(false, false, sizeof(slurm_switch)),
+                  g_hash_table_new(g_str_hash, g_str_equal),
+                  g_hash_table_new(g_str_hash, g_str_equal)};
+    g_array_set_clear_func(self.switches, slurm_switch_clear);
+    g_array_set_clear_func(self.blocks, slurm_switch_clear);
+    return self;
 }
 
 static void slurm_clear(slurm *self)
 {
     g_hash_table_unref(self->defined);
-    g_ptr_array_unref(self->switches);
-    g_hash_table_unref(self->parents);
-    g_ptr_array_unref(self->blocks);
+    g_hash_table_unref(self->block_names);
+    g_array_unref(self->switches);
+    g_array_unref(self->blocks);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(slurm, slurm_clear)
 
+static bool is_list(const char *list)
+{
+    return list != NULL && strcmp(list, "(null)") != 0;
+}
+
 static np_status expand(slurm *self, const char *list, GPtrArray *names, np_error *err)
 {
-    if (list != NULL && strcmp(list, "(null)") != 0)
+    if (is_list(list))
         NP_TRY(np_hostlist_expand(list, names, err));
     self->names += names->len;
     if (self->names > MAX_NAMES)
@@ -47,125 +77,200 @@ static np_status expand(slurm *self, const char *list, GPtrArray *names, np_erro
     return NP_OK;
 }
 
-static np_status add_nodes(slurm *self, const char *parent, const char *list, np_error *err)
+/* scontrol lists all the nodes below an upper switch too, so those are not its own. */
+static np_status define(slurm *self, GArray *list, const char *name, const char *nodes,
+                        const char *children, np_error *err)
 {
-    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-    if (list != NULL && (*list == '\0' || strcmp(list, "~") == 0 || strcmp(list, "null") == 0))
-        return np_error_set(err, NP_EINVAL,
-                            "the nodes of %.80s are left empty; list them, or take it out", parent);
-    NP_TRY(expand(self, list, names, err));
-    if (names->len == 0)
-        np_snapshot_note(self->import->snapshot, "%.80s lists no nodes.", parent);
-    for (guint i = 0; i < names->len; i++) {
-        guint known = self->import->snapshot->hosts->len;
-        uint32_t host = 0;
-        NP_TRY(np_import_add_host(self->import, names->pdata[i], &host, err));
-        self->second_parents += host < known;
-        if (host >= known)
-            NP_TRY(
-                np_wiring_add_port(self->import->wiring, host, 0, parent, np_link_unstated(), err));
-    }
-    return NP_OK;
-}
-
-static np_status define(slurm *self, GPtrArray *list, const char *name, np_error *err)
-{
+    GHashTable *names = list == self->switches ? self->defined : self->block_names;
     if (name == NULL || *name == '\0')
         return np_error_set(err, NP_EINVAL, "a switch or block has no name");
-    if (g_hash_table_contains(self->defined, name))
+    if (g_hash_table_contains(names, name))
         return np_error_set(err, NP_EINVAL, "%.80s is defined twice", name);
-    g_ptr_array_add(list, g_strdup(name));
-    g_hash_table_add(self->defined, list->pdata[list->len - 1]);
+    slurm_switch added = {g_strdup(name), g_ptr_array_new_with_free_func(g_free),
+                          !is_list(children) || *children == '\0', NP_NONE};
+    g_hash_table_insert(names, added.name, GUINT_TO_POINTER(list->len));
+    g_array_append_val(list, added);
+    if (added.is_leaf && nodes != NULL &&
+        g_strv_contains((const char *[]){"", "~", "null", NULL}, nodes))
+        return np_error_set(err, NP_EINVAL,
+                            "the nodes of %.80s are left empty; list them, or take it out", name);
+    NP_TRY(expand(self, added.is_leaf ? nodes : children, added.members, err));
+    if (added.members->len == 0)
+        np_snapshot_note(self->import->snapshot, "%.80s lists no nodes.", name);
+    for (guint i = 0; added.is_leaf && i < added.members->len; i++)
+        NP_TRY(np_import_add_host(self->import, added.members->pdata[i], &(uint32_t){0}, err));
     return NP_OK;
 }
 
-/* scontrol lists all the nodes below an upper switch too, so those are not its own. */
-static np_status add_switch(slurm *self, const char *name, const char *nodes, const char *children,
-                            np_error *err)
+static guint64 last_width(const slurm *self)
 {
-    NP_TRY(define(self, self->switches, name, err));
-    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-    NP_TRY(expand(self, children, names, err));
-    for (guint i = 0; i < names->len; i++) {
-        if (g_hash_table_contains(self->parents, names->pdata[i]))
-            self->second_parents++;
-        else
-            g_hash_table_insert(self->parents, g_strdup(names->pdata[i]), g_strdup(name));
-    }
-    return names->len == 0 ? add_nodes(self, name, nodes, err) : NP_OK;
-}
-
-static np_status add_block(slurm *self, const char *name, const char *nodes, np_error *err)
-{
-    NP_TRY(define(self, self->blocks, name, err));
-    const np_snapshot *snapshot = self->import->snapshot;
-    uint32_t first = snapshot->hosts->len;
-    NP_TRY(add_nodes(self, name, nodes, err));
-    for (uint32_t host = first; host < snapshot->hosts->len; host++)
-        np_pairs_set(&np_snapshot_host(snapshot, host)->labels, "block", name);
-    return NP_OK;
+    return self->width_count > 0 ? self->widths[self->width_count - 1] : 1;
 }
 
 static np_status add_block_size(slurm *self, const char *text, np_error *err)
 {
-    guint64 *size = &self->block_sizes[self->block_size_count];
-    if (self->block_size_count == MAX_BLOCK_SIZES || text == NULL ||
-        !g_ascii_string_to_unsigned(text, 10, 1, NP_MAX_HOSTS, size, NULL) ||
-        (self->block_size_count > 0 && (*size <= size[-1] || *size % size[-1] != 0)))
+    guint64 size = 0;
+    guint64 last = self->base_size * last_width(self);
+    if (self->width_count == MAX_BLOCK_SIZES || text == NULL ||
+        !g_ascii_string_to_unsigned(text, 10, last + 1, NP_MAX_HOSTS, &size, NULL) ||
+        (last > 0 && size % last != 0))
         return np_error_set(err, NP_EINVAL,
                             "block sizes are up to %d counts, each a multiple of the one before",
                             MAX_BLOCK_SIZES);
-    self->block_size_count++;
+    if (self->base_size == 0)
+        self->base_size = size;
+    else
+        self->widths[self->width_count++] = size / self->base_size;
+    return NP_OK;
+}
+
+/* scontrol prints no BlockSizes, but every aggregate, the smallest first. Only a level's last can
+ * be short. */
+static np_status add_aggregate(slurm *self, const char *blocks, np_error *err)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    NP_TRY(expand(self, blocks, names, err));
+    if (names->len > last_width(self) && self->width_count < MAX_BLOCK_SIZES)
+        self->widths[self->width_count++] = names->len;
+    return NP_OK;
+}
+
+typedef struct {
+    slurm_switch *switches;
+    uint32_t *trees;  /* sets of switches between which Slurm has a way */
+    uint32_t *leaves; /* by host */
+    bool overlaps;
+} choice;
+
+static void claim(choice *self, uint32_t *parent, uint32_t claimant)
+{
+    if (*parent != NP_NONE && *parent != claimant) {
+        self->overlaps = true;
+        self->trees[np_sets_find(self->trees, *parent)] = np_sets_find(self->trees, claimant);
+    }
+    if (*parent == NP_NONE ||
+        self->switches[claimant].members->len < self->switches[*parent].members->len)
+        *parent = claimant;
+}
+
+static np_status choose_parents(const slurm *self, choice *chosen, np_error *err)
+{
+    const np_snapshot *snapshot = self->import->snapshot;
+    for (uint32_t i = 0; i < self->switches->len; i++) {
+        const slurm_switch *at = &chosen->switches[i];
+        for (guint j = 0; j < at->members->len; j++) {
+            const char *name = at->members->pdata[j];
+            void *child = NULL;
+            if (at->is_leaf) {
+                claim(chosen, &chosen->leaves[np_snapshot_find_host(snapshot, name)], i);
+            } else if (g_hash_table_lookup_extended(self->defined, name, NULL, &child)) {
+                claim(chosen, &chosen->switches[GPOINTER_TO_UINT(child)].parent, i);
+                chosen->trees[np_sets_find(chosen->trees, GPOINTER_TO_UINT(child))] =
+                    np_sets_find(chosen->trees, i);
+            } else {
+                return np_error_set(err, NP_EINVAL, "switch %s lists %s, which is not defined",
+                                    at->name, name);
+            }
+        }
+    }
+    for (uint32_t host = 0; host < snapshot->hosts->len; host++)
+        for (uint32_t at = chosen->leaves[host]; at != NP_NONE && !chosen->switches[at].is_used;
+             at = chosen->switches[at].parent)
+            chosen->switches[at].is_used = true;
+    return NP_OK;
+}
+
+/* A name that the file's switches do not have. */
+static char *unused_name(const slurm *self, const char *stem)
+{
+    GString *name = g_string_new(stem);
+    while (g_hash_table_contains(self->defined, name->str))
+        g_string_append_c(name, '_');
+    return g_string_free(name, false);
+}
+
+static np_status wire_switches(const slurm *self, choice *chosen, np_error *err)
+{
+    np_wiring *wiring = self->import->wiring;
+    g_autofree uint32_t *roots = g_new0(uint32_t, self->switches->len + 1); /* by tree */
+    uint32_t trees = 0;
+    for (uint32_t i = 0; i < self->switches->len; i++)
+        if (chosen->switches[i].is_used && chosen->switches[i].parent == NP_NONE)
+            trees += roots[np_sets_find(chosen->trees, i)]++ == 0;
+    for (uint32_t i = 0; i < self->switches->len; i++) {
+        const slurm_switch *at = &chosen->switches[i];
+        uint32_t tree = np_sets_find(chosen->trees, i);
+        g_autofree char *top = NULL;
+        if (at->parent == NP_NONE && roots[tree] > 1) {
+            g_autofree char *stem = trees > 1 ? g_strdup_printf("root%u", tree) : g_strdup("root");
+            top = unused_name(self, stem);
+            NP_TRY(np_wiring_add_switch(wiring, top, NULL, np_link_unstated(), err));
+        }
+        NP_TRY(np_wiring_add_switch(wiring, at->name,
+                                    at->parent != NP_NONE ? chosen->switches[at->parent].name : top,
+                                    np_link_unstated(), err));
+    }
+    if (chosen->overlaps)
+        np_snapshot_note(self->import->snapshot,
+                         "Some nodes or switches stand below several switches; each was put below "
+                         "the smallest that lists it.");
+    if (trees > 1)
+        np_snapshot_note(self->import->snapshot,
+                         "The file has %u trees with no switch in common. As in Slurm, no job "
+                         "spans two of them.",
+                         trees);
     return NP_OK;
 }
 
 /* Each further block size joins that many neighbours of the file's order. */
-static np_status wire_blocks(slurm *self, np_error *err)
+static np_status wire_block(const slurm *self, uint32_t block, const char *own_name, np_error *err)
 {
-    for (guint i = 0; i < self->blocks->len; i++) {
-        g_autofree char *name = g_strdup(self->blocks->pdata[i]);
-        for (size_t level = 1; level < self->block_size_count; level++) {
-            guint64 width = self->block_sizes[level] / self->block_sizes[0];
-            g_autofree char *child = g_steal_pointer(&name);
-            name = g_strdup_printf("blocks%u-%u", (guint)(i / width * width),
-                                   (guint)(i / width * width + width - 1));
-            NP_TRY(
-                np_wiring_add_switch(self->import->wiring, child, name, np_link_unstated(), err));
+    g_autofree char *name = g_strdup(own_name);
+    for (size_t level = 0; level < self->width_count; level++) {
+        guint first = block / self->widths[level] * self->widths[level];
+        g_autofree char *child = g_steal_pointer(&name);
+        name = g_strdup_printf("blocks%u-%u", first, first + (guint)self->widths[level] - 1);
+        NP_TRY(np_wiring_add_switch(self->import->wiring, child, name, np_link_unstated(), err));
+    }
+    return np_wiring_add_switch(self->import->wiring, name, NP_TOP, np_link_unstated(), err);
+}
+
+static np_status wire_blocks(const slurm *self, np_error *err)
+{
+    const np_snapshot *snapshot = self->import->snapshot;
+    for (uint32_t i = 0; i < self->blocks->len; i++) {
+        const slurm_switch *block = &g_array_index(self->blocks, slurm_switch, i);
+        for (guint j = 0; j < block->members->len; j++) {
+            uint32_t host = np_snapshot_find_host(snapshot, block->members->pdata[j]);
+            np_pairs *labels = &np_snapshot_host(snapshot, host)->labels;
+            if (np_pairs_get(labels, "block") != NULL)
+                continue;
+            np_pairs_set(labels, "block", block->name);
+            np_pairs_set(labels, NP_DOMAIN_LABEL, block->name);
+            if (self->switches->len == 0)
+                NP_TRY(np_wiring_add_port(self->import->wiring, host, 0, block->name,
+                                          np_link_unstated(), err));
         }
-        NP_TRY(np_wiring_add_switch(self->import->wiring, name, NP_TOP, np_link_unstated(), err));
+        if (self->switches->len == 0)
+            NP_TRY(wire_block(self, i, block->name, err));
     }
     return NP_OK;
 }
 
-static np_status wire(slurm *self, np_error *err)
+static np_status wire(const slurm *self, np_error *err)
 {
-    GHashTableIter listed;
-    char *child = NULL;
-    char *parent = NULL;
-    g_hash_table_iter_init(&listed, self->parents);
-    while (g_hash_table_iter_next(&listed, (void **)&child, (void **)&parent))
-        if (!g_hash_table_contains(self->defined, child))
-            return np_error_set(err, NP_EINVAL, "switch %s lists %s, which is not defined", parent,
-                                child);
-
-    /* Once second parents are dropped, what they joined needs another way across. */
-    const char *top = self->second_parents > 0 ? NP_TOP : NULL;
-    size_t roots = 0;
-    for (guint i = 0; i < self->switches->len; i++) {
-        parent = g_hash_table_lookup(self->parents, self->switches->pdata[i]);
-        roots += parent == NULL;
-        NP_TRY(np_wiring_add_switch(self->import->wiring, self->switches->pdata[i],
-                                    parent != NULL ? parent : top, np_link_unstated(), err));
-    }
-    if (self->second_parents > 0)
-        np_snapshot_note(self->import->snapshot,
-                         "Some nodes or switches stand below several switches; each was put below "
-                         "the first that lists it.");
-    else if (roots > 1)
-        np_snapshot_note(self->import->snapshot,
-                         "The file has %zu trees with no switch in common. As in Slurm, no job "
-                         "spans two of them.",
-                         roots);
+    uint32_t hosts = self->import->snapshot->hosts->len;
+    g_autofree uint32_t *trees = np_sets_new(self->switches->len);
+    g_autofree uint32_t *leaves = g_new(uint32_t, hosts + 1);
+    for (uint32_t host = 0; host <= hosts; host++)
+        leaves[host] = NP_NONE;
+    choice chosen = {(slurm_switch *)self->switches->data, trees, leaves};
+    NP_TRY(choose_parents(self, &chosen, err));
+    NP_TRY(wire_switches(self, &chosen, err));
+    for (uint32_t host = 0; host < hosts; host++)
+        if (leaves[host] != NP_NONE)
+            NP_TRY(np_wiring_add_port(self->import->wiring, host, 0,
+                                      chosen.switches[leaves[host]].name, np_link_unstated(), err));
     return wire_blocks(self, err);
 }
 
@@ -178,7 +283,8 @@ static bool recognises_conf(const np_source *source)
             break;
         g_strchug(line);
         if (g_ascii_strncasecmp(line, "SwitchName", 10) == 0 ||
-            g_ascii_strncasecmp(line, "BlockName", 9) == 0)
+            g_ascii_strncasecmp(line, "BlockName", 9) == 0 ||
+            g_ascii_strncasecmp(line, "RingName", 8) == 0)
             return strchr(line, '=') != NULL;
         if (*line != '#' && lines.rest - source->text > (1 << 16))
             break;
@@ -196,7 +302,10 @@ static np_status read_settings(const char *line, np_pairs *settings, np_error *e
         if (*line++ != '=' || settings->count > 64)
             return np_error_set(err, NP_EINVAL, "\"%.40s\" is not a setting such as Nodes=LIST",
                                 key);
-        line += strspn(line, " \t");
+        const char *next = line + strspn(line, " \t");
+        if (next > line && next[strcspn(next, " \t=")] == '=')
+            continue; /* scontrol's "Nodes= BlockSize=18" */
+        line = next;
         bool quoted = *line == '"';
         line += quoted;
         g_autofree char *value =
@@ -217,14 +326,21 @@ static np_status read_line(slurm *self, const char *line, np_error *err)
     if (name != NULL && nodes == NULL && np_pairs_get(&settings, "switches") == NULL)
         return np_error_set(err, NP_EINVAL, "switch %.80s has neither Nodes nor Switches", name);
     if (name != NULL)
-        return add_switch(self, name, nodes, np_pairs_get(&settings, "switches"), err);
-    if (np_pairs_get(&settings, "blockname") != NULL)
-        return add_block(self, np_pairs_get(&settings, "blockname"), nodes, err);
+        return define(self, self->switches, name, nodes, np_pairs_get(&settings, "switches"), err);
+
+    /* Older versions of scontrol call an aggregate a block too, and name it by a list. */
+    name = np_pairs_get(&settings, "blockname");
+    if (name != NULL && strpbrk(name, "[,") == NULL)
+        return define(self, self->blocks, name, nodes, NULL, err);
+    if (name != NULL || np_pairs_get(&settings, "aggregatedblock") != NULL)
+        return add_aggregate(self, name ?: np_pairs_get(&settings, "aggregatedblock"), err);
+    if (np_pairs_get(&settings, "ringname") != NULL)
+        return np_error_set(err, NP_EINVAL, NOT_READ);
     if (np_pairs_get(&settings, "blocksizes") != NULL) {
         g_auto(GStrv) sizes = g_strsplit(np_pairs_get(&settings, "blocksizes"), ",", 64);
         for (char **size = sizes; *size != NULL; size++)
             NP_TRY(add_block_size(self, *size, err));
-    } else if (settings.count > 0 && np_pairs_get(&settings, "aggregatedblock") == NULL) {
+    } else if (settings.count > 0) {
         return np_error_set(err, NP_EINVAL, "expected SwitchName, BlockName or BlockSizes");
     }
     return NP_OK;
@@ -258,17 +374,21 @@ static bool recognises_yaml(const np_source *source)
            g_strstr_len(source->text, 1 << 16, "apiVersion:") == NULL;
 }
 
-/* The default topology, or else the first that says anything. */
-static const cJSON *choose_topology(const cJSON *list)
+static bool is_default(const cJSON *topology)
+{
+    const char *text = np_loose_text(topology, "cluster_default") ?: "";
+    return g_ascii_strcasecmp(text, "true") == 0 || g_ascii_strcasecmp(text, "yes") == 0;
+}
+
+/* Of the topologies of one kind, the first that is a default, or else the first. */
+static const cJSON *choose_topology(const cJSON *list, const char *kind)
 {
     const cJSON *chosen = NULL;
     const cJSON *item = NULL;
-    cJSON_ArrayForEach (item, list) {
-        const char *is_default = np_loose_text(item, "cluster_default");
-        if ((np_loose_get(item, "tree") != NULL || np_loose_get(item, "block") != NULL) &&
-            (chosen == NULL || (is_default != NULL && g_ascii_strcasecmp(is_default, "true") == 0)))
+    cJSON_ArrayForEach (item, list)
+        if (np_loose_get(item, kind) != NULL &&
+            (chosen == NULL || (is_default(item) && !is_default(chosen))))
             chosen = item;
-    }
     return chosen;
 }
 
@@ -284,27 +404,33 @@ static np_status read_yaml(np_import *import, const np_source *source, np_error 
 {
     g_autoptr(cJSON) list = NULL;
     NP_TRY(np_yaml_parse(source->text, &list, err));
-    const cJSON *topology = choose_topology(list);
-    if (topology == NULL)
-        return np_error_set(err, NP_ENOTFOUND,
-                            "YAML, but with no tree or block topology of Slurm's");
-    if (cJSON_GetArraySize(list) > 1 && np_loose_text(topology, "topology") != NULL)
-        np_snapshot_note(import->snapshot, "Of the topologies in %s, \"%s\" was read.",
-                         source->name, np_loose_text(topology, "topology"));
-    g_auto(slurm) self = slurm_start(import);
+    const cJSON *tree = choose_topology(list, "tree");
+    const cJSON *block = choose_topology(list, "block");
+    if (tree == NULL && block == NULL)
+        return choose_topology(list, "ring") != NULL || choose_topology(list, "torus3d") != NULL
+                   ? np_error_set(err, NP_EINVAL, NOT_READ)
+                   : np_error_set(err, NP_ENOTFOUND,
+                                  "YAML, but with no tree or block topology of Slurm's");
     const cJSON *item = NULL;
+    cJSON_ArrayForEach (item, list)
+        if (item != tree && item != block && np_loose_get(item, "flat") == NULL)
+            np_snapshot_note(import->snapshot,
+                             "The topology \"%.80s\" was left out: only one tree and one set of "
+                             "blocks are read.",
+                             np_loose_text(item, "topology") ?: "");
+    g_auto(slurm) self = slurm_start(import);
     const char *nodes = NULL;
     const char *children = NULL;
-    cJSON_ArrayForEach (item, np_loose_get(np_loose_get(topology, "tree"), "switches")) {
+    cJSON_ArrayForEach (item, np_loose_get(np_loose_get(tree, "tree"), "switches")) {
         NP_TRY(text_member(item, "nodes", &nodes, err));
         NP_TRY(text_member(item, "children", &children, err));
-        NP_TRY(add_switch(&self, np_loose_text(item, "switch"), nodes, children, err));
+        NP_TRY(define(&self, self.switches, np_loose_text(item, "switch"), nodes, children, err));
     }
-    cJSON_ArrayForEach (item, np_loose_get(np_loose_get(topology, "block"), "blocks")) {
+    cJSON_ArrayForEach (item, np_loose_get(np_loose_get(block, "block"), "blocks")) {
         NP_TRY(text_member(item, "nodes", &nodes, err));
-        NP_TRY(add_block(&self, np_loose_text(item, "block"), nodes, err));
+        NP_TRY(define(&self, self.blocks, np_loose_text(item, "block"), nodes, NULL, err));
     }
-    cJSON_ArrayForEach (item, np_loose_get(np_loose_get(topology, "block"), "block_sizes"))
+    cJSON_ArrayForEach (item, np_loose_get(np_loose_get(block, "block"), "block_sizes"))
         NP_TRY(add_block_size(&self, cJSON_GetStringValue(item), err));
     return wire(&self, err);
 }

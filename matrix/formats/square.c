@@ -152,10 +152,8 @@ static np_status take_row_names(square *self, np_error *err)
 
 static np_status give_names(square *self, np_error *err)
 {
-    const char *list = np_options_text(self->import->options, "names");
-    g_autoptr(GArray) given = NULL;
-    if (list != NULL)
-        NP_TRY(np_hostfile_read(list, NULL, &given, err));
+    const GArray *given = NULL;
+    NP_TRY(np_import_names(self->import, &given, err));
     if (given != NULL && given->len != self->shape.size)
         return np_error_set(err, NP_EINVAL, "--names lists %u hosts, and the table has %zu",
                             given->len, self->shape.size);

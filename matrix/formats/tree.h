@@ -9,6 +9,15 @@
  * the cells show. */
 np_fabric *np_scheduler_tree(const np_matrix *matrix);
 
+/* The same for Slurm, which schedules only the nodes that it finds below a switch, and keeps a job
+ * inside one tree. So every host is attached, and separate fabrics get no common root. `nodes`
+ * holds the matrix's hosts, under any names, and then any others. */
+np_fabric *np_slurm_trees(const np_matrix *matrix, const np_snapshot *nodes);
+
+/* A copy of those in which each NVLink domain is a switch, directly above its hosts. Only switches
+ * with hosts have names that mean anything. */
+np_fabric *np_block_trees(const np_fabric *trees, const np_snapshot *nodes);
+
 /* A copy in which no two switches share a name, and none has the name of a host. */
 np_fabric *np_fabric_with_unique_names(const np_fabric *fabric, const np_snapshot *snapshot);
 

@@ -22,6 +22,7 @@ struct np_wiring {
     GArray *ports;
     uint32_t rail_count;
     uint32_t top;
+    const char *top_names[2]; /* the first two of the parents that stand for it */
 };
 
 np_wiring *np_wiring_new(void)
@@ -94,14 +95,15 @@ np_status np_wiring_add_port(np_wiring *wiring, uint32_t host, uint32_t rail, co
     return NP_OK;
 }
 
-np_status np_wiring_add_path(np_wiring *wiring, uint32_t host, const char *const *path,
-                             size_t length, np_error *err)
+np_status np_wiring_add_path(np_wiring *wiring, uint32_t host, const char *top,
+                             const char *const *path, size_t length, np_error *err)
 {
-    g_autofree char *parent = g_strdup(NP_TOP);
+    g_autofree char *parent = g_strdup(top);
     for (size_t i = 0; i < length; i++) {
         const named_switch *known = g_hash_table_lookup(wiring->switches, path[i]);
         bool taken = known != NULL && g_strcmp0(known->parent, parent) != 0;
-        g_autofree char *name = taken ? g_strconcat(parent, ".", path[i], NULL) : g_strdup(path[i]);
+        g_autofree char *name =
+            taken ? g_strconcat(parent ?: "", ".", path[i], NULL) : g_strdup(path[i]);
         NP_TRY(np_wiring_add_switch(wiring, name, parent, np_link_unstated(), err));
         g_free(parent);
         parent = g_steal_pointer(&name);
@@ -117,8 +119,12 @@ static np_status settle(np_wiring *wiring, np_fabric *fabric, const char *name, 
     if (name == NULL)
         return NP_OK;
     named_switch *found = g_hash_table_lookup(wiring->switches, name);
-    if (found == NULL && wiring->top == NP_NONE)
+    if (found == NULL && wiring->top == NP_NONE) {
         wiring->top = np_fabric_add_switch(fabric, *name ? name : "root", np_link_unstated());
+        wiring->top_names[0] = name;
+    }
+    if (found == NULL && name != wiring->top_names[0] && wiring->top_names[1] == NULL)
+        wiring->top_names[1] = name;
     if (found != NULL && found->index == NP_NONE) {
         if (depth > NP_MAX_DEPTH)
             return np_error_set(
@@ -144,6 +150,11 @@ np_status np_wiring_build(np_wiring *wiring, np_snapshot *snapshot, np_error *er
         fabric->ports[np_fabric_port(fabric, port->host, port->rail)] = port->link;
     }
     NP_TRY(np_fabric_check(fabric, err));
+    if (wiring->top_names[1] != NULL)
+        np_snapshot_note(snapshot,
+                         "Neither \"%s\" nor \"%s\" is listed as a switch, so both were taken for "
+                         "the root. One may be misspelt.",
+                         wiring->top_names[0], wiring->top_names[1]);
     np_snapshot_set_fabric(snapshot, g_steal_pointer(&fabric));
     return NP_OK;
 }

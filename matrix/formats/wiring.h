@@ -25,10 +25,11 @@ NP_CHECKED np_status np_wiring_add_switch(np_wiring *wiring, const char *name, c
 NP_CHECKED np_status np_wiring_add_port(np_wiring *wiring, uint32_t host, uint32_t rail,
                                         const char *parent, np_link link, np_error *err);
 
-/* Hangs a host below the switches of `path`, the widest first. A name that also stands below
- * another parent is a different switch there, as "rack 1" of two rooms is. */
-NP_CHECKED np_status np_wiring_add_path(np_wiring *wiring, uint32_t host, const char *const *path,
-                                        size_t length, np_error *err);
+/* Hangs a host below the switches of `path`, the widest first, whose parent is `top`: NP_TOP or
+ * NULL. A name that also stands below another parent is a different switch there, as "rack 1" of
+ * two rooms is. */
+NP_CHECKED np_status np_wiring_add_path(np_wiring *wiring, uint32_t host, const char *top,
+                                        const char *const *path, size_t length, np_error *err);
 
 /* Sets the snapshot's fabric, unless there are no ports. Switches with no host below are dropped.
  */

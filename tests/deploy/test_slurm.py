@@ -74,6 +74,17 @@ class TestSlurm(ProgramTest):
         self.assertEqual(shown, [*sorted(["0", *rack] for rack in self.fabric.racks()),
                                  ["1", *self.fabric.hosts]])
 
+    def test_nodes_that_the_snapshot_lacks_stay_schedulable(self):
+        self.write("part.conf", "SwitchName=rack Nodes=node[000-002].example.org\n")
+        self.write("job.sh", """export NETPLACE_DB=$PWD/part.db
+            netplace import part.conf >/dev/null
+            netplace export --format slurm >new.conf
+            mv new.conf topology.conf
+            scontrol reconfigure
+            until scontrol show topology | grep -q root-hosts; do sleep 0.2; done
+            salloc --nodes=8 printenv SLURM_JOB_NODELIST""")
+        self.assertEqual(self.on_slurm("sh -e job.sh").split(), ["node[000-007]"])
+
     def test_six_hosts_of_an_allocation_of_eight_run_in_order(self):
         job = "--nodes 6 --gpus-per-node 2 --pin 0=node005"
         placed = self.netplace("place", *job.split(), "--format", "slurm")

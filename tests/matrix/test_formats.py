@@ -1,18 +1,10 @@
 """Import, export and show, on the small files that also seed the fuzzer."""
 
-import csv
 import json
 import random
 import time
 
-from tests.support.program import SOURCE, ProgramTest
-
-SAMPLES = SOURCE / "tests" / "fuzz" / "seeds" / "import"
-GBIT = ("--metric", "bandwidth", "--unit", "Gbit/s")
-
-
-def sample(name):
-    return (SAMPLES / name).read_text()
+from tests.matrix.files import GBIT, FormatTest, sample
 
 
 def pair_log(first, second, gbyte=25.0, gpus=1):
@@ -22,27 +14,6 @@ def pair_log(first, second, gbyte=25.0, gpus=1):
     return "".join(lines[:2] + ranks + [
         f" 1073741824 268435456 float sum -1 43296 1.00 1.00 0 42950 {gbyte:.2f} {gbyte:.2f} N/A\n"
     ] + lines[-2:])
-
-
-class FormatTest(ProgramTest):
-    def load(self, *names_and_flags, **more):
-        words = [SAMPLES / word if (SAMPLES / word).is_file() else word for word in names_and_flags]
-        return self.netplace("import", *words, **more)
-
-    def export(self, format, *flags):
-        return self.netplace("export", "--format", format, *flags).stdout
-
-    def cells(self, *flags):
-        header, *rows = csv.reader(self.export("csv", *flags).splitlines())
-        return {(row[0], to): float(cell)
-                for row in rows for to, cell in zip(header[1:], row[1:]) if cell}
-
-    def leaves(self):
-        return sorted(line.split("Nodes=")[1] for line in self.export("slurm").splitlines()
-                      if "Nodes=" in line)
-
-    def refused(self, content, words, *flags):
-        self.assertIn(words, self.load(self.write("bad", content), *flags, status=2).stderr)
 
 
 class Tables(FormatTest):
@@ -63,8 +34,7 @@ class Tables(FormatTest):
 
     def test_pairs_take_their_median_and_their_units_from_the_header(self):
         self.load("pairs.csv")
-        self.assertEqual(self.cells(), {("a", "b"): 11, ("b", "a"): 8, ("a", "c"): 1.004,
-                                        ("c", "a"): 1.004})
+        self.assertEqual(self.cells(), {("a", "b"): 11, ("b", "a"): 8, ("a", "c"): 1.004})
         self.assertEqual(self.cells("--metric", "latency")["a", "b"], 30)
         self.load("pairs.csv", "--columns", "2,src,5", "--where", "tier=TIN", "--one-way",
                   "--replace")
@@ -96,10 +66,17 @@ class Tables(FormatTest):
         self.refused("", "empty")
         self.netplace("show", status=2)
 
+    def test_a_file_of_no_known_format_gets_no_complaint_about_tables(self):
+        for text in ('* Waiting for client to connect... *\nfrom here to there\nand no "further\n',
+                     "CA 'mlx5_0'\n\tCA type: MT4123\n\tPort 1:\n\t\tState: Up\n\t\tRate: 200\n",
+                     "NAME STATUS ROLES AGE\nn1 Ready <none> 2d\nn2 Ready <none> 2d\n"):
+            message = self.load(self.write("bad", text), *GBIT, status=2).stderr
+            self.assertRegex(message, "bad: not a known format. netplace reads [^:]*$")
+
     def test_exported_names_are_no_formulas_and_come_back(self):
         self.load(self.write("t.csv", "from,to,rate\n@SUM,+1:x,1.23456789\n"), *GBIT)
         text = self.export("csv")
-        self.assertEqual(text, "host,'@SUM,'+1:x\n'@SUM,,1.23457\n'+1:x,1.23457,\n")
+        self.assertEqual(text, "host,'@SUM,'+1:x\n'@SUM,,1.23457\n'+1:x,,\n")
         self.load(self.write("again.csv", text), *GBIT)
         self.assertEqual(self.export("csv"), text)
 
@@ -134,7 +111,7 @@ class Wiring(FormatTest):
         cells = self.cells()
         self.assertEqual((cells["a", "b"], cells["b", "a"], cells["a", "c"]), (50, 100, 25))
         self.assertEqual(json.loads(self.export("topology")), json.loads(sample("topology.json")))
-        self.assertEqual(self.leaves(), ["a,b", "c"])
+        self.assertEqual(self.leaves(), ["a,b", "c,d"])
         self.refused({"hosts": {"a": {"parent": "s"}}, "switches": {"s": {"parent": "s"}}},
                      "its own ancestor")
         self.refused({"hosts": {"a": {"parent": "s", "mbit": 0}}}, 'host a: "mbit"')
@@ -149,6 +126,11 @@ class Wiring(FormatTest):
         self.refused(tree(health=False), "healthy, slow")
         done = self.load(self.write("t.json", tree(helth="unhealthy")))
         self.assertIn('"helth", as on a, is not known', done.stdout + done.stderr)
+
+    def test_two_names_for_the_root_are_noted(self):
+        tree = {"hosts": {"a": {"parent": "rack"}, "b": {"parent": "Rack"}},
+                "switches": {"rack": {"parent": "spine"}}}
+        self.assertIn('Neither "spine" nor "Rack"', self.load(self.write("t.json", tree)).stderr)
 
     def test_rails(self):
         self.load("rails.json")
@@ -260,6 +242,16 @@ class Logs(FormatTest):
         ring = self.netplace("place", "--nodes", 6).stdout.split()[::2]
         self.assertEqual(sorted(ring), hosts)
         self.assertFalse({tuple(sorted(pair)) for pair in zip(ring, ring[1:] + ring)} & {*spoilt})
+
+    def test_nccl_as_people_paste_it(self):
+        log = pair_log("a", "b")
+        for text in log.replace("# ", " "), log[log.index("#  Rank"):]:
+            self.load(self.write("pasted", text))
+            self.assertEqual(self.cells(), {("a", "b"): 200, ("b", "a"): 200})
+        twins = zip(pair_log("a", "a").splitlines(True), pair_log("b", "b").splitlines(True))
+        self.refused("".join(a + b for a, b in twins if "Rank 1" not in a), "without MPI")
+        split = pair_log("a", "b", gpus=2).replace("Rank 1 Group 0", "Rank 1 Group 1")
+        self.assertIn("group result and no cell", self.load(self.write("split", split)).stderr)
 
     def test_iperf3(self):
         forward = sample("iperf3.json")

@@ -1,3 +1,11 @@
+/* A line is hosts, each of which may have a count, and then settings for all of them:
+ *
+ *     gpu01 slots=8                     Open MPI, DeepSpeed; Torque says np=8
+ *     gpu01:8                           MPICH, Intel MPI
+ *     gpu01 8 gpu02 8                   LSF
+ *     gpu01 8 all.q@gpu01 UNDEFINED     Grid Engine
+ *
+ * In an Ansible inventory ":22" is a port, and a host may stand in several groups. */
 #include "base/hostfile.h"
 
 #include "base/hostlist.h"
@@ -6,11 +14,34 @@
 
 enum { MAX_SLOTS = 1 << 16 };
 
+typedef struct {
+    GArray *hosts;
+    GHashTable *seen; /* each name's place in `hosts` */
+    bool has_lines;   /* a file, and not a list on a command line */
+    bool is_inventory;
+    bool in_variables; /* a section of an inventory that lists no hosts */
+} host_reader;
+
 static void listed_host_clear(void *element)
 {
     np_listed_host *host = element;
     g_free(host->name);
     np_pairs_clear(&host->labels);
+}
+
+static bool is_whole(const char *word)
+{
+    return *word != '\0' && word[strspn(word, G_CSET_DIGITS)] == '\0';
+}
+
+static np_status read_slots(const char *text, unsigned *out, np_error *err)
+{
+    guint64 slots = 0;
+    if (!g_ascii_string_to_unsigned(text, 10, 1, MAX_SLOTS, &slots, NULL))
+        return np_error_set(err, NP_EINVAL, "\"%.20s\" is not a count of slots from 1 to %d", text,
+                            MAX_SLOTS);
+    *out = (unsigned)slots;
+    return NP_OK;
 }
 
 static np_status read_setting(char *word, np_listed_host *settings, np_error *err)
@@ -19,54 +50,137 @@ static np_status read_setting(char *word, np_listed_host *settings, np_error *er
     *value++ = '\0';
     if (*word == '\0' || *value == '\0')
         return np_error_set(err, NP_EINVAL, "write a setting as KEY=VALUE, without spaces");
-    if (*word == '-' || word[strspn(word, G_CSET_DIGITS)] == '\0')
+    if (*word == '-' || is_whole(word))
         return np_error_set(
             err, NP_EINVAL,
             "\"%.40s=\" belongs in a command or a rankfile; give a file of hosts, as "
             "from --format hostfile",
             word);
-    if (g_ascii_strcasecmp(word, "slots") == 0) {
-        guint64 slots = 0;
-        if (!g_ascii_string_to_unsigned(value, 10, 1, MAX_SLOTS, &slots, NULL))
-            return np_error_set(err, NP_EINVAL, "slots=%.20s is not a count from 1 to %d", value,
-                                MAX_SLOTS);
-        settings->slots = (unsigned)slots;
-    } else if (g_ascii_strcasecmp(word, "max_slots") != 0 &&
-               g_ascii_strcasecmp(word, "max-slots") != 0) {
+    if (g_ascii_strcasecmp(word, "slots") == 0 || strcmp(word, "np") == 0)
+        return read_slots(value, &settings->slots, err);
+    if (g_ascii_strcasecmp(word, "max_slots") != 0 && g_ascii_strcasecmp(word, "max-slots") != 0)
         np_pairs_set(&settings->labels, word, value);
+    return NP_OK;
+}
+
+static np_status add_host(host_reader *self, const char *name, unsigned slots,
+                          const np_pairs *labels, np_error *err)
+{
+    void *place = NULL;
+    if (!g_hash_table_lookup_extended(self->seen, name, NULL, &place)) {
+        if (self->hosts->len == NP_MAX_HOSTS)
+            return np_error_set(err, NP_ETOOBIG, "more than %d hosts", NP_MAX_HOSTS);
+        np_listed_host host = {.name = g_strdup(name), .slots = slots, .listings = 1};
+        np_pairs_set_all(&host.labels, labels);
+        g_hash_table_insert(self->seen, host.name, GUINT_TO_POINTER(self->hosts->len));
+        g_array_append_val(self->hosts, host);
+        return NP_OK;
+    }
+    np_listed_host *known = &g_array_index(self->hosts, np_listed_host, GPOINTER_TO_UINT(place));
+    if (!self->is_inventory) {
+        known->listings++;
+        known->scattered |= GPOINTER_TO_UINT(place) + 1 < self->hosts->len;
     }
     return NP_OK;
 }
 
-static np_status read_line(const char *line, GHashTable *seen, GArray *hosts, np_error *err)
+/* Schedulers list a host once for each queue or chunk that it gives slots from. */
+static np_status add_hosts(host_reader *self, const char *list, const char *count,
+                           const np_listed_host *settings, np_error *err)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-    __attribute__((cleanup(listed_host_clear))) np_listed_host settings = {0};
+    NP_TRY(np_hostlist_expand(list, names, err));
+    for (guint i = 0; i < names->len; i++) {
+        char *name = names->pdata[i];
+        char *colon = strchr(name, ':');
+        const char *own = colon != NULL && colon > name && is_whole(colon + 1) ? colon + 1 : count;
+        if (own != count)
+            *colon = '\0';
+        unsigned slots = 0;
+        if (own != NULL && !self->is_inventory)
+            NP_TRY(read_slots(own, &slots, err));
+        NP_TRY(add_host(self, name, slots > 0 ? 0 : settings->slots, &settings->labels, err));
+        guint place = GPOINTER_TO_UINT(g_hash_table_lookup(self->seen, name));
+        unsigned *total = &g_array_index(self->hosts, np_listed_host, place).slots;
+        *total = MIN(*total + slots, MAX_SLOTS);
+    }
+    return NP_OK;
+}
+
+/* Gives the line's words but its settings. */
+static np_status split_line(const char *line, GPtrArray *words, np_listed_host *settings,
+                            np_error *err)
+{
     while (*(line += strspn(line, " \t")) != '\0') {
         g_autofree char *word = g_strndup(line, np_hostlist_word_length(line, " \t"));
         line += strlen(word);
-        NP_TRY(strchr(word, '=') != NULL ? read_setting(word, &settings, err)
-                                         : np_hostlist_expand(word, names, err));
+        if (strchr(word, '=') != NULL)
+            NP_TRY(read_setting(word, settings, err));
+        else
+            g_ptr_array_add(words, g_steal_pointer(&word));
     }
-    if (names->len == 0 && (settings.slots > 0 || settings.labels.count > 0))
+    if (words->len == 0 && (settings->slots > 0 || settings->labels.count > 0))
         return np_error_set(err, NP_EINVAL, "settings with no host before them");
-    for (guint i = 0; i < names->len; i++) {
-        void *place = NULL;
-        if (g_hash_table_lookup_extended(seen, names->pdata[i], NULL, &place)) {
-            np_listed_host *known = &g_array_index(hosts, np_listed_host, GPOINTER_TO_UINT(place));
-            known->listings++;
-            known->scattered |= GPOINTER_TO_UINT(place) + 1 < hosts->len;
-            continue;
-        }
-        if (hosts->len == NP_MAX_HOSTS)
-            return np_error_set(err, NP_ETOOBIG, "more than %d hosts", NP_MAX_HOSTS);
-        np_listed_host host = {
-            .name = g_strdup(names->pdata[i]), .slots = settings.slots, .listings = 1};
-        np_pairs_set_all(&host.labels, &settings.labels);
-        g_hash_table_insert(seen, host.name, GUINT_TO_POINTER(hosts->len));
-        g_array_append_val(hosts, host);
+    return NP_OK;
+}
+
+static np_status read_line(host_reader *self, const char *line, np_error *err)
+{
+    g_autoptr(GPtrArray) list = g_ptr_array_new_with_free_func(g_free);
+    __attribute__((cleanup(listed_host_clear))) np_listed_host settings = {0};
+    NP_TRY(split_line(line, list, &settings, err));
+    char **words = (char **)list->pdata;
+    guint count = list->len;
+    if (count == 1 && g_str_has_suffix(words[0], ":") && !g_hostname_is_ip_address(words[0]))
+        return np_error_set(err, NP_EINVAL,
+                            "YAML is not a host file; for an Ansible inventory, give what "
+                            "`ansible GROUP --list-hosts` prints");
+    if (count == 2 && strcmp(words[0], "hosts") == 0 && *words[1] == '(')
+        return NP_OK; /* which starts with "hosts (2):" */
+    if (count > 2 && is_whole(words[1]) && strchr(words[2], '@') != NULL &&
+        !(count > 3 && is_whole(words[3])))
+        count = 2; /* Grid Engine's queue and binding */
+    for (guint i = 0; i < count; i++) {
+        if (self->has_lines &&
+            g_hostname_is_ip_address(words[i]) != g_hostname_is_ip_address(words[0]))
+            return np_error_set(err, NP_EINVAL,
+                                "an address and a name, as in /etc/hosts, would be two hosts; "
+                                "keep one of the columns");
+        bool counted = i + 1 < count && is_whole(words[i + 1]) && !is_whole(words[i]);
+        NP_TRY(add_hosts(self, words[i], counted ? words[i + 1] : NULL, &settings, err));
+        i += counted;
     }
     return NP_OK;
+}
+
+static np_status read_inventory_line(host_reader *self, char *line, np_error *err)
+{
+    if (*g_strstrip(line) == '[' && !g_ascii_isdigit(line[1])) {
+        self->in_variables = line[strcspn(line, ":]")] == ':'; /* [gpu:vars] or [all:children] */
+        return NP_OK;
+    }
+    if (self->in_variables || *line == '\0' || *line == ';' || *line == '#')
+        return NP_OK;
+    g_auto(GStrv) words = NULL;
+    if (!g_shell_parse_argv(line, NULL, &words, NULL))
+        return np_error_set(err, NP_EINVAL, "a quote is never closed");
+    __attribute__((cleanup(listed_host_clear))) np_listed_host settings = {0};
+
+    /* Variables can hold passwords, and labels are stored and shown. */
+    for (char **word = words + 1; *word != NULL; word++)
+        if (strchr(*word, '=') != NULL && !g_str_has_suffix(*word, "=") &&
+            !g_regex_match_simple("^ansible_|^[^=]*(pass|secret|token|key)", *word,
+                                  G_REGEX_CASELESS | G_REGEX_RAW, 0))
+            NP_TRY(read_setting(*word, &settings, err));
+
+    /* Its ranges are "[01:16]". One with a stride is refused, as "[01-16-2]". */
+    bool bracketed = false;
+    for (char *at = words[0]; *at != '\0'; at++) {
+        bracketed = *at == '[' || (bracketed && *at != ']');
+        if (bracketed && *at == ':')
+            *at = '-';
+    }
+    return add_hosts(self, words[0], NULL, &settings, err);
 }
 
 np_status np_hostfile_parse(const char *text, GArray **out, np_error *err)
@@ -74,10 +188,17 @@ np_status np_hostfile_parse(const char *text, GArray **out, np_error *err)
     g_autoptr(GArray) hosts = g_array_new(false, false, sizeof(np_listed_host));
     g_array_set_clear_func(hosts, listed_host_clear);
     g_autoptr(GHashTable) seen = g_hash_table_new(np_host_name_hash, np_host_names_equal);
+    host_reader self = {
+        hosts, seen, .has_lines = strchr(text, '\n') != NULL,
+        .is_inventory = g_regex_match_simple("^[ \\t]*\\[[A-Za-z_][-\\w.]*(:\\w+)?\\]|^[^#\\n]*[ "
+                                             "\\t]ansible_\\w+=|^[^#\\n]*\\[\\d+:\\d+\\]",
+                                             text, G_REGEX_MULTILINE | G_REGEX_RAW, 0)};
     for (np_lines lines = {text}; *lines.rest != '\0';) {
         g_autofree char *line = np_lines_next(&lines);
-        line[strcspn(line, "#")] = '\0';
-        np_status status = read_line(line, seen, hosts, err);
+        if (!self.is_inventory)
+            line[strcspn(line, "#")] = '\0';
+        np_status status =
+            self.is_inventory ? read_inventory_line(&self, line, err) : read_line(&self, line, err);
         if (status != NP_OK) {
             np_error_prefix(err, "line %zu", lines.number);
             return status;

@@ -15,8 +15,15 @@ typedef struct {
     np_pairs labels;   /* the other KEY=VALUE words of its line */
 } np_listed_host;
 
-/* A plain, Open MPI or DeepSpeed host file, or a Slurm host list, as np_listed_host elements in
- * the order given. A host that is listed twice stands once. */
+/* Its ranks: its slots, or else its lines if it has several, as in a file for srun or from PBS. 0
+ * where the file does not say. */
+static inline unsigned np_listed_ranks(const np_listed_host *host)
+{
+    return host->slots > 0 || host->listings == 1 ? host->slots : host->listings;
+}
+
+/* A host file of any launcher or scheduler, an Ansible inventory in INI form, or a Slurm host list,
+ * as np_listed_host elements in the order given. A host that is listed twice stands once. */
 NP_CHECKED np_status np_hostfile_parse(const char *text, GArray **out, np_error *err);
 
 /* What --hosts takes: the path of a host file, or else a host list. */

@@ -17,12 +17,6 @@ bool np_current_given(const np_options *options)
     return np_options_given(options, "order") || np_options_given(options, "order-list");
 }
 
-/* A file for mpirun or srun has a line for each rank. */
-static unsigned slots_of(const np_listed_host *host)
-{
-    return host->slots > 0 || host->listings == 1 ? host->slots : host->listings;
-}
-
 np_status np_current_read_order(const np_options *options, np_current *out, np_error *err)
 {
     if (!np_current_given(options))
@@ -45,14 +39,14 @@ np_status np_current_read_order(const np_options *options, np_current *out, np_e
                                 "%s: %s comes again after other hosts, but a host's ranks follow "
                                 "one another",
                                 path, hosts[i].name);
-        if (from_slots && slots_of(&hosts[i]) != slots_of(hosts))
+        if (from_slots && np_listed_ranks(&hosts[i]) != np_listed_ranks(hosts))
             return np_error_set(err, NP_EINVAL,
                                 "%s: %s and %s differ in their slots; give --gpus-per-node", path,
                                 hosts[0].name, hosts[i].name);
     }
     NP_TRY(np_options_set_count(out->options, "nodes", listed->len, err));
-    if (from_slots && slots_of(hosts) > 0)
-        NP_TRY(np_options_set_count(out->options, "gpus-per-node", slots_of(hosts), err));
+    if (from_slots && np_listed_ranks(hosts) > 0)
+        NP_TRY(np_options_set_count(out->options, "gpus-per-node", np_listed_ranks(hosts), err));
     return NP_OK;
 }
 

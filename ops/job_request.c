@@ -86,15 +86,25 @@ np_status np_read_listed_hosts(const np_options *options, const char *allocation
                                                      : NP_OK;
 }
 
-np_status np_read_host_names(const np_options *options, const char *allocation, char ***out,
-                             np_error *err)
+static np_status read_hosts(const np_options *options, const char *allocation, char ***names,
+                            uint32_t **slots, np_error *err)
 {
     g_autoptr(GArray) listed = NULL;
     NP_TRY(np_read_listed_hosts(options, allocation, &listed, err));
-    *out = listed != NULL ? g_new0(char *, listed->len + 1) : NULL;
-    for (guint i = 0; listed != NULL && i < listed->len; i++)
-        (*out)[i] = g_strdup(g_array_index(listed, np_listed_host, i).name);
+    *names = listed != NULL ? g_new0(char *, listed->len + 1) : NULL;
+    *slots = listed != NULL ? g_new0(uint32_t, listed->len + 1) : NULL;
+    for (guint i = 0; listed != NULL && i < listed->len; i++) {
+        (*names)[i] = g_strdup(g_array_index(listed, np_listed_host, i).name);
+        (*slots)[i] = np_listed_ranks(&g_array_index(listed, np_listed_host, i));
+    }
     return NP_OK;
+}
+
+np_status np_read_host_names(const np_options *options, const char *allocation, char ***out,
+                             np_error *err)
+{
+    g_autofree uint32_t *slots = NULL;
+    return read_hosts(options, allocation, out, &slots, err);
 }
 
 np_status np_options_inline_job(np_options *options, np_error *err)
@@ -219,7 +229,7 @@ np_status np_job_request_read(const np_context *context, const np_options *optio
     request->options = np_options_copy(options);
     NP_TRY(read_search(request, err));
     NP_TRY(read_tenant(context, request, err));
-    NP_TRY(np_read_host_names(options, context->allocation, &request->hosts, err));
+    NP_TRY(read_hosts(options, context->allocation, &request->hosts, &request->slots, err));
     if (np_options_find(options, "probe") != NULL)
         NP_TRY(read_probe(request, err));
     if (np_options_find(options, "migrations") != NULL)
@@ -237,6 +247,7 @@ void np_job_request_free(np_job_request *request)
     np_options_free(request->options);
     g_free(request->tenant);
     g_strfreev(request->hosts);
+    g_free(request->slots);
     g_clear_pointer(&request->network, np_network_unref);
     np_snapshot_unref(request->probe);
     g_strfreev(request->running);
@@ -249,6 +260,7 @@ void np_job_request_free(np_job_request *request)
 void np_job_request_offer(np_job_request *request, const char *const *hosts)
 {
     g_strfreev(request->hosts);
+    g_clear_pointer(&request->slots, g_free);
     request->hosts = g_strdupv((char **)hosts);
 }
 

@@ -2,6 +2,7 @@
  * network, or probe it; search around holds and pools; confirm what was probed; record and hold. */
 #include "ops/placing.h"
 
+#include "matrix/listed.h"
 #include <string.h>
 
 /* What a record may keep of a request. A long list of the cluster's own hosts must always fit. */
@@ -161,10 +162,9 @@ np_status np_op_place(np_context *context, const np_job_request *request, np_pla
 np_status np_op_price(const np_job_request *request, np_placed_job **out, np_error *err)
 {
     uint32_t count = g_strv_length(request->running);
-    g_autofree uint32_t *hosts = g_new0(uint32_t, count);
+    g_autofree uint32_t *hosts =
+        np_listed_match(np_network_snapshot(request->network), request->running, count);
     for (uint32_t i = 0; i < count; i++) {
-        hosts[i] =
-            np_snapshot_find_host(np_network_snapshot(request->network), request->running[i]);
         if (hosts[i] == NP_NONE)
             return np_error_set(err, NP_EINVAL, "the order names %s, which this snapshot lacks",
                                 request->running[i]);

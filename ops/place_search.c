@@ -2,11 +2,13 @@
 #include "ops/placing.h"
 
 #include "base/units.h"
+#include "matrix/listed.h"
 #include "placer/repair/moves.h"
 
 #define MAX_QUICK_RANKS 65536
 
-static np_status offer_hosts(np_placing *work, np_error *err)
+/* Fills `slots`, by the snapshot's host. */
+static np_status offer_hosts(np_placing *work, uint32_t *slots, np_error *err)
 {
     const np_snapshot *snapshot = np_network_snapshot(work->network);
     np_place_request *search = &work->search;
@@ -14,10 +16,14 @@ static np_status offer_hosts(np_placing *work, np_error *err)
     g_free(work->offered);
     search->offered = work->offered = g_new0(uint32_t, snapshot->hosts->len + 1);
     work->unknown_count = 0;
-    for (char **name = work->request->hosts; *name != NULL; name++) {
-        uint32_t host = np_snapshot_find_host(snapshot, *name);
+    char **names = work->request->hosts;
+    g_autofree uint32_t *hosts = np_listed_match(snapshot, names, g_strv_length(names));
+    for (uint32_t i = 0; names[i] != NULL; i++) {
+        uint32_t host = hosts[i];
         if (host == NP_NONE && work->unknown_count++ == 0)
-            work->first_unknown = *name;
+            work->first_unknown = names[i];
+        if (host != NP_NONE && work->request->slots != NULL)
+            slots[host] = work->request->slots[i];
         if (host != NP_NONE && !seen[host])
             seen[work->offered[search->offered_count++] = host] = true;
     }
@@ -61,9 +67,15 @@ np_status np_placing_prepare(np_placing *work, np_network *network, np_error *er
     work->search = request->search;
     work->search.now = np_date_now();
     work->search.progress = work->context->progress;
+    g_autofree uint32_t *slots = g_new0(uint32_t, snapshot->hosts->len + 1);
     if (request->hosts != NULL)
-        NP_TRY(offer_hosts(work, err));
+        NP_TRY(offer_hosts(work, slots, err));
     uint32_t gpus = usual_gpu_count(snapshot, &work->search);
+    if (request->slots != NULL && !np_options_given(request->options, "gpus-per-node"))
+        gpus =
+            np_listed_share_slots(slots, np_options_count(request->options, "nodes"), gpus,
+                                  work->offered, &work->search.offered_count, work->search.progress)
+                ?: gpus;
     const np_server_hooks *server = work->context->server;
     if (server != NULL && !is_quick(request, gpus))
         NP_TRY(server->await_turn(server->self, err));

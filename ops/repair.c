@@ -104,6 +104,11 @@ np_status np_repair_request_for_record(np_context *context, const np_options *op
     np_options_inherit(whole, given);
     NP_TRY(inherit(record, whole, err));
     NP_TRY(np_options_set(whole, "tenant", record->tenant, err));
+    /* They may have come from a host file's slots, which a record does not keep. */
+    if (!np_options_given(whole, "gpus-per-node"))
+        NP_TRY(np_options_set_count(whole, "gpus-per-node",
+                                    (uint32_t)np_json_number(record->answer, "gpus_per_node", 1),
+                                    err));
     NP_TRY(np_place_load(context, whole, &network, err));
     NP_TRY(exclude_again(record, np_network_snapshot(network), whole, err));
     NP_TRY(drop_lost_demands(np_network_snapshot(network), whole, err));

@@ -149,7 +149,15 @@ static np_status fill_from_text(np_options *own, const char *text, const char *p
             err, NP_EINVAL,
             "a job file is one JSON object of the job's options, and names no other job file");
     anchor_paths(settings, path);
-    return np_options_fill(own, settings, NP_FROM_USER, err);
+    if (np_options_fill(own, settings, NP_FROM_USER, err) == NP_OK)
+        return NP_OK;
+    static const char unknown[] = "there is no option ";
+    if (!g_str_has_prefix(err->message, unknown) || strchr(err->message, ';') != NULL)
+        return err->status;
+    g_autofree char *flag = g_strdup(err->message + strlen(unknown));
+    return np_error_set(
+        err, NP_EINVAL,
+        "%s does not go in a job file, which holds only the options that describe the job", flag);
 }
 
 np_status np_job_read_file(np_options *own, const char *encoding, np_error *err)

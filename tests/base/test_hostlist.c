@@ -65,6 +65,45 @@ TEST(host_files_carry_slots_and_labels)
     assert_refused(np_hostfile_read("./missing", NULL, &hosts, &test_error), NP_EINVAL, "missing");
 }
 
+static void assert_listed(const char *text, const char *expected)
+{
+    g_autoptr(GArray) hosts = NULL;
+    assert_ok(np_hostfile_parse(text, &hosts, &test_error));
+    g_autoptr(GString) found = g_string_new(NULL);
+    for (guint i = 0; i < hosts->len; i++) {
+        const np_listed_host *host = &g_array_index(hosts, np_listed_host, i);
+        g_string_append_printf(found, "%s*%u ", host->name, np_listed_ranks(host));
+        for (size_t label = 0; label < host->labels.count; label++)
+            g_string_append_printf(found, "%s ", host->labels.items[label].key);
+    }
+    assert_string_equal(g_strchomp(found->str), expected);
+}
+
+TEST(host_files_of_other_schedulers_give_hosts_and_ranks)
+{
+    const char *two[] = {
+        "n1:8\nn2:4\n",
+        "n1:8,n2:4",
+        "n1 8\nn2 4\n",
+        "n1 8 n2 4",
+        "n1 np=8\nn2 np=4\n",
+        "n1 6 all.q@n1 UNDEFINED\nn1 2 gpu.q@n1 <NULL>\nn2 4 all.q@n2 0,0:0,1\n",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(two); i++)
+        assert_listed(two[i], "n1*8 n2*4");
+    assert_listed("fd00::8\n192.0.2.1 2\n", "fd00::8*0 192.0.2.1*2");
+    assert_listed("0 1 2", "0*0 1*0 2*0");
+    assert_listed("  hosts (2):\n    n1\n    n2\n", "n1*0 n2*0");
+    assert_listed("; rented\n[gpu] # all\nn[08:09] rack=a ansible_password='a #b' api_token=c\n"
+                  "m:2222\n[first]\nn08\n[gpu:vars]\nuser = me\n[all:children]\ngpu\n",
+                  "n08*0 rack n09*0 rack m*0");
+    GArray *hosts = NULL;
+    assert_refused(np_hostfile_parse("all:\n  hosts:\n", &hosts, &test_error), NP_EINVAL,
+                   "Ansible");
+    assert_refused(np_hostfile_parse("192.0.2.1 n1\n", &hosts, &test_error), NP_EINVAL,
+                   "/etc/hosts");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -72,6 +111,7 @@ int main(void)
         cmocka_unit_test(bad_lists_are_refused),
         cmocka_unit_test(compressing_never_changes_names_or_order),
         cmocka_unit_test(host_files_carry_slots_and_labels),
+        cmocka_unit_test(host_files_of_other_schedulers_give_hosts_and_ranks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -60,6 +60,8 @@ class TestFiles(ProgramTest):
         self.assertEqual(job["phases"][1]["bytes"], 8 * 16 * 64 * 2)
         wrong = self.netplace("place", "--job", self.write("j.json", {"node": 2}), status=2)
         self.assertIn("j.json: there is no option --node; did you mean --nodes", wrong.stderr)
+        wrong = self.netplace("place", "--job", self.write("j.json", {"exclude": "a"}), status=2)
+        self.assertIn("--exclude does not go in a job file", wrong.stderr)
 
     def test_torchrun_is_started_once_on_each_host(self):
         plan = self.netplace("run", "--order=x,y", "--gpus-per-node=8", "--launcher=ssh",

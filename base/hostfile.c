@@ -1,6 +1,6 @@
 /* A line is hosts, each of which may have a count, and then settings for all of them:
  *
- *     gpu01 slots=8                     Open MPI, DeepSpeed; Torque says np=8
+ *     gpu01 slots=8                     DeepSpeed; Open MPI, also cpu= or count=; Torque's np=
  *     gpu01:8                           MPICH, Intel MPI
  *     gpu01 8 gpu02 8                   LSF
  *     gpu01 8 all.q@gpu01 UNDEFINED     Grid Engine
@@ -56,7 +56,8 @@ static np_status read_setting(char *word, np_listed_host *settings, np_error *er
             "\"%.40s=\" belongs in a command or a rankfile; give a file of hosts, as "
             "from --format hostfile",
             word);
-    if (g_ascii_strcasecmp(word, "slots") == 0 || strcmp(word, "np") == 0)
+    if (g_ascii_strcasecmp(word, "slots") == 0 ||
+        (is_whole(value) && g_strv_contains((const char *[]){"np", "cpu", "count", NULL}, word)))
         return read_slots(value, &settings->slots, err);
     if (g_ascii_strcasecmp(word, "max_slots") != 0 && g_ascii_strcasecmp(word, "max-slots") != 0)
         np_pairs_set(&settings->labels, word, value);
@@ -84,6 +85,21 @@ static np_status add_host(host_reader *self, const char *name, unsigned slots,
     return NP_OK;
 }
 
+/* Leaves HOST of "HOST:8" or MVAPICH's "HOST:8:mlx5_0", and returns the 8; else NULL. */
+static const char *cut_count(char *name)
+{
+    const char *host = strrchr(name, '@') != NULL ? strrchr(name, '@') + 1 : name;
+    g_autofree char *unscoped = g_strndup(host, strcspn(host, "%"));
+    char *colon = strchr(host, ':');
+    if (colon == NULL || colon == host || g_hostname_is_ip_address(unscoped))
+        return NULL;
+    size_t digits = strspn(colon + 1, G_CSET_DIGITS);
+    if (digits == 0 || (colon[1 + digits] != '\0' && colon[1 + digits] != ':'))
+        return NULL;
+    *colon = colon[1 + digits] = '\0';
+    return colon + 1;
+}
+
 /* Schedulers list a host once for each queue or chunk that it gives slots from. */
 static np_status add_hosts(host_reader *self, const char *list, const char *count,
                            const np_listed_host *settings, np_error *err)
@@ -92,10 +108,10 @@ static np_status add_hosts(host_reader *self, const char *list, const char *coun
     NP_TRY(np_hostlist_expand(list, names, err));
     for (guint i = 0; i < names->len; i++) {
         char *name = names->pdata[i];
-        char *colon = strchr(name, ':');
-        const char *own = colon != NULL && colon > name && is_whole(colon + 1) ? colon + 1 : count;
-        if (own != count)
-            *colon = '\0';
+        const char *own = cut_count(name) ?: count;
+        if (self->has_lines && is_whole(name) != is_whole(names->pdata[0]))
+            return np_error_set(err, NP_EINVAL,
+                                "\"%.40s\" mixes names and numbers; write a count as HOST:N", list);
         unsigned slots = 0;
         if (own != NULL && !self->is_inventory)
             NP_TRY(read_slots(own, &slots, err));

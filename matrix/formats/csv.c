@@ -8,11 +8,6 @@
 
 enum { CSV_DIGITS = 6, MAX_CSV_HOSTS = 20000, ROWS_JUDGED = 30 };
 
-#define UNKNOWN                                                                                    \
-    "not a known format. netplace reads tables, topology JSON, and the output of nccl-tests, "     \
-    "iperf3, perftest, OSU, mpiGraph, SuperBench, ibnetdiscover, Slurm, kubectl, aws and "         \
-    "nvidia-smi --query-gpu"
-
 static bool recognises(const np_source *source)
 {
     return source->json == NULL;
@@ -62,7 +57,7 @@ static np_status read_cells(np_import *import, const np_source *source, bool has
         status = np_pair_rows_read(import, table, err);
     if (status == NP_ENOTFOUND)
         return np_error_set(err, NP_ENOTFOUND,
-                            UNKNOWN
+                            NP_UNKNOWN_FORMAT
                             ". A table is square, or has columns such as \"from\" and \"to\", or "
                             "those of --columns");
     if (status == NP_OK && count_samples(import->snapshot) == before)
@@ -81,7 +76,7 @@ static np_status read_table(np_import *import, const np_source *source, np_error
         count_samples(import->snapshot) > before || looks_like_table(source->text))
         return status;
     return np_error_set(err, import->snapshot->hosts->len == hosts ? NP_ENOTFOUND : NP_EINVAL,
-                        UNKNOWN);
+                        NP_UNKNOWN_FORMAT);
 }
 
 const np_import_format np_format_table = {"table", recognises, read_table, .gathers = true};

@@ -3,6 +3,11 @@
 
 #include "matrix/formats/format.h"
 
+#define NP_UNKNOWN_FORMAT                                                                          \
+    "not a known format. netplace reads tables, topology JSON, and the output of nccl-tests, "     \
+    "iperf3, perftest, OSU, mpiGraph, SuperBench, ibnetdiscover, Slurm, kubectl, aws and "         \
+    "nvidia-smi --query-gpu"
+
 extern const np_import_format np_format_aws;
 extern const np_import_format np_format_gpu_csv;
 extern const np_import_format np_format_ibnetdiscover;

@@ -185,8 +185,8 @@ static np_status read_source(np_importer *importer, np_source source, np_error *
         return np_error_set(err, NP_ETOOBIG, "%s", json_error.message);
     return np_error_set(err, NP_ENOTFOUND, "%s",
                         json == NULL ? json_error.message
-                                     : "JSON, but not of a kind that netplace reads; a topology "
-                                       "has an object called \"hosts\"");
+                                     : "JSON, but " NP_UNKNOWN_FORMAT
+                                       ". A topology has an object called \"hosts\"");
 }
 
 np_status np_importer_read(np_importer *importer, const char *name, const char *text,

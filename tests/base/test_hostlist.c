@@ -84,6 +84,7 @@ TEST(host_files_of_other_schedulers_give_hosts_and_ranks)
     const char *two[] = {
         "n1:8\nn2:4\n",
         "n1:8,n2:4",
+        "n1:8:mlx5_0\nn2 cpu=4\n",
         "n1 8\nn2 4\n",
         "n1 8 n2 4",
         "n1 np=8\nn2 np=4\n",
@@ -97,7 +98,9 @@ TEST(host_files_of_other_schedulers_give_hosts_and_ranks)
     assert_listed("; rented\n[gpu] # all\nn[08:09] rack=a ansible_password='a #b' api_token=c\n"
                   "m:2222\n[first]\nn08\n[gpu:vars]\nuser = me\n[all:children]\ngpu\n",
                   "n08*0 rack n09*0 rack m*0");
+    assert_listed("me@fe80:0:0:0:0:0:0:8%eth0", "me@fe80:0:0:0:0:0:0:8%eth0*0");
     GArray *hosts = NULL;
+    assert_refused(np_hostfile_parse("n1,8\nn2,8\n", &hosts, &test_error), NP_EINVAL, "HOST:N");
     assert_refused(np_hostfile_parse("all:\n  hosts:\n", &hosts, &test_error), NP_EINVAL,
                    "Ansible");
     assert_refused(np_hostfile_parse("192.0.2.1 n1\n", &hosts, &test_error), NP_EINVAL,

@@ -1,5 +1,6 @@
 #include "cli/remote.h"
 
+#include "base/hostfile.h"
 #include "base/http.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -13,14 +14,19 @@
 #define POLL_S 0.25
 
 /* A server opens no file, so the hosts go as names. */
-static np_status add_hosts(const np_options *options, cJSON *members, np_error *err)
+static np_status add_hosts(const np_call *call, cJSON *members, np_error *err)
 {
-    g_auto(GStrv) names = NULL;
-    NP_TRY(np_read_host_names(options, g_getenv("SLURM_JOB_NODELIST"), &names, err));
-    if (names != NULL)
-        cJSON_AddItemToObject(
-            members, "hosts",
-            cJSON_CreateStringArray((const char *const *)names, (int)g_strv_length(names)));
+    g_autoptr(GArray) listed = NULL;
+    NP_TRY(np_read_listed_hosts(call->options, g_getenv("SLURM_JOB_NODELIST"), &listed, err));
+    if (listed == NULL)
+        return NP_OK;
+    cJSON *names = cJSON_AddArrayToObject(members, "hosts");
+    for (guint i = 0; i < listed->len; i++)
+        np_json_append_text(names, g_array_index(listed, np_listed_host, i).name);
+    if (np_listed_ranks(&g_array_index(listed, np_listed_host, 0)) > 0 &&
+        !np_options_given(call->options, "gpus-per-node"))
+        np_progress_note(call->progress, "The host file's slots do not go to a server; "
+                                         "--gpus-per-node sets the ranks on each host.");
     return NP_OK;
 }
 
@@ -40,7 +46,7 @@ np_status np_remote_place(const np_call *call, cJSON **out, np_error *err)
     if (np_options_flag(call->options, "probe"))
         return np_error_set(err, NP_EINVAL, "--probe cannot be used with --server; probe first");
     g_autoptr(cJSON) members = cJSON_CreateObject();
-    NP_TRY(add_hosts(call->options, members, err));
+    NP_TRY(add_hosts(call, members, err));
     bool implied = members->child != NULL || np_options_given(call->options, "snapshot");
     return request_placement(call,
                              (np_api_request){"POST", "/v1/clusters/{cluster}/placements",
@@ -228,7 +234,7 @@ np_status np_remote_probe(const np_call *call, cJSON **out, np_error *err)
     g_autoptr(cJSON) members = cJSON_CreateObject();
     g_autoptr(np_api) api = NULL;
     g_autoptr(cJSON) queued = NULL;
-    NP_TRY(add_hosts(call->options, members, err));
+    NP_TRY(add_hosts(call, members, err));
     NP_TRY(np_api_open(call, &api, err));
     NP_TRY(np_api_json(api,
                        &(np_api_request){"POST", "/v1/clusters/{cluster}/probes", NULL,

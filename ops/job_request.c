@@ -100,13 +100,6 @@ static np_status read_hosts(const np_options *options, const char *allocation, c
     return NP_OK;
 }
 
-np_status np_read_host_names(const np_options *options, const char *allocation, char ***out,
-                             np_error *err)
-{
-    g_autofree uint32_t *slots = NULL;
-    return read_hosts(options, allocation, out, &slots, err);
-}
-
 np_status np_options_inline_job(np_options *options, np_error *err)
 {
     static const np_option_group *const groups[] = {&np_job_options, NULL};

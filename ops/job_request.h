@@ -81,9 +81,5 @@ NP_CHECKED np_status np_job_request_to_json(const np_job_request *request, cJSON
 NP_CHECKED np_status np_read_listed_hosts(const np_options *options, const char *allocation,
                                           GArray **out, np_error *err);
 
-/* Only their names. Free with g_strfreev. */
-NP_CHECKED np_status np_read_host_names(const np_options *options, const char *allocation,
-                                        char ***out, np_error *err);
-
 /* Puts what the files of --job and --model say in their place. */
 NP_CHECKED np_status np_options_inline_job(np_options *options, np_error *err);

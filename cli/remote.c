@@ -24,6 +24,7 @@ static np_status add_hosts(const np_call *call, cJSON *members, np_error *err)
     for (guint i = 0; i < listed->len; i++)
         np_json_append_text(names, g_array_index(listed, np_listed_host, i).name);
     if (np_listed_ranks(&g_array_index(listed, np_listed_host, 0)) > 0 &&
+        np_options_find(call->options, "gpus-per-node") != NULL &&
         !np_options_given(call->options, "gpus-per-node"))
         np_progress_note(call->progress, "The host file's slots do not go to a server; "
                                          "--gpus-per-node sets the ranks on each host.");

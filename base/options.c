@@ -112,30 +112,37 @@ void np_options_free(np_options *options)
 static const setting *find(const np_options *options, const char *name)
 {
     for (size_t i = 0; i < options->count; i++)
-        if (strcmp(options->settings[i].option->name, name) == 0)
+        if (*options->settings[i].option->name == *name &&
+            strcmp(options->settings[i].option->name, name) == 0)
             return &options->settings[i];
     return NULL;
 }
 
+static void copy_value(setting *target, const setting *source)
+{
+    g_clear_pointer(&target->texts, g_ptr_array_unref);
+    for (size_t i = 0; source->texts->pdata[i] != NULL; i++)
+        store_text(target, source->texts->pdata[i]);
+    target->number = source->number;
+    target->yields = source->yields;
+}
+
 void np_options_inherit(np_options *options, const np_options *from)
 {
-    for (setting *target = options->settings; target < options->settings + options->count;
-         target++) {
-        const setting *source = find(from, target->option->name);
-        if (source == NULL || source->texts == NULL || source->option != target->option)
-            continue;
-        g_clear_pointer(&target->texts, g_ptr_array_unref);
-        for (size_t i = 0; source->texts->pdata[i] != NULL; i++)
-            store_text(target, source->texts->pdata[i]);
-        target->number = source->number;
-        target->yields = source->yields;
-    }
+    for (const setting *source = from->settings; source < from->settings + from->count; source++)
+        for (size_t i = 0; source->texts != NULL && i < options->count; i++)
+            if (options->settings[i].option == source->option)
+                copy_value(&options->settings[i], source);
 }
 
 np_options *np_options_copy(const np_options *options)
 {
-    np_options *copy = np_options_new(options->groups);
-    np_options_inherit(copy, options);
+    np_options *copy = g_memdup2(options, sizeof *options + options->count * sizeof(setting));
+    for (size_t i = 0; i < copy->count; i++) {
+        copy->settings[i].texts = NULL;
+        if (options->settings[i].texts != NULL)
+            copy_value(&copy->settings[i], &options->settings[i]);
+    }
     return copy;
 }
 

@@ -4,7 +4,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "ops/export.h"
+#include "matrix/formats/formats.h"
 #include "sql/access.h"
 #include <errno.h>
 #include <inttypes.h>
@@ -314,12 +314,12 @@ static bool holds_new_measurements(const np_snapshot *snapshot)
 /* Adds to `err` where the snapshot went. The state folder may be on the disk that is full. */
 static void rescue(const np_context *context, np_snapshot *snapshot, np_error *err)
 {
-    g_autoptr(np_options) as_json = np_options_new(np_export_groups);
+    g_autoptr(np_matrix) matrix = np_matrix_new(snapshot, NULL);
     g_autoptr(GString) text = g_string_new(NULL);
     g_autofree char *state = np_state_folder();
     const char *folders[] = {state, g_get_tmp_dir(), "/dev/shm"};
     np_error failure;
-    bool exported = np_export(snapshot, as_json, text, NULL, &failure) == NP_OK;
+    bool exported = np_snapshot_write(matrix, NULL, text, &failure) == NP_OK;
     for (size_t i = 0; exported && i < G_N_ELEMENTS(folders); i++) {
         g_autofree char *path = g_strdup_printf("%s/unsaved-%s-%" PRId64 ".json", folders[i],
                                                 context->cluster ?: "hosts", snapshot->created);

@@ -83,8 +83,10 @@ np_status np_placing_probe(np_placing *work, np_error *err)
     NP_TRY(np_probe_survey(probe, err));
     np_error failure = {0};
     np_status status = search_and_confirm(work, probe, &failure);
+    bool replaces = request->just_rented || np_options_flag(request->options, "replace");
     if (status != NP_EINTERRUPTED)
-        NP_TRY(np_probe_store(probe, err));
+        NP_TRY(
+            np_probe_store(work->context, probe, replaces ? NP_PROBED_ALL : NP_PROBED_SOME, err));
     if (status != NP_OK) {
         *err = failure;
         return status;

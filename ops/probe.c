@@ -3,9 +3,7 @@
 #include "base/hostfile.h"
 #include "base/units.h"
 #include "ops/place.h"
-#include "ops/probe_part.h"
 #include "ops/probe_prior.h"
-#include "sql/access.h"
 #include <math.h>
 #include <string.h>
 
@@ -27,6 +25,8 @@ const np_option_group np_probe_options = {
          "also load each NIC this long each way, to outlast burst credits"},
         {"topology-labels", NP_OPTION_TEXT, "KEY,...", NULL,
          "the host labels that declare a topology to check, the widest first"},
+        {"replace", NP_OPTION_FLAG, NULL, NULL,
+         "drop the cluster's other hosts, which otherwise stay as they were"},
         {"despite-reservations", NP_OPTION_FLAG, NULL, NULL,
          "also load reserved hosts and their links, which slows their jobs", .local = true},
         {0},
@@ -132,7 +132,7 @@ np_status np_probe_open(np_context *context, const np_options *options, np_snaps
     NP_TRY(np_agents_start(hosts, options, context->progress, &probe->engine, err));
     NP_TRY(np_context_choose_for(context, hosts, err));
     NP_TRY(np_context_lock(context, "probe", LOCK_WAIT_S, &probe->lock, err));
-    NP_TRY(np_store_apply_labels(context->store, context->cluster, hosts, err));
+    NP_TRY(np_context_apply_labels(context, hosts, err));
     np_survey_settings settings = {
         .exhaustive = np_options_flag(options, "exhaustive"),
         .deadline = np_options_given(options, "max-time")
@@ -201,6 +201,7 @@ static np_status report(np_probe *probe, np_status measured, np_error *err)
     np_snapshot_unref(probe->snapshot);
     probe->snapshot = np_surveyed_snapshot(probe->survey, probe->hosts,
                                            np_options_given(probe->options, "sustain"));
+    np_apply_drains(probe->snapshot);
     for (uint32_t host = 0; host < probe->snapshot->hosts->len; host++)
         if (np_snapshot_host(probe->snapshot, host)->health != NP_UNREACHABLE)
             return NP_OK;
@@ -225,11 +226,6 @@ np_snapshot *np_probe_snapshot(const np_probe *probe)
     return probe->snapshot;
 }
 
-np_status np_probe_store(np_probe *probe, np_error *err)
-{
-    return np_probe_store_as(probe, probe->snapshot, err);
-}
-
 np_status np_probe_store_as(np_probe *probe, np_snapshot *snapshot, np_error *err)
 {
     NP_TRY(np_context_save(probe->context, snapshot, err));
@@ -248,22 +244,6 @@ void np_probe_close(np_probe *probe)
     np_snapshot_unref(probe->snapshot);
     np_snapshot_unref(probe->hosts);
     g_free(probe);
-}
-
-np_status np_op_probe(np_context *context, const np_options *options, np_snapshot *hosts,
-                      np_snapshot **out, np_error *err)
-{
-    g_autoptr(np_snapshot) listed = NULL;
-    if (hosts == NULL) {
-        NP_TRY(np_probe_listed_hosts(options, &listed, err));
-        NP_TRY(np_probe_refuse_reserved(context, options, listed, err));
-    }
-    g_autoptr(np_probe) probe = NULL;
-    NP_TRY(np_probe_open(context, options, hosts != NULL ? hosts : listed, &probe, err));
-    NP_TRY(np_probe_survey(probe, err));
-    NP_TRY(np_probe_store(probe, err));
-    *out = np_snapshot_ref(probe->snapshot);
-    return NP_OK;
 }
 
 static void add_links(cJSON *links, const np_fabric *fabric)

@@ -49,19 +49,12 @@ NP_CHECKED np_status np_probe_confirm(np_probe *probe, const np_route *routes, s
 /* What is known so far. Borrowed until the next call that measures, which makes a new one. */
 np_snapshot *np_probe_snapshot(const np_probe *probe);
 
-/* Stores the snapshot in the cluster that these hosts belong to. */
-NP_CHECKED np_status np_probe_store(np_probe *probe, np_error *err);
-
-/* The same, for a snapshot that was made from it. */
+/* Stores the snapshot, or one that was made from it, in the cluster that these hosts belong to. */
 NP_CHECKED np_status np_probe_store_as(np_probe *probe, np_snapshot *snapshot, np_error *err);
 
 /* Stops the agents. */
 void np_probe_close(np_probe *probe);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_probe, np_probe_close)
-
-/* Opens, surveys, stores and closes. `hosts` may be NULL, for np_probe_listed_hosts. */
-NP_CHECKED np_status np_op_probe(np_context *context, const np_options *options, np_snapshot *hosts,
-                                 np_snapshot **out, np_error *err);
 
 /* A summary of a probed snapshot: rounds, shared links, evidence, unhealthy hosts and notes. */
 cJSON *np_probe_to_json(const np_snapshot *snapshot);

@@ -199,6 +199,9 @@ static np_snapshot *join(const np_snapshot *last, np_snapshot *probed, bool rewi
         return np_snapshot_ref(probed);
     g_autofree char *list = np_hostlist_compress((const char *const *)kept->pdata, kept->len);
     np_snapshot_note(probed, "Not probed, and kept as they were: %.300s.", list);
+    if (!rewire)
+        np_snapshot_note(probed,
+                         "The stored wiring is kept too; --replace stores only this probe.");
 
     np_snapshot *joined = np_check_extend(last, probed, INFINITY);
     join_fabrics(joined, probed, rewire);
@@ -211,19 +214,47 @@ static np_snapshot *join(const np_snapshot *last, np_snapshot *probed, bool rewi
     return joined;
 }
 
-np_status np_op_probe_part(np_context *context, const np_options *options, np_snapshot *hosts,
-                           bool rewire, cJSON **out, np_error *err)
+static bool shares_a_host(const np_snapshot *last, const np_snapshot *probed)
 {
-    g_autoptr(np_probe) probe = NULL;
-    g_autoptr(np_snapshot) last = NULL;
-    NP_TRY(np_probe_open(context, options, hosts, &probe, err));
-    NP_TRY(np_probe_survey(probe, err));
-    np_status status = np_context_load(context, &last, err);
-    NP_TRY(status == NP_ENOTFOUND ? NP_OK : status);
+    g_autofree uint32_t *same = np_same_hosts(last, probed);
+    for (uint32_t host = 0; host < last->hosts->len; host++)
+        if (same[host] != NP_NONE)
+            return true;
+    return false;
+}
+
+np_status np_probe_store(np_context *context, np_probe *probe, np_probe_scope scope, np_error *err)
+{
     np_snapshot *probed = np_probe_snapshot(probe);
+    g_autoptr(np_snapshot) last = NULL;
+    np_error unread = {0};
+    /* A store that is away must not lose the measurements: saving waits for it, or rescues them. */
+    if (scope != NP_PROBED_ALL && np_context_load(context, &last, &unread) == NP_ESTORE)
+        np_progress_note(context->progress, "%s; only the probed hosts are stored.",
+                         unread.message);
+    /* Such as a cluster that was rented anew under its old name. */
+    if (last != NULL && scope == NP_PROBED_SOME && !shares_a_host(last, probed))
+        g_clear_pointer(&last, np_snapshot_unref);
+    bool rewire = scope == NP_PROBED_INVENTORY || (last != NULL && last->fabric == NULL);
     g_autoptr(np_snapshot) joined = join(last, probed, rewire);
     NP_TRY(np_probe_store_as(probe, joined, err));
     probed->id = joined->id;
-    *out = np_probe_to_json(probed);
+    return NP_OK;
+}
+
+np_status np_op_probe(np_context *context, const np_options *options, np_snapshot *hosts,
+                      np_probe_scope scope, cJSON **out, np_error *err)
+{
+    g_autoptr(np_snapshot) listed = NULL;
+    g_autoptr(np_probe) probe = NULL;
+    if (hosts == NULL) {
+        NP_TRY(np_probe_listed_hosts(options, &listed, err));
+        NP_TRY(np_probe_refuse_reserved(context, options, listed, err));
+    }
+    NP_TRY(np_probe_open(context, options, hosts ?: listed, &probe, err));
+    NP_TRY(np_probe_survey(probe, err));
+    NP_TRY(np_probe_store(context, probe,
+                          np_options_flag(options, "replace") ? NP_PROBED_ALL : scope, err));
+    *out = np_probe_to_json(np_probe_snapshot(probe));
     return NP_OK;
 }

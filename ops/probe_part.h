@@ -14,8 +14,21 @@ NP_CHECKED np_status np_probe_clear_hosts(np_context *context, const np_snapshot
 NP_CHECKED np_status np_probe_refuse_reserved(const np_context *context, const np_options *options,
                                               const np_snapshot *wanted, np_error *err);
 
-/* Probes `hosts`, and stores them with the cluster's other hosts as those were. With `rewire` the
- * wiring that it finds replaces the old. Otherwise the old stays, since a few hosts cannot fill the
- * links above them. Gives np_probe_to_json of what it probed. */
-NP_CHECKED np_status np_op_probe_part(np_context *context, const np_options *options,
-                                      np_snapshot *hosts, bool rewire, cJSON **out, np_error *err);
+/* Which of the cluster's hosts a probe speaks for. */
+typedef enum {
+    /* Its own. The others stay as they were, and so does the wiring, since a few hosts cannot fill
+     * the links above them. */
+    NP_PROBED_SOME,
+    NP_PROBED_INVENTORY, /* all that can be probed: the others stay, and its wiring replaces the old
+                          */
+    NP_PROBED_ALL,       /* the others have left */
+} np_probe_scope;
+
+/* Stores what an open probe has found, and gives its snapshot the stored one's id. */
+NP_CHECKED np_status np_probe_store(np_context *context, np_probe *probe, np_probe_scope scope,
+                                    np_error *err);
+
+/* Probes `hosts` and stores them; --replace widens the scope to all. NULL stands for those that the
+ * options list, and is refused if they are reserved. Gives np_probe_to_json of what it probed. */
+NP_CHECKED np_status np_op_probe(np_context *context, const np_options *options, np_snapshot *hosts,
+                                 np_probe_scope scope, cJSON **out, np_error *err);

@@ -1,6 +1,5 @@
 /* Placements, and the reservations among them. */
 #include "ops/repair.h"
-#include "placer/launch.h"
 #include "server/handlers.h"
 #include <string.h>
 

@@ -124,7 +124,9 @@ static np_status probe(attempt *at, np_error *err)
     g_autoptr(np_context) context = NULL;
     NP_TRY(np_context_open(at->watch->prober->service->location, at->watch->cluster, 0,
                            &at->progress, &context, err));
-    return np_op_probe_part(context, at->options, at->hosts, at->whole_inventory, &at->result, err);
+    return np_op_probe(context, at->options, at->hosts,
+                       at->whole_inventory ? NP_PROBED_INVENTORY : NP_PROBED_SOME, &at->result,
+                       err);
 }
 
 static void *work(void *self)

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "ops/access.h"
-#include "placer/network.h"
 
 #define NP_MAX_BODY_BYTES ((size_t)1 << 20)
 

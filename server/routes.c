@@ -5,7 +5,6 @@
 #include "ops/import.h"
 #include "ops/probe.h"
 #include "ops/repair.h"
-#include "placer/launch.h"
 #include "server/handlers.h"
 
 #define MAX_UPLOAD_BYTES (256U << 20)

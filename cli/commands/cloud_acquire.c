@@ -2,6 +2,7 @@
 #include "cli/placement.h"
 #include "cli/terminal.h"
 #include "ops/cloud/account.h"
+#include "ops/cloud/acquire.h"
 #include <stdio.h>
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
-#include "ops/probe.h"
 #include "base/units.h"
 #include "cli/probe_summary.h"
 #include "cli/remote.h"
+#include "ops/probe_part.h"
 
 static np_status probe(const np_call *call, cJSON **json, np_error *err)
 {
@@ -9,9 +9,7 @@ static np_status probe(const np_call *call, cJSON **json, np_error *err)
         return np_remote_probe(call, json, err);
     g_autoptr(np_context) context = NULL;
     NP_TRY(np_call_context(call, &context, err));
-    g_autoptr(np_snapshot) snapshot = NULL;
-    NP_TRY(np_op_probe(context, call->options, NULL, &snapshot, err));
-    *json = np_probe_to_json(snapshot);
+    NP_TRY(np_op_probe(context, call->options, NULL, NP_PROBED_SOME, json, err));
     np_json_add_text(*json, "cluster", context->cluster);
     return NP_OK;
 }

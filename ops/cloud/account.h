@@ -2,7 +2,7 @@
  * Free the words with g_free. */
 #pragma once
 
-#include "ops/cloud/acquire.h"
+#include "ops/cloud/acquisition.h"
 
 /* Before launching. */
 char *np_account_plan(const np_acquisition *acquisition);

@@ -1,37 +1,13 @@
 /* Renting more instances than a job needs, and keeping the best. docs/cloud.md has the steps. */
 #pragma once
 
-#include "cloud/cloud.h"
-#include "ops/place.h"
-#include "ops/probe.h"
-#include "sql/leases.h"
+#include "ops/cloud/acquisition.h"
 
 extern const np_option_group np_acquire_options; /* --spare, --rounds, --hold, --price, ... */
 
 /* Every group that the calls below read, for a command's list of groups. */
 #define NP_ACQUIRE_GROUPS                                                                          \
     &np_acquire_options, &np_cloud_options, &np_instance_options, NP_PLACE_GROUPS, NP_PROBE_GROUPS
-
-typedef enum {
-    NP_SPENT_LAUNCH,
-    NP_SPENT_WAIT,
-    NP_SPENT_PROBE,
-    NP_SPENT_KEEP,
-    NP_SPENT_KINDS
-} np_spent;
-
-typedef struct {
-    np_context *context; /* borrowed */
-    np_options *options; /* a copy; with --resume, completed from the lease */
-    np_cloud *cloud;
-    np_lease *lease;
-    np_lock *lock;
-    struct np_renewal *renewal;
-    uint32_t nodes;
-    bool resumed;
-    np_placed_job *placed; /* NULL if an earlier process made the choice */
-    double spent_s[NP_SPENT_KINDS];
-} np_acquisition;
 
 /* Checks all that can be checked, and neither launches nor stores anything. `lease` names what
  * --resume continues, and may be NULL. */

@@ -1,7 +1,7 @@
 /* Waiting until a lease's instances run and answer. */
 #pragma once
 
-#include "ops/cloud/acquire.h"
+#include "ops/cloud/acquisition.h"
 
 /* The lease's instances as listed, without any that is ending or has been dropped. */
 NP_CHECKED np_status np_acquisition_list(np_acquisition *acquisition, bool hints, GPtrArray **out,

@@ -5,7 +5,7 @@
 #include "ops/export.h"
 #include "ops/import.h"
 #include "ops/library/library.h"
-#include "ops/probe.h"
+#include "ops/probe_part.h"
 #include "ops/verify.h"
 
 struct np_session {
@@ -79,10 +79,9 @@ np_status np_session_probe(np_session *session, const char *options, char **resu
                                                     NULL};
     NP_BEGIN_CALL(session);
     g_autoptr(np_options) read = NULL;
-    g_autoptr(np_snapshot) snapshot = NULL;
+    cJSON *json = NULL;
     NP_TRY(np_library_options(groups, options, &read, err));
-    NP_TRY(np_op_probe(context, read, NULL, &snapshot, err));
-    cJSON *json = np_probe_to_json(snapshot);
+    NP_TRY(np_op_probe(context, read, NULL, NP_PROBED_SOME, &json, err));
     np_json_add_text(json, "cluster", context->cluster);
     return np_library_hand_over(json, result);
 }

@@ -5,6 +5,7 @@ import os
 from tests.support.postgres import query
 from tests.support.program import ProgramTest
 from tests.support.server import Server, wait_for
+from tests.support.topologies import racks
 
 LAB = "/v1/clusters/lab"
 PROBES = f"{LAB}/probes"
@@ -128,3 +129,25 @@ class Probes(ProgramTest):
         probe = ("probe", "--server", self.serve().url, "--cluster", "lab", "--max-time", "1s")
         self.assertEqual(self.netplace_json(*probe)["hosts"], 3)
         self.assertIn("--rsh", self.netplace(*probe, "--rsh", "true", status=2).stderr)
+
+    def test_a_probe_of_some_hosts_keeps_the_others_through_every_interface(self):
+        server = self.serve()
+        here = "--rsh=./shell", "--interface=lo", "--engine=tcp"
+        some = "--cluster=lab", "--max-time=1ms", "--hosts=n1,N2"
+        self.netplace("import", self.write("wiring.json", racks({"rack": ["n1", "n2", "n3"]})),
+                      "--cluster=lab")
+        for command in (("probe", *here), ("probe", "--server", server.url),
+                        ("place", "--probe", "--nodes=2", *here)):
+            self.netplace(*command, *some)
+            self.assertEqual(server.call("GET", "/v1/clusters/lab")["host_count"], 3, command)
+        self.netplace("probe", *here, *some, "--replace")
+        self.assertEqual(server.call("GET", "/v1/clusters/lab")["host_count"], 2)
+
+    def test_a_placement_that_probes_first_holds_its_hosts_and_skips_a_drained_one(self):
+        job = ("place", "--probe", "--rsh=./shell", "--interface=lo", "--engine=tcp", "--nodes=2",
+               "--max-time=1ms", "--hosts=n[1-3]")
+        self.netplace(*job)
+        self.netplace("host", "drain", "n1")
+        held = self.netplace_json(*job, "--reserve", "--idempotency-key=k")
+        self.assertEqual((held["state"], sorted(held["hosts"])), ("held", ["n2", "n3"]))
+        self.assertEqual(self.netplace_json(*job, "--reserve", "--idempotency-key=k"), held)

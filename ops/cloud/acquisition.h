@@ -1,0 +1,27 @@
+/* The state of one `cloud acquire`, which its steps share. */
+#pragma once
+
+#include "cloud/cloud.h"
+#include "ops/place.h"
+#include "sql/leases.h"
+
+typedef enum {
+    NP_SPENT_LAUNCH,
+    NP_SPENT_WAIT,
+    NP_SPENT_PROBE,
+    NP_SPENT_KEEP,
+    NP_SPENT_KINDS
+} np_spent;
+
+typedef struct {
+    np_context *context; /* borrowed */
+    np_options *options; /* a copy; with --resume, completed from the lease */
+    np_cloud *cloud;
+    np_lease *lease;
+    np_lock *lock;
+    struct np_renewal *renewal;
+    uint32_t nodes;
+    bool resumed;
+    np_placed_job *placed; /* NULL if an earlier process made the choice */
+    double spent_s[NP_SPENT_KINDS];
+} np_acquisition;

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/circuits.h"
 #include "cli/remote.h"
-#include "ops/repair.h"
+#include "ops/place/repair.h"
 #include <stdio.h>
 #include <string.h>
 

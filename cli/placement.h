@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "ops/place.h"
+#include "ops/place/place.h"
 
 /* --format: a launch file, or json. Use np_roster_options with it. */
 extern const np_option_group np_launch_file_options;

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "matrix/formats/import.h"
-#include "ops/current.h"
+#include "ops/place/current.h"
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/api.h"
-#include "ops/records.h"
+#include "ops/place/records.h"
 
 /* These give the record of a new placement. */
 NP_CHECKED np_status np_remote_place(const np_call *call, cJSON **out, np_error *err);

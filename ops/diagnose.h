@@ -1,7 +1,7 @@
 /* The diagnosis of a cluster or of a job on it, as findings or as a page. */
 #pragma once
 
-#include "ops/current.h"
+#include "ops/place/current.h"
 #include "report/diagnosis.h"
 
 /* --phases, --queued, --preempted and --history. */

@@ -1,7 +1,7 @@
 #include "ops/hosts.h"
 
 #include "matrix/formats/snapshot_json.h"
-#include "ops/occupancy.h"
+#include "ops/place/occupancy.h"
 #include <math.h>
 #include <string.h>
 

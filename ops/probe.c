@@ -2,7 +2,7 @@
 
 #include "base/hostfile.h"
 #include "base/units.h"
-#include "ops/place.h"
+#include "ops/place/place.h"
 #include "ops/probe_prior.h"
 #include <math.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "matrix/history/match.h"
 #include "ops/check_state.h"
-#include "ops/occupancy.h"
+#include "ops/place/occupancy.h"
 #include "sql/placements.h"
 #include <math.h>
 #include <string.h>

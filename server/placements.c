@@ -1,5 +1,5 @@
 /* Placements, and the reservations among them. */
-#include "ops/repair.h"
+#include "ops/place/repair.h"
 #include "server/handlers.h"
 #include <string.h>
 

@@ -3,8 +3,8 @@
 #include "ops/export.h"
 #include "ops/history.h"
 #include "ops/import.h"
+#include "ops/place/repair.h"
 #include "ops/probe.h"
-#include "ops/repair.h"
 #include "server/handlers.h"
 
 #define MAX_UPLOAD_BYTES (256U << 20)

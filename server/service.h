@@ -2,7 +2,7 @@
  * Nothing here is lost when a server dies. Safe across threads. */
 #pragma once
 
-#include "ops/place.h"
+#include "ops/place/place.h"
 #include "server/gate.h"
 #include "server/route.h"
 

@@ -1,8 +1,8 @@
 #include "cli/context.h"
 #include "cli/placement.h"
 #include "cli/terminal.h"
-#include "ops/cloud/account.h"
 #include "ops/cloud/acquire.h"
+#include "ops/cloud/cost_report.h"
 #include <stdio.h>
 #include <unistd.h>
 
@@ -44,12 +44,12 @@ static np_status print_outcome(const np_call *call, np_acquisition *acquisition,
     np_terminal_clear();
     np_status status = NP_OK;
     if (np_call_wants_json(call)) {
-        g_autoptr(cJSON) json = np_account_outcome_to_json(acquisition);
+        g_autoptr(cJSON) json = np_cost_report_outcome_to_json(acquisition);
         np_print_json(json);
     } else {
         status = print_launch_file(call, acquisition, err);
     }
-    g_autofree char *outcome = np_account_outcome(acquisition);
+    g_autofree char *outcome = np_cost_report_outcome(acquisition);
     np_progress_note(call->progress, "%s", outcome);
     return status;
 }
@@ -58,7 +58,7 @@ static np_status rehearse(const np_call *call, np_acquisition *acquisition, cons
                           np_error *err)
 {
     NP_TRY(np_acquisition_rehearse(acquisition, err));
-    g_autoptr(cJSON) json = np_account_plan_to_json(acquisition);
+    g_autoptr(cJSON) json = np_cost_report_plan_to_json(acquisition);
     if (np_call_wants_json(call))
         np_print_json(json);
     else
@@ -74,7 +74,7 @@ static np_status run(const np_call *call, np_error *err)
     g_autoptr(np_acquisition) acquisition = NULL;
     NP_TRY(np_call_context(call, &context, err));
     NP_TRY(np_acquisition_prepare(context, call->options, call->operands[0], &acquisition, err));
-    g_autofree char *plan = np_account_plan(acquisition);
+    g_autofree char *plan = np_cost_report_plan(acquisition);
     if (np_options_flag(call->options, "dry-run"))
         return rehearse(call, acquisition, plan, err);
     np_progress_note(call->progress, "%s", plan);

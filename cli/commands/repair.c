@@ -1,4 +1,4 @@
-#include "ops/repair.h"
+#include "ops/place/repair.h"
 #include "cli/placement.h"
 
 static const np_option_group record_options = {

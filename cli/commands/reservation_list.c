@@ -1,5 +1,5 @@
 #include "cli/api.h"
-#include "ops/records.h"
+#include "ops/place/records.h"
 
 static np_status run(const np_call *call, np_error *err)
 {

@@ -1,7 +1,7 @@
-#include "ops/run.h"
+#include "ops/run/run.h"
 #include "cli/placement.h"
 #include "cli/remote.h"
-#include "ops/current.h"
+#include "ops/place/current.h"
 #include <stdio.h>
 
 static const np_option_group output_options = {

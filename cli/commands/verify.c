@@ -1,4 +1,4 @@
-#include "ops/verify.h"
+#include "ops/verify/verify.h"
 #include "base/units.h"
 #include "cli/context.h"
 #include <stdio.h>
@@ -54,7 +54,7 @@ static np_status run(const np_call *call, np_error *err)
         print_table(result);
         print_sweep(result->sweep);
     }
-    return np_sweep_check_values(result->sweep, err);
+    return np_collectives_check_values(result->sweep, err);
 }
 
 const np_command np_command_verify = {

@@ -6,9 +6,9 @@
 #include "cloud/renewal.h"
 #include "cloud/settings.h"
 #include "cloud/sweep.h"
-#include "ops/cloud/account.h"
+#include "ops/cloud/cost_report.h"
 #include "ops/cloud/lease.h"
-#include "ops/cloud/muster.h"
+#include "ops/cloud/readiness.h"
 #include <math.h>
 
 /* Every cloud bills at least a minute. */
@@ -204,7 +204,7 @@ static np_status play_round(np_acquisition *run, double *since, np_error *err)
     g_autoptr(np_snapshot) probed = NULL;
     np_error failure = {0};
     g_clear_pointer(&run->placed, np_placed_job_free);
-    NP_TRY(np_acquisition_muster(run, &instances, &failure, err));
+    NP_TRY(np_acquisition_wait_until_ready(run, &instances, &failure, err));
     if (failure.status == NP_OK || !np_cloud_has_tags(run->cloud))
         run->lease->expected = instances->len;
     spend(run, NP_SPENT_WAIT, since);
@@ -368,7 +368,7 @@ static np_status wind_up(np_acquisition *run, np_error *err)
         return release_everything(run, err);
     if (save(run, &unlisted) != NP_OK)
         np_progress_note(run->context->progress, "%s", unlisted.message);
-    g_autofree char *held = np_account_held(run, listed ? instances->len : wanted(run));
+    g_autofree char *held = np_cost_report_held(run, listed ? instances->len : wanted(run));
     return np_error_set(err, err->status, "%.550s\n%s", err->message, held);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cloud/cloud.h"
-#include "ops/place.h"
+#include "ops/place/place.h"
 #include "sql/leases.h"
 
 typedef enum {

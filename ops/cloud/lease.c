@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "cloud/command.h"
-#include "ops/cloud/seal.h"
+#include "ops/cloud/encrypt.h"
 #include <math.h>
 #include <string.h>
 
@@ -22,17 +22,18 @@ static bool is_command(const np_option *option)
     return option->value_name != NULL && g_strv_contains(names, option->value_name);
 }
 
-/* A sealed command is an object, which also says what may be shown of it. */
-static np_status seal_command(const np_lease *lease, cJSON *settings, cJSON *member, np_error *err)
+/* An encrypted command is an object, which also says what may be shown of it. */
+static np_status encrypt_command(const np_lease *lease, cJSON *settings, cJSON *member,
+                                 np_error *err)
 {
     g_autofree char *purpose = g_strjoin(" ", lease->id, member->string, NULL);
     g_autofree char *key = g_strdup(member->string);
     g_autofree char *shown = np_command_shown(member->valuestring);
-    g_autofree char *sealed = NULL;
-    NP_TRY(np_seal(member->valuestring, purpose, &sealed, err));
+    g_autofree char *encrypted = NULL;
+    NP_TRY(np_encrypt(member->valuestring, purpose, &encrypted, err));
     cJSON *object = cJSON_CreateObject();
     np_json_add_text(object, "shown", shown);
-    np_json_add_text(object, "sealed", sealed);
+    np_json_add_text(object, "sealed", encrypted);
     cJSON_ReplaceItemInObjectCaseSensitive(settings, key, object);
     return NP_OK;
 }
@@ -47,7 +48,7 @@ static np_status make_storable(const np_lease *lease, cJSON *settings, const np_
         if (!cJSON_IsString(member))
             continue;
         if (is_command(option) && np_command_may_hold_secret(member->valuestring)) {
-            NP_TRY(seal_command(lease, settings, member, err));
+            NP_TRY(encrypt_command(lease, settings, member, err));
         } else if (strstr(option->value_name, "FILE") &&
                    g_file_test(member->valuestring, G_FILE_TEST_IS_REGULAR)) {
             /* A resumed run may start in another folder. */
@@ -97,7 +98,7 @@ static cJSON *usable_value(const np_lease *lease, const cJSON *member, bool dist
     if (!cJSON_IsObject(member))
         return distrusted ? NULL : cJSON_Duplicate(member, true);
     g_autofree char *purpose = g_strjoin(" ", lease->id, member->string, NULL);
-    g_autofree char *command = np_unseal(np_json_text(member, "sealed") ?: "", purpose);
+    g_autofree char *command = np_decrypt(np_json_text(member, "sealed") ?: "", purpose);
     return command != NULL ? cJSON_CreateString(command) : NULL;
 }
 

@@ -2,7 +2,7 @@
  *
  * A lease names commands, files and endpoints. Those in the user's own SQLite file are used again.
  * Anyone could have written those in a shared database, so there they must be given again.
- * A command that may hold a secret is sealed, and is used again by whoever has the key. */
+ * A command that may hold a secret is encrypted, and is used again by whoever has the key. */
 #pragma once
 
 #include "cloud/cloud.h"

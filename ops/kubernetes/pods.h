@@ -1,7 +1,7 @@
 /* Gives each pod of a job the host of its rank. */
 #pragma once
 
-#include "ops/place.h"
+#include "ops/place/place.h"
 
 typedef struct {
     const char *job;     /* the same for all of a job's pods, and for no others; borrowed */

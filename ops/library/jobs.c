@@ -1,6 +1,6 @@
 /* Placing, holding and mending jobs through a session. */
 #include "ops/library/library.h"
-#include "ops/repair.h"
+#include "ops/place/repair.h"
 #include <inttypes.h>
 
 /* A key that was used before gives its record as it is now, whose hosts others may have. */

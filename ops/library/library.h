@@ -2,7 +2,7 @@
  * line. */
 #pragma once
 
-#include "ops/place.h"
+#include "ops/place/place.h"
 #include <locale.h>
 #include <netplace/netplace.h>
 

@@ -6,7 +6,7 @@
 #include "ops/import.h"
 #include "ops/library/library.h"
 #include "ops/probe_part.h"
-#include "ops/verify.h"
+#include "ops/verify/verify.h"
 
 struct np_session {
     np_context *context;
@@ -95,7 +95,7 @@ np_status np_session_verify(np_session *session, const char *options, char **res
     g_autoptr(np_verification) verification = NULL;
     NP_TRY(np_library_options(groups, options, &read, err));
     NP_TRY(np_op_verify(context, read, &verification, err));
-    NP_TRY(np_sweep_check_values(verification->sweep, err));
+    NP_TRY(np_collectives_check_values(verification->sweep, err));
     return np_library_hand_over(np_verification_to_json(verification), result);
 }
 

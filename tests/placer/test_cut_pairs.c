@@ -1,4 +1,4 @@
-#include "ops/repair.h"
+#include "ops/place/repair.h"
 #include "tests/support/racks.h"
 #include "tests/support/testing.h"
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Requests to mend a running job's placement, for np_op_place. */
 #pragma once
 
-#include "ops/current.h"
+#include "ops/place/current.h"
 
 /* For the job of --order. Stand-ins must not be reserved, though its own hosts may well be. */
 NP_CHECKED np_status np_repair_request_for_order(np_context *context, const np_options *options,

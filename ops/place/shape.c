@@ -1,4 +1,4 @@
-#include "ops/shape.h"
+#include "ops/place/shape.h"
 
 #include <math.h>
 

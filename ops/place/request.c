@@ -1,4 +1,4 @@
-#include "ops/job_request.h"
+#include "ops/place/request.h"
 
 #include "base/hostfile.h"
 #include "base/hostlist.h"

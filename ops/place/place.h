@@ -2,7 +2,7 @@
  * does it through np_op_place. */
 #pragma once
 
-#include "ops/job_request.h"
+#include "ops/place/request.h"
 #include "placer/repair.h"
 
 typedef struct {

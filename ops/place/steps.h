@@ -1,8 +1,8 @@
 /* The steps of np_op_place, for the files that hold them. */
 #pragma once
 
-#include "ops/occupancy.h"
-#include "ops/place.h"
+#include "ops/place/occupancy.h"
+#include "ops/place/place.h"
 
 typedef struct {
     np_context *context;
@@ -19,7 +19,7 @@ typedef struct {
     np_occupancy occupancy;
 } np_placing;
 
-/* place_search.c */
+/* search.c */
 
 /* Sets the job and the offered hosts up for this network. */
 NP_CHECKED np_status np_placing_prepare(np_placing *work, np_network *network, np_error *err);
@@ -31,12 +31,12 @@ NP_CHECKED np_status np_placing_look_around(np_placing *work, np_error *err);
 NP_CHECKED np_status np_placing_search(np_placing *work, np_error *err);
 void np_placing_drop_placement(np_placed_job *placed);
 
-/* place_probed.c */
+/* confirm.c */
 
 /* Probes, searches, confirms the placement's links, and stores the snapshot. */
 NP_CHECKED np_status np_placing_probe(np_placing *work, np_error *err);
 
-/* reserve.c */
+/* hold.c */
 
 /* Makes the record the whole result, if the request's key has been used. */
 NP_CHECKED np_status np_placing_replay(np_placing *work, np_error *err);

@@ -1,4 +1,4 @@
-#include "ops/occupancy.h"
+#include "ops/place/occupancy.h"
 
 #include "sql/access.h"
 #include <string.h>

@@ -5,7 +5,7 @@
 #include "base/error.h"
 
 /* Makes the key if there is none. `purpose` must be the same to open it. */
-NP_CHECKED np_status np_seal(const char *text, const char *purpose, char **out, np_error *err);
+NP_CHECKED np_status np_encrypt(const char *text, const char *purpose, char **out, np_error *err);
 
-/* NULL unless this user's key sealed it. */
-char *np_unseal(const char *sealed, const char *purpose);
+/* NULL unless this user's key encrypted it. */
+char *np_decrypt(const char *encrypted, const char *purpose);

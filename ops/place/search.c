@@ -1,5 +1,5 @@
 /* Turns a request into the placer's terms, and runs the search that its mode asks for. */
-#include "ops/placing.h"
+#include "ops/place/steps.h"
 
 #include "base/units.h"
 #include "matrix/listed.h"

@@ -1,5 +1,5 @@
 /* AES-256-GCM. What is stored is the nonce, the tag and the ciphertext, in base64. */
-#include "ops/cloud/seal.h"
+#include "ops/cloud/encrypt.h"
 
 #include "ops/context.h"
 #include <errno.h>
@@ -42,7 +42,7 @@ static np_status make_key(const char *path, np_error *err)
 }
 
 /* Works on `length` bytes that follow the head, in place. */
-static bool apply_key(bool seals, const char *purpose, unsigned char *head, size_t length)
+static bool apply_key(bool encrypts, const char *purpose, unsigned char *head, size_t length)
 {
     g_autofree char *path = key_path();
     g_autofree char *key = NULL;
@@ -52,16 +52,16 @@ static bool apply_key(bool seals, const char *purpose, unsigned char *head, size
     unsigned char *body = head + HEAD_BYTES;
     int written = 0;
     return g_file_get_contents(path, &key, &key_length, NULL) && key_length == KEY_BYTES &&
-           EVP_CipherInit(cipher, EVP_aes_256_gcm(), (unsigned char *)key, head, seals) &&
+           EVP_CipherInit(cipher, EVP_aes_256_gcm(), (unsigned char *)key, head, encrypts) &&
            EVP_CipherUpdate(cipher, NULL, &written, (const unsigned char *)purpose,
                             (int)strlen(purpose)) &&
            EVP_CipherUpdate(cipher, body, &written, body, (int)length) &&
-           (seals || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, TAG_BYTES, tag) > 0) &&
+           (encrypts || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, TAG_BYTES, tag) > 0) &&
            EVP_CipherFinal(cipher, body + length, &written) &&
-           (!seals || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, TAG_BYTES, tag) > 0);
+           (!encrypts || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, TAG_BYTES, tag) > 0);
 }
 
-np_status np_seal(const char *text, const char *purpose, char **out, np_error *err)
+np_status np_encrypt(const char *text, const char *purpose, char **out, np_error *err)
 {
     g_autofree char *path = key_path();
     if (!g_file_test(path, G_FILE_TEST_EXISTS))
@@ -77,10 +77,10 @@ np_status np_seal(const char *text, const char *purpose, char **out, np_error *e
     return NP_OK;
 }
 
-char *np_unseal(const char *sealed, const char *purpose)
+char *np_decrypt(const char *encrypted, const char *purpose)
 {
     size_t length = 0;
-    g_autofree unsigned char *bytes = g_base64_decode(sealed, &length);
+    g_autofree unsigned char *bytes = g_base64_decode(encrypted, &length);
     if (length < HEAD_BYTES || !apply_key(false, purpose, bytes, length - HEAD_BYTES))
         return NULL;
     return g_strndup((char *)bytes + HEAD_BYTES, length - HEAD_BYTES);

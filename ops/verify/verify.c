@@ -1,4 +1,4 @@
-#include "ops/verify.h"
+#include "ops/verify/verify.h"
 
 #include "base/statistics.h"
 #include "ops/probe_part.h"
@@ -151,8 +151,8 @@ static np_status run_on_agents(np_context *context, const np_options *options,
     g_autofree uint32_t *ranked = g_new0(uint32_t, traffic->host_count);
     for (uint32_t i = 0; i < traffic->host_count; i++)
         ranked[i] = agent_of[result->chosen.hosts[i]];
-    return np_sweep_run(result->sweep, engine, ranked, traffic->host_count,
-                        np_options_number(options, "step-limit"), context->progress, err);
+    return np_collectives_run(result->sweep, engine, ranked, traffic->host_count,
+                              np_options_number(options, "step-limit"), context->progress, err);
 }
 
 static np_status choose_orders(np_context *context, const np_options *options,
@@ -187,7 +187,7 @@ np_status np_op_verify(np_context *context, const np_options *options, np_verifi
     if (result->repeats < 1 || result->repeats > MOST_REPEATS || limit == 0)
         return np_error_set(err, NP_EINVAL, "--repeats is 1 to %d, and --step-limit is more than 0",
                             MOST_REPEATS);
-    NP_TRY(np_sweep_plan(options, &result->sweep, err));
+    NP_TRY(np_collectives_plan(options, &result->sweep, err));
     NP_TRY(choose_orders(context, options, result, err));
     result->scale = fmin(limit / fmax(result->chosen.predicted_s, result->given.predicted_s), 1);
     NP_TRY(run_on_agents(context, options, result, err));
@@ -219,6 +219,6 @@ cJSON *np_verification_to_json(const np_verification *verification)
     cJSON_AddNumberToObject(json, "share_sent", verification->scale);
     add_order(json, "chosen", &verification->chosen, verification->placed->placement);
     add_order(json, "given", &verification->given, verification->placed->placement);
-    cJSON_AddItemToObject(json, "collectives", np_sweep_to_json(verification->sweep));
+    cJSON_AddItemToObject(json, "collectives", np_collectives_to_json(verification->sweep));
     return json;
 }

@@ -1,4 +1,4 @@
-#include "ops/current.h"
+#include "ops/place/current.h"
 
 #include "base/hostfile.h"
 

@@ -1,4 +1,4 @@
-#include "ops/cloud/account.h"
+#include "ops/cloud/cost_report.h"
 
 #include "base/units.h"
 #include <math.h>
@@ -17,7 +17,7 @@ static uint32_t most_of(const np_acquisition *acquisition)
     return acquisition->nodes + np_options_count(acquisition->options, "spare");
 }
 
-char *np_account_plan(const np_acquisition *acquisition)
+char *np_cost_report_plan(const np_acquisition *acquisition)
 {
     const np_options *options = acquisition->options;
     const char *type = np_options_text(options, "instance-type");
@@ -51,7 +51,7 @@ char *np_account_plan(const np_acquisition *acquisition)
     return g_string_free(text, false);
 }
 
-cJSON *np_account_plan_to_json(const np_acquisition *acquisition)
+cJSON *np_cost_report_plan_to_json(const np_acquisition *acquisition)
 {
     double price = price_of(acquisition);
     double hold_s = np_options_number(acquisition->options, "hold");
@@ -69,7 +69,7 @@ cJSON *np_account_plan_to_json(const np_acquisition *acquisition)
     return plan;
 }
 
-char *np_account_held(const np_acquisition *acquisition, uint32_t count)
+char *np_cost_report_held(const np_acquisition *acquisition, uint32_t count)
 {
     const np_lease *lease = acquisition->lease;
     double hours = count * (double)MAX(lease->deadline - np_date_now(), 0) / HOUR_S;
@@ -123,7 +123,7 @@ static void append_amount(GString *text, const np_acquisition *acquisition, doub
         g_string_append_printf(text, "%.2f", seconds / HOUR_S * price_of(acquisition));
 }
 
-char *np_account_outcome(const np_acquisition *acquisition)
+char *np_cost_report_outcome(const np_acquisition *acquisition)
 {
     const np_lease *lease = acquisition->lease;
     GString *text = g_string_new(NULL);
@@ -169,7 +169,7 @@ static cJSON *cost_to_json(const np_acquisition *acquisition)
     return cost;
 }
 
-cJSON *np_account_outcome_to_json(const np_acquisition *acquisition)
+cJSON *np_cost_report_outcome_to_json(const np_acquisition *acquisition)
 {
     static const char *const spent[NP_SPENT_KINDS] = {"launch", "wait", "probe", "keep"};
     const np_lease *lease = acquisition->lease;

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "matrix/choice.h"
+#include "ops/place/records.h"
+#include "ops/place/shape.h"
+#include "ops/place/wait.h"
 #include "ops/probe.h"
-#include "ops/records.h"
-#include "ops/shape.h"
-#include "ops/wait.h"
 
 extern const np_option_group np_place_options_group; /* --hosts, --objective, --effort, ... */
 extern const np_option_group np_constraint_options;

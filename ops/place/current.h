@@ -1,7 +1,7 @@
 /* The hosts that a job already has, as an earlier `place` printed them. */
 #pragma once
 
-#include "ops/place.h"
+#include "ops/place/place.h"
 
 /* --order and --order-list. */
 extern const np_option_group np_current_options;

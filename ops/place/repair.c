@@ -1,4 +1,4 @@
-#include "ops/repair.h"
+#include "ops/place/repair.h"
 
 #include "base/hostlist.h"
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Sends a job's real traffic in the chosen order and in the order as given, and times both. */
 #pragma once
 
-#include "ops/current.h"
-#include "ops/sweep.h"
+#include "ops/place/current.h"
+#include "ops/verify/collectives.h"
 #include "prober/launch/agents.h"
 
 /* --repeats and --step-limit. */
@@ -10,7 +10,8 @@ extern const np_option_group np_verify_options;
 
 /* Every group that the call below reads, for a command's list of groups. */
 #define NP_VERIFY_GROUPS                                                                           \
-    &np_verify_options, &np_sweep_options, &np_current_options, NP_PLACE_GROUPS, &np_launch_options
+    &np_verify_options, &np_collectives_options, &np_current_options, NP_PLACE_GROUPS,             \
+        &np_launch_options
 
 typedef struct {
     const uint32_t *hosts; /* by position */
@@ -34,7 +35,7 @@ void np_verification_free(np_verification *verification);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_verification, np_verification_free)
 
 /* With --order, that order stands for the hosts as given. Wrong values in the sweep are a result,
- * for np_sweep_check_values. */
+ * for np_collectives_check_values. */
 NP_CHECKED np_status np_op_verify(np_context *context, const np_options *options,
                                   np_verification **out, np_error *err);
 

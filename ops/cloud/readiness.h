@@ -9,5 +9,5 @@ NP_CHECKED np_status np_acquisition_list(np_acquisition *acquisition, bool hints
 
 /* Gives such a listing, with hints, in which only those that answer are NP_RUNNING. Once enough
  * answer, it waits only a little for the rest. If too few do, it says why in `shortfall`. */
-NP_CHECKED np_status np_acquisition_muster(np_acquisition *acquisition, GPtrArray **out,
-                                           np_error *shortfall, np_error *err);
+NP_CHECKED np_status np_acquisition_wait_until_ready(np_acquisition *acquisition, GPtrArray **out,
+                                                     np_error *shortfall, np_error *err);

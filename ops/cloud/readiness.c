@@ -1,4 +1,4 @@
-#include "ops/cloud/muster.h"
+#include "ops/cloud/readiness.h"
 
 #include "base/http.h"
 #include "base/units.h"
@@ -131,8 +131,8 @@ static void explain(const np_acquisition *acquisition, const roll *call, np_erro
                          call->ready, call->listed, why);
 }
 
-np_status np_acquisition_muster(np_acquisition *acquisition, GPtrArray **out, np_error *shortfall,
-                                np_error *err)
+np_status np_acquisition_wait_until_ready(np_acquisition *acquisition, GPtrArray **out,
+                                          np_error *shortfall, np_error *err)
 {
     np_progress *progress = acquisition->context->progress;
     g_autoptr(GHashTable) answered = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

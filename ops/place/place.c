@@ -1,6 +1,6 @@
 /* The one pipeline of placing: choose the cluster; give a repeated key its first answer; load the
  * network, or probe it; search around holds and pools; confirm what was probed; record and hold. */
-#include "ops/placing.h"
+#include "ops/place/steps.h"
 
 #include "matrix/listed.h"
 #include <string.h>

@@ -1,10 +1,10 @@
-#include "ops/sweep.h"
+#include "ops/verify/collectives.h"
 
 #include "base/units.h"
 
 enum { SIZE_FACTOR = 4 };
 
-const np_option_group np_sweep_options = {
+const np_option_group np_collectives_options = {
     "A sweep of collectives, on the chosen order",
     (const np_option[]){
         {"collectives", NP_OPTION_TEXT, "NAME,...", NULL,
@@ -29,12 +29,12 @@ static np_status read_kinds(const char *list, bool *wanted, np_error *err)
                 known = wanted[kind] = true;
         if (!known)
             return np_error_set(err, NP_EINVAL, "--collectives: \"%.40s\" is unknown; give %s",
-                                *name, np_sweep_options.options->help);
+                                *name, np_collectives_options.options->help);
     }
     return NP_OK;
 }
 
-np_status np_sweep_plan(const np_options *options, GArray **out, np_error *err)
+np_status np_collectives_plan(const np_options *options, GArray **out, np_error *err)
 {
     bool wanted[NP_COLLECTIVE_KINDS] = {0};
     NP_TRY(read_kinds(np_options_text(options, "collectives"), wanted, err));
@@ -63,8 +63,9 @@ np_status np_sweep_plan(const np_options *options, GArray **out, np_error *err)
  * for making and checking the values. */
 enum { PATIENCE = 10, SPARE_SECONDS = 60 };
 
-np_status np_sweep_run(GArray *trials, np_engine *engine, const uint32_t *hosts,
-                       uint32_t host_count, double limit_s, np_progress *progress, np_error *err)
+np_status np_collectives_run(GArray *trials, np_engine *engine, const uint32_t *hosts,
+                             uint32_t host_count, double limit_s, np_progress *progress,
+                             np_error *err)
 {
     np_collective_trial *all = (np_collective_trial *)trials->data;
     guint done = 0;
@@ -93,7 +94,7 @@ np_status np_sweep_run(GArray *trials, np_engine *engine, const uint32_t *hosts,
     return NP_OK;
 }
 
-np_status np_sweep_check_values(const GArray *trials, np_error *err)
+np_status np_collectives_check_values(const GArray *trials, np_error *err)
 {
     for (guint i = 0; i < trials->len; i++) {
         const np_collective_trial *trial = &g_array_index(trials, np_collective_trial, i);
@@ -106,7 +107,7 @@ np_status np_sweep_check_values(const GArray *trials, np_error *err)
     return NP_OK;
 }
 
-cJSON *np_sweep_to_json(const GArray *trials)
+cJSON *np_collectives_to_json(const GArray *trials)
 {
     cJSON *rows = cJSON_CreateArray();
     for (guint i = 0; i < trials->len; i++) {

@@ -1,6 +1,6 @@
 /* Measures first, and ends by loading the links that the placement relies on, placing again if one
  * falls short. */
-#include "ops/placing.h"
+#include "ops/place/steps.h"
 
 #include "ops/probe_part.h"
 #include "placer/traffic.h"

@@ -1,4 +1,4 @@
-#include "ops/run.h"
+#include "ops/run/run.h"
 
 #include "base/process.h"
 #include "base/text.h"

@@ -1,7 +1,7 @@
 /* Starting a user's command with its ranks in the chosen order. */
 #pragma once
 
-#include "ops/place.h"
+#include "ops/place/place.h"
 #include "placer/launch.h"
 
 /* --launcher, --per, --rsh, --bind, ... */

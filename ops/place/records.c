@@ -1,4 +1,4 @@
-#include "ops/records.h"
+#include "ops/place/records.h"
 
 #include "base/units.h"
 #include <inttypes.h>

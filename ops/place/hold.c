@@ -3,7 +3,7 @@
  * Holding is optimistic. The search runs with no lock, so that it never delays a renewal. The lock
  * of all holds is taken only to see that the hosts are still free, and to write. A request that
  * finds them taken searches again; some request wins each time, so all of them end. */
-#include "ops/placing.h"
+#include "ops/place/steps.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "ops/wait.h"
+#include "ops/place/wait.h"
 
 #include "base/units.h"
 #include <math.h>

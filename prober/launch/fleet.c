@@ -5,12 +5,14 @@
 #include "prober/wire/system.h"
 #include <elf.h>
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #define SILENCE_SECONDS 8 /* a working agent speaks every second */
+#define REVIEW_SECONDS 0.02
 #define FAREWELL_SECONDS 1
 #define MAX_BANNER_BYTES (1 << 20)
 #define ERRORS_TAG ((uint64_t)1 << 32)
@@ -64,9 +66,10 @@ static void set_awaited(np_fleet *fleet, np_agent *agent, bool awaited)
     agent->awaited = awaited;
 }
 
-static void watch(np_fleet *fleet, int operation, int fd, uint32_t events, uint64_t tag)
+static bool watch(np_fleet *fleet, int operation, int fd, uint32_t events, uint64_t tag)
 {
-    epoll_ctl(fleet->events, operation, fd, &(struct epoll_event){events, {.u64 = tag}});
+    return epoll_ctl(fleet->events, operation, fd, &(struct epoll_event){events, {.u64 = tag}}) ==
+           0;
 }
 
 void np_fleet_attach(np_fleet *fleet, uint32_t host, np_child line, bool booting, double deadline)
@@ -80,9 +83,10 @@ void np_fleet_attach(np_fleet *fleet, uint32_t host, np_child line, bool booting
     agent->booting = booting;
     agent->deadline = deadline;
     set_awaited(fleet, agent, true);
-    watch(fleet, EPOLL_CTL_ADD, line.fd, EPOLLIN, host);
-    if (line.errors_fd >= 0)
-        watch(fleet, EPOLL_CTL_ADD, line.errors_fd, EPOLLIN, host | ERRORS_TAG);
+    if (!watch(fleet, EPOLL_CTL_ADD, line.fd, EPOLLIN, host) ||
+        (line.errors_fd >= 0 &&
+         !watch(fleet, EPOLL_CTL_ADD, line.errors_fd, EPOLLIN, host | ERRORS_TAG)))
+        np_fleet_lose(fleet, host, "the coordinator cannot wait for it: %s", g_strerror(errno));
 }
 
 void np_fleet_lose(np_fleet *fleet, uint32_t host, const char *format, ...)
@@ -262,16 +266,25 @@ static void handle(np_fleet *fleet, const struct epoll_event *event)
         receive(fleet, host);
 }
 
+/* One whose line is ready has only waited for a coordinator that was held up. */
+static bool is_overdue(const np_agent *agent, double now)
+{
+    struct pollfd line = {agent->line.fd, agent->out->len > 0 ? POLLIN | POLLOUT : POLLIN};
+    return agent->awaited && now > agent->deadline && poll(&line, 1, 0) == 0;
+}
+
 void np_fleet_pump(np_fleet *fleet, double seconds)
 {
     struct epoll_event events[256];
     int count = epoll_wait(fleet->events, events, G_N_ELEMENTS(events), (int)(seconds * 1000));
     for (int i = 0; i < count; i++)
         handle(fleet, &events[i]);
-    /* Only with nothing left to read, so that a coordinator that was held up blames nobody. */
     double now = np_clock();
-    for (uint32_t host = 0; count == 0 && host < fleet->count; host++)
-        if (fleet->agents[host].awaited && now > fleet->agents[host].deadline)
+    if (now < fleet->reviewed_at + REVIEW_SECONDS)
+        return;
+    fleet->reviewed_at = now;
+    for (uint32_t host = 0; host < fleet->count; host++)
+        if (is_overdue(&fleet->agents[host], now))
             lose_with_last_words(fleet, host,
                                  fleet->agents[host].hello.frame == NULL
                                      ? "no answer within --connect-timeout"

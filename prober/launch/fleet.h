@@ -22,6 +22,7 @@ typedef struct {
     np_progress *progress;
     GBytes *program; /* --agent, shipped to the hosts of its kind; or NULL */
     int events;
+    double reviewed_at; /* when deadlines were last looked at */
 } np_fleet;
 
 np_fleet *np_fleet_new(np_progress *progress);

@@ -144,7 +144,7 @@ class OnLoopback(ProgramTest):
         script(self, "arm/uname", "#!/bin/sh\necho vax\n")
         self.write("chatty.env", "printf 'Welcome!\\nno newline'; export TMPDIR=/no/such")
         self.write("foreign.env", f"PATH={self.folder}/arm:$PATH")
-        self.write("mute.env", "exec sleep 600")
+        self.write("mute.env", "while echo please wait >&2; do sleep 0.002; done")
         self.write("refused.env", "printf '\\033]0;x\\007Permission denied (publickey).' >&2; exit")
         with self.start(["chatty", "foreign", "mute", "refused", "plain"],
                         connect_timeout="5s") as agents:

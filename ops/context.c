@@ -177,9 +177,12 @@ static char *name_new_cluster(GHashTable *wanted, const GArray *clusters)
     return name;
 }
 
+/* By its shape. No regular expression, since this runs for each hold in each placement. */
 bool np_cluster_is_unnamed(const char *name)
 {
-    return g_regex_match_simple("^[A-Za-z]{1,20}-[0-9a-f]{6}(-[0-9]+)?$", name, 0, 0);
+    const char *digest = name + strspn(name, G_CSET_a_2_z G_CSET_A_2_Z);
+    return *digest == '-' && strspn(digest + 1, "0123456789abcdef") == 6 &&
+           (digest[7] == '\0' || digest[7] == '-');
 }
 
 static np_status choose(np_context *context, GHashTable *wanted, bool records, np_error *err)

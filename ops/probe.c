@@ -2,7 +2,6 @@
 
 #include "base/hostfile.h"
 #include "base/units.h"
-#include "ops/place/place.h"
 #include "ops/probe_prior.h"
 #include <math.h>
 #include <string.h>
@@ -52,6 +51,17 @@ struct np_probe {
     np_lock *lock;
     double kept_at;
 };
+
+np_status np_read_listed_hosts(const np_options *options, const char *allocation, GArray **out,
+                               np_error *err)
+{
+    const char *hosts = np_options_text(options, "hosts");
+    const char *encoding = np_options_encoding(options);
+    if (hosts != NULL)
+        return np_hostfile_read(hosts, encoding, out, err);
+    return allocation != NULL && *allocation != '\0' ? np_hostfile_parse(allocation, out, err)
+                                                     : NP_OK;
+}
 
 np_status np_probe_listed_hosts(const np_options *options, np_snapshot **out, np_error *err)
 {

@@ -16,6 +16,10 @@ extern const np_option_group np_probe_seed_options;
 /* Every group that the calls below read, for a command's list of groups. */
 #define NP_PROBE_GROUPS &np_probe_options, &np_probe_seed_options, &np_launch_options
 
+/* np_listed_host for each of --hosts, or else of `allocation`. Leaves `out` NULL with neither. */
+NP_CHECKED np_status np_read_listed_hosts(const np_options *options, const char *allocation,
+                                          GArray **out, np_error *err);
+
 /* A snapshot of the hosts that --hosts lists, or else of the Slurm allocation that this process
  * runs in, with their labels and nothing measured. With neither it has no hosts. */
 NP_CHECKED np_status np_probe_listed_hosts(const np_options *options, np_snapshot **out,

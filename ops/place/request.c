@@ -75,17 +75,6 @@ const np_option_group np_repair_options = {
     },
 };
 
-np_status np_read_listed_hosts(const np_options *options, const char *allocation, GArray **out,
-                               np_error *err)
-{
-    const char *hosts = np_options_text(options, "hosts");
-    const char *encoding = np_options_encoding(options);
-    if (hosts != NULL)
-        return np_hostfile_read(hosts, encoding, out, err);
-    return allocation != NULL && *allocation != '\0' ? np_hostfile_parse(allocation, out, err)
-                                                     : NP_OK;
-}
-
 static np_status read_hosts(const np_options *options, const char *allocation, char ***names,
                             uint32_t **slots, np_error *err)
 {

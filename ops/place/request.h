@@ -77,9 +77,5 @@ const char *np_job_request_tenant(const np_context *context, const np_job_reques
 NP_CHECKED np_status np_job_request_to_json(const np_job_request *request, cJSON **out,
                                             np_error *err);
 
-/* np_listed_host for each of --hosts, or else of `allocation`. Leaves `out` NULL with neither. */
-NP_CHECKED np_status np_read_listed_hosts(const np_options *options, const char *allocation,
-                                          GArray **out, np_error *err);
-
 /* Puts what the files of --job and --model say in their place. */
 NP_CHECKED np_status np_options_inline_job(np_options *options, np_error *err);

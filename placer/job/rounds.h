@@ -9,8 +9,8 @@ typedef struct {
     uint32_t rail_count;
     GArray *flows;               /* np_job_flow, in any order and with repeats */
     GArray *meshes;              /* np_mesh */
-    uint32_t steps;              /* of one call */
     double bytes, squared_bytes; /* summed over the connections between hosts */
+    uint32_t steps;              /* of one call */
     bool overflowed;
 } np_round;
 

@@ -32,6 +32,15 @@ class Verify(OnFabric):
         # A busy machine can only slow a step: the shapers set how fast it can be.
         for order in given, chosen:
             self.assertGreater(order["measured_seconds"], 0.9 * order["predicted_seconds"])
+        self.assertLess(chosen["measured_seconds"], given["measured_seconds"])
+
+    def test_it_times_the_hosts_that_place_gives_beside_a_reservation(self):
+        job = "--nodes=3", "--allreduce-bytes=16KiB"
+        held = self.netplace_json("place", *job, "--reserve")["hosts"]
+        result = self.ask("verify", *job, "--repeats=1", "--despite-reservations")
+        placed = self.netplace_json("place", *job, "--hosts", self.fabric.hostfile)
+        self.assertEqual(result["chosen"]["hosts"], placed["hosts"])
+        self.assertFalse({*held} & {*result["chosen"]["hosts"], *result["given"]["hosts"]})
 
     def test_the_sweep_has_each_collective_with_its_bus_factor(self):
         rows = self.ask("verify", *self.order, "--allreduce-bytes", "16KiB", "--repeats", 1,

@@ -1,6 +1,8 @@
 """What must not end a hold, get round one, or keep one from being renewed."""
 
+import contextlib
 import json
+import sqlite3
 import subprocess
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -252,6 +254,11 @@ class Rivals(OnServer):
         with ThreadPoolExecutor(8) as clients:
             held = [host for hosts in clients.map(client, range(32)) for host in hosts]
         self.assertEqual(len(set(held)), 240)
+
+    def test_a_search_needs_no_lock(self):
+        with contextlib.closing(sqlite3.connect(self.env["NETPLACE_DB"])) as writer:
+            writer.execute("BEGIN IMMEDIATE")
+            self.assertIn("largest group has 4", self.reserve(5, 409, within="rack")["detail"])
 
 
 class Clocks(ProgramTest):

@@ -2,6 +2,7 @@
 
 #include "base/hostlist.h"
 #include "base/text.h"
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -42,6 +43,8 @@ static char *cell_text(const cJSON *value)
         return g_strdup("-");
     if (cJSON_IsString(value))
         return g_strdelimit(g_strdup(value->valuestring), "\n", ' ');
+    if (cJSON_IsNumber(value) && value->valuedouble != floor(value->valuedouble))
+        return g_strdup_printf("%.4g", value->valuedouble);
     if (!cJSON_IsArray(value))
         return np_json_print(value, false);
     g_autoptr(GPtrArray) names = g_ptr_array_new();

@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     uint32_t count; /* they may not be listed yet */
     bool timed;     /* they stop costing by themselves at the deadline */
+    bool unseen;    /* after a failure: the cloud may have taken the order all the same */
 } np_launched;
 
 typedef struct {

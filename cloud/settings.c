@@ -150,3 +150,8 @@ np_status np_error_pass(const np_error *first, np_error *err)
         *err = *first;
     return first->status;
 }
+
+bool np_cloud_refused(const np_http_request *request)
+{
+    return request->status >= 400 && request->status < 500;
+}

@@ -30,6 +30,9 @@ NP_CHECKED np_status np_cloud_user_data(const np_cloud *cloud, GBytes **out, np_
  * "SECTION/KEY/INNER" for those indented under a key. A missing file has none. */
 NP_CHECKED np_status np_ini_read(const char *path, np_pairs *settings, np_error *err);
 
+/* Whether the service said no, so that the request has had no effect. */
+bool np_cloud_refused(const np_http_request *request);
+
 /* A reply of a provider, for a message: services quote requests, secrets included. */
 void np_error_redact(np_error *err, const char *secret);
 

@@ -17,7 +17,7 @@ const np_command np_command_cloud_release = {
     .operands = "LEASE...",
     .summary = "release every instance of a lease, the kept ones too",
     .example = "netplace cloud release np-3f2a9c41d07b",
-    .groups = (const np_option_group *const[]){&np_gc_options, &np_cloud_options,
-                                               &np_text_or_json_options, NULL},
+    .groups = (const np_option_group *const[]){&np_gc_options, &np_release_lease_options,
+                                               &np_cloud_options, &np_text_or_json_options, NULL},
     .run = run,
 };

@@ -59,7 +59,7 @@ static np_status aws_open(np_cloud *cloud, np_error *err)
     np_aws_settings *settings = &aws->settings;
     NP_TRY(np_aws_settings_read(settings, np_options_text(cloud->options, "profile"), err));
     /* A lease then remembers which account it is in. */
-    if (np_environment("AWS_PROFILE") && !np_environment("AWS_ACCESS_KEY_ID") &&
+    if (np_aws_environment_profile() && !np_environment("AWS_ACCESS_KEY_ID") &&
         !np_environment("AWS_WEB_IDENTITY_TOKEN_FILE"))
         NP_TRY(np_options_set(cloud->options, "profile", settings->profile, err));
     NP_TRY(np_cloud_settle(cloud, "region",

@@ -44,6 +44,11 @@ static bool has_section(const np_pairs *file, const char *kind, const char *name
     return false;
 }
 
+const char *np_aws_environment_profile(void)
+{
+    return np_environment("AWS_PROFILE") ?: np_environment("AWS_DEFAULT_PROFILE");
+}
+
 np_status np_aws_settings_read(np_aws_settings *settings, const char *profile, np_error *err)
 {
     g_autofree char *config = aws_file("AWS_CONFIG_FILE", "config");
@@ -51,7 +56,7 @@ np_status np_aws_settings_read(np_aws_settings *settings, const char *profile, n
     NP_TRY(np_ini_read(config, &settings->config, err));
     NP_TRY(np_ini_read(credentials, &settings->credentials, err));
     settings->profile_given = profile != NULL;
-    settings->profile = g_strdup(profile ?: np_environment("AWS_PROFILE") ?: "default");
+    settings->profile = g_strdup(profile ?: np_aws_environment_profile() ?: "default");
     /* Going on could rent machines in another account. */
     if (strcmp(settings->profile, "default") != 0 &&
         !has_section(&settings->config, "profile ", settings->profile) &&
@@ -130,6 +135,14 @@ static np_status from_process(const char *command, np_aws_key *out, np_error *er
     return parse_key(output, "credential_process", out, err);
 }
 
+static np_status from_aws_cli(const char *profile, np_aws_key *out, np_error *err)
+{
+    g_autofree char *quoted = g_shell_quote(profile);
+    g_autofree char *command =
+        g_strconcat("aws configure export-credentials --profile ", quoted, NULL);
+    return from_process(command, out, err);
+}
+
 /* Without `signer`, the parameters prove who asks. */
 static np_status ask_sts(const np_aws_settings *settings, const char *action, cJSON *parameters,
                          const np_aws_key *signer, np_aws_key *out, np_error *err)
@@ -165,7 +178,7 @@ static np_status from_web_identity(const np_aws_settings *settings, const char *
 }
 
 /* The token that `aws sso login` left. */
-static np_status read_sso_token(const char *name, char **out, np_error *err)
+static np_status read_sso_token(const char *name, char **out, bool *renewable, np_error *err)
 {
     g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA1, name, -1);
     g_autofree char *path = g_strdup_printf("%s/.aws/sso/cache/%s.json", g_get_home_dir(), hash);
@@ -173,6 +186,7 @@ static np_status read_sso_token(const char *name, char **out, np_error *err)
     if (np_secret_json_file(path, &cache, err) != NP_OK || !np_json_text(cache, "accessToken"))
         return np_error_set(err, NP_EFAILED, "there is no AWS SSO session; run: aws sso login");
     *out = g_strdup(np_json_text(cache, "accessToken"));
+    *renewable = np_json_text(cache, "refreshToken") != NULL;
     return NP_OK;
 }
 
@@ -187,7 +201,8 @@ static np_status from_sso(const np_aws_settings *settings, const char *profile, 
     if (region == NULL || name == NULL)
         return np_error_set(err, NP_EINVAL, "the AWS profile %s lacks SSO settings", profile);
     g_autofree char *token = NULL;
-    NP_TRY(read_sso_token(name, &token, err));
+    bool renewable = false;
+    NP_TRY(read_sso_token(name, &token, &renewable, err));
     g_autofree char *endpoint = np_aws_endpoint(settings, "sso", "portal.sso", region);
     g_autoptr(GString) url = g_string_new(endpoint);
     g_string_append(url, "/federation/credentials?");
@@ -196,6 +211,9 @@ static np_status from_sso(const np_aws_settings *settings, const char *profile, 
     g_autoptr(np_http_request) request = np_http_request_new("GET", url->str, NULL, NULL);
     np_pairs_set(&request->headers, "x-amz-sso_bearer_token", token);
     NP_TRY(np_token_service_send(request, settings->ca_file, err));
+    /* The token lasts an hour or so, and AWS's own tool renews it. */
+    if (!np_http_succeeded(request) && renewable)
+        return from_aws_cli(profile, out, err);
     if (!np_http_succeeded(request))
         return np_error_set(err, NP_EFAILED, "AWS SSO answered %ld; run: aws sso login",
                             request->status);
@@ -303,6 +321,8 @@ static np_status from_role(const np_aws_settings *settings, const char *profile,
     np_json_add_text(parameters, "RoleArn", role);
     np_json_add_text(parameters, "RoleSessionName", session);
     np_json_add_text(parameters, "ExternalId", in_profile(settings, profile, "external_id"));
+    np_json_add_text(parameters, "DurationSeconds",
+                     in_profile(settings, profile, "duration_seconds"));
     return ask_sts(settings, "AssumeRole", parameters, &source, out, err);
 }
 
@@ -324,12 +344,8 @@ static np_status from_profile(const np_aws_settings *settings, const char *profi
     if (id != NULL)
         return set_key(id, in_profile(settings, profile, "aws_secret_access_key"),
                        in_profile(settings, profile, "aws_session_token"), "the profile", out, err);
-    if (process == NULL && in_profile(settings, profile, "login_session") != NULL) {
-        g_autofree char *quoted = g_shell_quote(profile);
-        g_autofree char *command =
-            g_strconcat("aws configure export-credentials --profile ", quoted, NULL);
-        return from_process(command, out, err);
-    }
+    if (process == NULL && in_profile(settings, profile, "login_session") != NULL)
+        return from_aws_cli(profile, out, err);
     return process != NULL ? from_process(process, out, err) : NP_OK;
 }
 

@@ -26,3 +26,6 @@ char *np_aws_endpoint(const np_aws_settings *settings, const char *service, cons
 
 NP_CHECKED np_status np_aws_find_key(const np_aws_settings *settings, np_aws_key *out,
                                      np_error *err);
+
+/* The profile that the environment names, or NULL. */
+const char *np_aws_environment_profile(void);

@@ -6,6 +6,7 @@
 
 enum { MAX_USER_DATA_BYTES = 16 << 10 };
 #define BOUNDARY "netplace-user-data-boundary"
+#define TARGET "CapacityReservationSpecification/CapacityReservationTarget/CapacityReservation"
 
 static const char read_tag[] =
     "  session=$(curl -fs -m 5 --noproxy '*' -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' "
@@ -16,17 +17,19 @@ static const char read_tag[] =
 static void apply_flags(const np_options *options, cJSON *body)
 {
     static const char *const paths[][2] = {
-        {"instance-type", "InstanceType"},
-        {"image", "ImageId"},
-        {"instance-subnet", "SubnetId"},
-        {"key-name", "KeyName"},
+        {"instance-type", "InstanceType"},      {"image", "ImageId"},
+        {"instance-subnet", "SubnetId"},        {"key-name", "KeyName"},
         {"zone", "Placement/AvailabilityZone"},
-        {"placement-group", "Placement/GroupName"},
-        {"capacity-reservation",
-         "CapacityReservationSpecification/CapacityReservationTarget/CapacityReservationId"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
         np_tree_put_text(body, paths[i][1], np_options_text(options, paths[i][0]));
+    const char *group = np_options_text(options, "placement-group");
+    bool group_id = g_regex_match_simple("^pg-[0-9a-f]{17}$", group ?: "", 0, 0);
+    np_tree_put_text(body, group_id ? "Placement/GroupId" : "Placement/GroupName", group);
+    const char *reservation = np_options_text(options, "capacity-reservation");
+    np_tree_put_text(
+        body, g_str_has_prefix(reservation ?: "", "arn:") ? TARGET "ResourceGroupArn" : TARGET "Id",
+        reservation);
     const char *const *groups = np_options_list(options, "security-group");
     if (*groups != NULL)
         np_tree_put(body, "SecurityGroupIds",
@@ -43,9 +46,42 @@ static void apply_flags(const np_options *options, cJSON *body)
     }
 }
 
-/* With network interfaces, as for EFA, EC2 wants the subnet and the groups inside each. */
-static void move_into_interfaces(cJSON *body)
+/* A part of a template, under the names that a request has for the same things. */
+static cJSON *as_request(const cJSON *described)
 {
+    static const char *const lists[][2] = {
+        {"groupSet", "Groups"},
+        {"ipv4PrefixSet", "Ipv4Prefixes"},
+        {"ipv6AddressesSet", "Ipv6Addresses"},
+        {"ipv6PrefixSet", "Ipv6Prefixes"},
+        {"privateIpAddressesSet", "PrivateIpAddresses"},
+    };
+    if (described->child == NULL)
+        return cJSON_Duplicate(described, false);
+    /* The groups are the one list whose elements are not called "item". */
+    bool list = cJSON_IsArray(described) || g_strcmp0(described->string, "groupSet") == 0;
+    cJSON *request = list ? cJSON_CreateArray() : cJSON_CreateObject();
+    for (const cJSON *member = described->child; member != NULL; member = member->next) {
+        g_autofree char *capitalised = g_strdup(member->string);
+        capitalised[0] = g_ascii_toupper(capitalised[0]);
+        const char *name = capitalised;
+        for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+            name = strcmp(member->string, lists[i][0]) == 0 ? lists[i][1] : name;
+        if (g_strcmp0(cJSON_GetStringValue(member), "") != 0)
+            cJSON_AddItemToObject(request, name, as_request(member));
+    }
+    return request;
+}
+
+/* With network interfaces, as for EFA, EC2 wants the subnet and the groups inside each. */
+static void move_into_interfaces(cJSON *body, const cJSON *template)
+{
+    bool restated = np_tree_at(body, "NetworkInterfaces/0") == NULL &&
+                    np_tree_at(template, "networkInterfaceSet/0") != NULL &&
+                    (np_json_get(body, "SubnetId") || np_json_get(body, "SecurityGroupIds"));
+    if (restated)
+        np_tree_put(body, "NetworkInterfaces",
+                    as_request(np_json_get(template, "networkInterfaceSet")));
     static const char *const moved[][2] = {{"SubnetId", "SubnetId"},
                                            {"SecurityGroupIds", "Groups"}};
     for (size_t i = 0; np_tree_at(body, "NetworkInterfaces/0") && i < G_N_ELEMENTS(moved); i++) {
@@ -53,7 +89,8 @@ static void move_into_interfaces(cJSON *body)
         cJSON *interface = NULL;
         cJSON_ArrayForEach (interface, np_tree_at(body, "NetworkInterfaces"))
             if (value != NULL && cJSON_IsObject(interface))
-                np_tree_default(interface, moved[i][1], cJSON_Duplicate(value, true));
+                (restated ? np_tree_put : np_tree_default)(interface, moved[i][1],
+                                                           cJSON_Duplicate(value, true));
     }
 }
 
@@ -144,24 +181,48 @@ static bool append_part(GString *mime, GBytes *user_data)
            g_regex_match_simple("^\\s*#(!|cloud-|include|# ?template|part-)", head, G_REGEX_RAW, 0);
 }
 
+/* Readers such as EKS's nodeadm look only at the top level, so user data that has parts already
+ * gets one more, and is not wrapped. NULL if it has none. */
+static GString *with_first_part(GBytes *user_data, const char *part)
+{
+    size_t length = 0;
+    const char *data = g_bytes_get_data(user_data, &length);
+    g_autoptr(GRegex) multipart = g_regex_new(
+        "\\A(?:.+\\n)*?(?i:content-type:\\s*multipart/[^:]*?boundary)=\"?([^\";\\r\\n]+)"
+        "(?s:.*?)\\n(--\\1)\\s",
+        G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    int first_part = 0;
+    if (length == 0 || !g_regex_match_full(multipart, data, (gssize)length, 0, 0, &match, NULL) ||
+        !g_match_info_fetch_pos(match, 2, &first_part, NULL))
+        return NULL;
+    g_autofree char *delimiter = g_match_info_fetch(match, 2);
+    g_autofree char *added = g_strconcat(delimiter, "\n", part, "\n", NULL);
+    return g_string_insert(g_string_new_len(data, (gssize)length), first_part, added);
+}
+
 /* A boothook, so that the timer survives a reboot. NULL, with a note, where it cannot be added. */
 static GBytes *with_timer(const np_cloud *cloud, GBytes *user_data, bool has_metadata)
 {
     g_autofree char *timer = np_timer_script(read_tag);
-    g_autoptr(GString) mime =
-        g_string_new("Content-Type: multipart/mixed; boundary=\"" BOUNDARY "\"\nMIME-Version: 1.0\n"
-                     "\n--" BOUNDARY "\nContent-Type: text/cloud-boothook\n\n");
-    g_string_append(mime, timer);
-    bool known = append_part(mime, user_data);
-    g_string_append(mime, "\n--" BOUNDARY "--\n");
+    g_autofree char *part = g_strconcat("Content-Type: text/cloud-boothook\n\n", timer, NULL);
+    g_autoptr(GString) mime = with_first_part(user_data, part);
+    bool known = true;
+    if (mime == NULL) {
+        mime = g_string_new("Content-Type: multipart/mixed; boundary=\"" BOUNDARY
+                            "\"\nMIME-Version: 1.0\n"
+                            "\n--" BOUNDARY "\n");
+        g_string_append(mime, part);
+        known = append_part(mime, user_data);
+        g_string_append(mime, "\n--" BOUNDARY "--\n");
+    }
     const char *obstacle = !has_metadata                     ? "their metadata service is off"
                            : !known                          ? "the user data is not cloud-init's"
                            : mime->len > MAX_USER_DATA_BYTES ? "the user data leaves no room"
                                                              : NULL;
     if (obstacle == NULL)
         return g_bytes_new(mime->str, mime->len);
-    np_progress_note(cloud->progress, "candidates get no timer, since %s; only gc will end them",
-                     obstacle);
+    np_progress_note(cloud->progress, "candidates get no timer, since %s", obstacle);
     return NULL;
 }
 
@@ -204,20 +265,42 @@ static np_status add_user_data(const np_cloud *cloud, cJSON *body, const cJSON *
     return NP_OK;
 }
 
-static np_status build_request(np_aws *aws, const np_launch_order *order, cJSON *body, bool *timed,
+/* Refuses what EC2 would launch, and bill, to no purpose. */
+static np_status check_request(const np_cloud *cloud, const cJSON *body, const cJSON *template,
                                np_error *err)
 {
-    apply_flags(aws->cloud.options, body);
-    move_into_interfaces(body);
-    if (np_json_get(body, "ImageId") == NULL && np_json_get(body, "LaunchTemplate") == NULL)
-        return np_error_set(err, NP_EINVAL, "aws needs --template, or --image and --instance-type");
-    g_autoptr(cJSON) template = NULL;
-    NP_TRY(fetch_template(aws, body, &template, err));
     const cJSON *protection = np_json_get(body, "DisableApiTermination");
     if (protection != NULL ? cJSON_IsTrue(protection)
                            : np_tree_is(template, "disableApiTermination", "true"))
         return np_error_set(err, NP_EINVAL,
                             "termination protection would keep the spares from being released");
+    const char *spot =
+        np_tree_text(body, "InstanceMarketOptions/SpotOptions/SpotInstanceType")
+            ?: np_tree_text(template, "instanceMarketOptions/spotOptions/spotInstanceType");
+    if (g_strcmp0(spot, "persistent") == 0)
+        return np_error_set(err, NP_EINVAL,
+                            "a persistent Spot request would launch each released instance again; "
+                            "set SpotInstanceType to one-time");
+    const cJSON *interfaces =
+        np_json_get(body, "NetworkInterfaces") ?: np_json_get(template, "networkInterfaceSet");
+    if (np_options_choice(cloud->options, "host-address") == 1 &&
+        cJSON_GetArraySize(interfaces) > 1)
+        return np_error_set(err, NP_EINVAL,
+                            "EC2 gives no public address to an instance with several interfaces; "
+                            "run netplace inside the VPC, or reach it through a jump host");
+    return NP_OK;
+}
+
+static np_status build_request(np_aws *aws, const np_launch_order *order, cJSON *body, bool *timed,
+                               np_error *err)
+{
+    apply_flags(aws->cloud.options, body);
+    if (np_json_get(body, "ImageId") == NULL && np_json_get(body, "LaunchTemplate") == NULL)
+        return np_error_set(err, NP_EINVAL, "aws needs --template, or --image and --instance-type");
+    g_autoptr(cJSON) template = NULL;
+    NP_TRY(fetch_template(aws, body, &template, err));
+    move_into_interfaces(body, template);
+    NP_TRY(check_request(&aws->cloud, body, template, err));
     NP_TRY(add_user_data(&aws->cloud, body, template, timed, err));
     add_tags(body, template, order);
     np_tree_put(body, "MinCount", cJSON_CreateNumber(order->least));
@@ -247,5 +330,6 @@ np_status np_aws_launch(np_cloud *cloud, const np_launch_order *order, np_launch
     }
     if (np_aws_refused_with(request, NP_AWS_NO_ROOM))
         return err->status = NP_ENOFIT;
+    out->unseen = !np_cloud_refused(request);
     return status;
 }

@@ -115,26 +115,42 @@ static void read_topology(const cJSON *reply, GHashTable *by_id)
     }
 }
 
+/* For the instances from `first` on. */
+static np_http_request *ask_topology(const np_aws *aws, const GPtrArray *instances, guint first,
+                                     const char *token)
+{
+    g_autoptr(cJSON) parameters = cJSON_CreateObject();
+    cJSON *ids = cJSON_AddArrayToObject(parameters, "InstanceIds");
+    for (guint i = first; i < MIN(first + TOPOLOGY_IDS_A_CALL, instances->len); i++)
+        np_json_append_text(ids, ((np_instance *)instances->pdata[i])->id);
+    np_tree_put_text(parameters, "NextToken", token);
+    np_http_request *request = np_ec2_request(aws, "DescribeInstanceTopology", parameters);
+    request->user = GUINT_TO_POINTER(TOPOLOGY_ATTEMPTS);
+    return request;
+}
+
 /* Hints are only hints: a role without this permission still gets its hosts. */
 static void add_topology(np_aws *aws, const GPtrArray *instances)
 {
     g_autoptr(GPtrArray) requests = np_http_batch_new();
-    for (guint first = 0; first < instances->len; first += TOPOLOGY_IDS_A_CALL) {
-        g_autoptr(cJSON) parameters = cJSON_CreateObject();
-        cJSON *ids = cJSON_AddArrayToObject(parameters, "InstanceIds");
-        for (guint i = first; i < MIN(first + TOPOLOGY_IDS_A_CALL, instances->len); i++)
-            np_json_append_text(ids, ((np_instance *)instances->pdata[i])->id);
-        np_http_request *request = np_ec2_request(aws, "DescribeInstanceTopology", parameters);
-        request->user = GUINT_TO_POINTER(TOPOLOGY_ATTEMPTS);
-        g_ptr_array_add(requests, request);
-    }
+    for (guint first = 0; first < instances->len; first += TOPOLOGY_IDS_A_CALL)
+        g_ptr_array_add(requests, ask_topology(aws, instances, first, NULL));
     np_error err;
     np_status status = np_http_send_all(aws->http, requests, &err);
     g_autoptr(GHashTable) by_id = np_instances_by_id(instances);
     for (guint i = 0; i < requests->len && status == NP_OK; i++) {
         g_autoptr(cJSON) reply = NULL;
         status = np_aws_reply(requests->pdata[i], &reply, &err);
-        read_topology(reply, by_id);
+        for (unsigned pages = 1; status == NP_OK; pages++) {
+            read_topology(reply, by_id);
+            const char *token = np_json_text(reply, "nextToken") ?: "";
+            if (*token == '\0' || pages == TOPOLOGY_IDS_A_CALL)
+                break;
+            g_autoptr(np_http_request) next =
+                ask_topology(aws, instances, i * TOPOLOGY_IDS_A_CALL, token);
+            g_clear_pointer(&reply, cJSON_Delete);
+            status = np_ec2_call(aws, next, &reply, &err);
+        }
     }
     if (status != NP_OK)
         np_progress_note(aws->cloud.progress, "no topology hints: %s", err.message);

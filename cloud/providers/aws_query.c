@@ -28,8 +28,14 @@ static const char *const wire_names[][2] = {
     {"Versions", "LaunchTemplateVersion"},
 };
 
-static const char *wire_name(const cJSON *member)
+static const char *wire_name(const char *prefix, const cJSON *member)
 {
+    /* Inside a NetworkInterface, these two keep their names. */
+    if (*prefix == '\0' && strcmp(member->string, "Ipv6Addresses") == 0)
+        return "Ipv6Address";
+    if (g_str_has_prefix(prefix, "SecondaryInterface.") &&
+        strcmp(member->string, "PrivateIpAddresses") == 0)
+        return "PrivateIpAddress";
     for (size_t i = 0; cJSON_IsArray(member) && i < G_N_ELEMENTS(wire_names); i++)
         if (strcmp(member->string, wire_names[i][0]) == 0)
             return wire_names[i][1];
@@ -47,9 +53,9 @@ static void flatten(GString *form, const char *prefix, const cJSON *value)
     unsigned position = 0;
     const cJSON *member = NULL;
     cJSON_ArrayForEach (member, value) {
-        g_autofree char *name =
-            cJSON_IsArray(value) ? g_strdup_printf("%s.%u", prefix, ++position)
-                                 : g_strconcat(prefix, *prefix ? "." : "", wire_name(member), NULL);
+        g_autofree char *name = cJSON_IsArray(value) ? g_strdup_printf("%s.%u", prefix, ++position)
+                                                     : g_strconcat(prefix, *prefix ? "." : "",
+                                                                   wire_name(prefix, member), NULL);
         flatten(form, name, member);
     }
 }

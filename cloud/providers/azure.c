@@ -46,6 +46,7 @@ static np_status classify(const cJSON *reply, np_status status, np_error *err)
                                           "OverconstrainedAllocationRequest",
                                           "OverconstrainedZonalAllocationRequest",
                                           "QuotaExceeded",
+                                          "SkuNotAvailable",
                                           NULL};
     if (np_rest_error_has(np_json_get(reply, "error"), no_room) ||
         (np_tree_is(reply, "error/code", "OperationNotAllowed") &&

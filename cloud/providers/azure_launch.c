@@ -35,6 +35,12 @@ static void put_image(const np_cloud *cloud, cJSON *body, const char *image)
                     cJSON_CreateString("FromImage"));
 }
 
+static bool has_infiniband(const cJSON *body)
+{
+    return g_regex_match_simple("^Standard_(ND|HB|HC|HX)\\d[^_]*r",
+                                np_tree_text(body, "sku/name") ?: "", G_REGEX_CASELESS, 0);
+}
+
 static np_status apply_flags(const np_cloud *cloud, cJSON *body, np_error *err)
 {
     const np_options *options = cloud->options;
@@ -54,7 +60,17 @@ static np_status apply_flags(const np_cloud *cloud, cJSON *body, np_error *err)
         np_tree_default(body, FIRST_NIC "properties/primary", cJSON_CreateTrue());
         np_tree_default(body, FIRST_NIC "properties/ipConfigurations/0/name",
                         cJSON_CreateString("address"));
+        /* Smaller sizes refuse it. */
+        if (has_infiniband(body))
+            np_tree_default(body, FIRST_NIC "properties/enableAcceleratedNetworking",
+                            cJSON_CreateTrue());
     }
+    if (np_options_choice(options, "host-address") == 1 &&
+        np_tree_at(body, FIRST_NIC "name") != NULL)
+        np_tree_default(
+            body,
+            FIRST_NIC "properties/ipConfigurations/0/properties/publicIPAddressConfiguration/name",
+            cJSON_CreateString("public"));
     g_autoptr(GBytes) user_data = NULL;
     NP_TRY(np_cloud_user_data(cloud, &user_data, err));
     if (user_data != NULL) {
@@ -85,6 +101,12 @@ static np_status build_model(const np_cloud *cloud, const np_launch_order *order
     /* Or Azure would launch extras, and choose by itself which to discard. */
     np_tree_put(body, "properties/overprovision", cJSON_CreateFalse());
     /* InfiniBand needs it, and a capacity reservation forbids it. */
+    if (has_infiniband(body) && np_tree_at(body, PROFILE "capacityReservation") != NULL &&
+        np_tree_at(body, "properties/singlePlacementGroup") == NULL)
+        return np_error_set(
+            err, NP_EINVAL,
+            "InfiniBand needs a single placement group, which a capacity reservation "
+            "rules out; leave out --capacity-reservation");
     np_tree_default(body, "properties/singlePlacementGroup",
                     cJSON_CreateBool(np_tree_at(body, PROFILE "capacityReservation") == NULL));
     np_tree_default(body, "properties/upgradePolicy/mode", cJSON_CreateString("Manual"));
@@ -98,7 +120,7 @@ static np_status build_model(const np_cloud *cloud, const np_launch_order *order
 
 /* A second PUT would undo the tags that have been set since the first. */
 static np_status set_capacity(np_rest *rest, const char *name, cJSON *model, uint32_t capacity,
-                              np_error *err)
+                              bool *unseen, np_error *err)
 {
     g_autoptr(np_http_request) look =
         np_rest_request(rest, "GET", NULL, NP_AZURE_SETS "/%s?" NP_AZURE_VERSION, name);
@@ -113,7 +135,9 @@ static np_status set_capacity(np_rest *rest, const char *name, cJSON *model, uin
     np_tree_put(growth, "sku", cJSON_Duplicate(np_json_get(model, "sku"), true));
     g_autoptr(np_http_request) change = np_http_request_json(
         status == NP_OK ? "PATCH" : "PUT", look->url, status == NP_OK ? growth : model);
-    return np_azure_operate(rest, change, err);
+    status = np_azure_operate(rest, change, err);
+    *unseen = status != NP_ENOFIT && !np_cloud_refused(change);
+    return status;
 }
 
 /* They count in the capacity. */
@@ -138,8 +162,8 @@ np_status np_azure_launch(np_cloud *cloud, const np_launch_order *order, np_laun
     for (uint32_t count = order->most; !order->dry_run;
          count = order->least + (count - order->least) / 2) {
         np_error refusal = {0};
-        np_status status =
-            set_capacity((np_rest *)cloud, order->lease, model, order->before + count, &refusal);
+        np_status status = set_capacity((np_rest *)cloud, order->lease, model,
+                                        order->before + count, &out->unseen, &refusal);
         if (status == NP_OK) {
             out->count = count;
             return NP_OK;

@@ -120,7 +120,7 @@ static void add_change(const np_rest *rest, GPtrArray *requests, const char *met
                                               instance->id, call, id));
 }
 
-static const char *last_segment(const char *url)
+const char *np_gcp_last_segment(const char *url)
 {
     const char *slash = url != NULL ? strrchr(url, '/') : NULL;
     return slash != NULL ? slash + 1 : url;
@@ -129,9 +129,9 @@ static const char *last_segment(const char *url)
 static void add_hints(np_instance *instance, const cJSON *item)
 {
     static const char *const tiers[] = {"cluster", "block", "subblock"};
-    np_pairs_set(&instance->hints, "zone", last_segment(np_json_text(item, "zone")));
+    np_pairs_set(&instance->hints, "zone", np_gcp_last_segment(np_json_text(item, "zone")));
     np_pairs_set(&instance->hints, "instance-type",
-                 last_segment(np_json_text(item, "machineType")));
+                 np_gcp_last_segment(np_json_text(item, "machineType")));
     const cJSON *topology = np_tree_at(item, "resourceStatus/physicalHostTopology");
     for (size_t i = 0; topology != NULL && i < G_N_ELEMENTS(tiers); i++)
         np_instance_add_tier(instance, np_json_text(topology, tiers[i]));
@@ -199,6 +199,7 @@ static np_status gcp_list(np_cloud *cloud, const np_cloud_query *query, GPtrArra
         np_instance_set_host(instance,
                              np_tree_text(nic, public ? "accessConfigs/0/natIP" : "networkIP"));
         instance->state = read_state(np_json_text(item, "status") ?: "");
+        instance->prepaid = np_tree_is(item, "scheduling/provisioningModel", "RESERVATION_BOUND");
         add_hints(instance, item);
         instance->detail = g_steal_pointer(&item);
     }
@@ -280,7 +281,7 @@ static void add_disk_changes(const np_rest *rest, GPtrArray *requests, const np_
 {
     const cJSON *disk = NULL;
     cJSON_ArrayForEach (disk, np_json_get(instance->detail, "disks")) {
-        const char *name = last_segment(np_json_text(disk, "source")) ?: "";
+        const char *name = np_gcp_last_segment(np_json_text(disk, "source")) ?: "";
         if (instance->keep == NP_KEPT || np_json_flag(disk, "autoDelete") ||
             !g_str_has_prefix(name, instance->id))
             continue;

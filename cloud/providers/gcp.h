@@ -21,3 +21,6 @@ GArray *np_gcp_operate(np_rest *rest, GPtrArray *requests);
 
 NP_CHECKED np_status np_gcp_launch(np_cloud *cloud, const np_launch_order *order, np_launched *out,
                                    np_error *err);
+
+/* The name in a resource's URL, borrowed from it. NULL gives NULL. */
+const char *np_gcp_last_segment(const char *url);

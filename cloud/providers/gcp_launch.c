@@ -18,21 +18,28 @@ static char *template_path(const np_cloud *cloud, const char *name)
                            strchr(name, '/') != NULL ? "" : "global/instanceTemplates/", name);
 }
 
+/* `path` starts with "projects/". */
+static np_status fetch(np_rest *rest, const char *path, cJSON **out, np_error *err)
+{
+    g_autofree char *url = g_strdup_printf(
+        "%.*s%s", (int)(g_strrstr(rest->base, "/projects/") + 1 - rest->base), rest->base, path);
+    g_autoptr(np_http_request) request = np_http_request_new("GET", url, NULL, NULL);
+    return np_rest_call(rest, request, out, err);
+}
+
 /* A list in the request replaces the template's whole, so ours start from the template's. */
 static np_status inherit_template(np_rest *rest, cJSON *body, cJSON *properties, np_error *err)
 {
-    static const char *const restated[] = {"labels", "metadata", "disks", "networkInterfaces"};
+    static const char *const restated[] = {"labels", "metadata", "disks", "networkInterfaces",
+                                           "scheduling"};
     const char *name = np_options_text(rest->cloud.options, "template")
                            ?: np_json_text(body, "sourceInstanceTemplate");
     if (name == NULL)
         return NP_OK;
     g_autofree char *path = template_path(&rest->cloud, name);
     np_tree_put_text(body, "sourceInstanceTemplate", path);
-    g_autofree char *url = g_strdup_printf(
-        "%.*s%s", (int)(g_strrstr(rest->base, "/projects/") + 1 - rest->base), rest->base, path);
-    g_autoptr(np_http_request) request = np_http_request_new("GET", url, NULL, NULL);
     g_autoptr(cJSON) template = NULL;
-    NP_TRY(np_rest_call(rest, request, &template, err));
+    NP_TRY(fetch(rest, path, &template, err));
     for (size_t i = 0; i < G_N_ELEMENTS(restated); i++) {
         cJSON *inherited =
             cJSON_Duplicate(np_json_get(np_json_get(template, "properties"), restated[i]), true);
@@ -68,12 +75,79 @@ static void apply_flags(const np_options *options, cJSON *properties)
     }
     if (np_tree_at(properties, "networkInterfaces/0") == NULL)
         np_tree_put_text(properties, "networkInterfaces/0/network", "global/networks/default");
+    if (np_options_choice(options, "host-address") == 1)
+        np_tree_default(properties, "networkInterfaces/0/accessConfigs/0/type",
+                        cJSON_CreateString("ONE_TO_ONE_NAT"));
     if (np_options_given(options, "capacity-reservation")) {
         cJSON *affinity = np_tree_put(properties, "reservationAffinity", cJSON_CreateObject());
         np_json_add_text(affinity, "consumeReservationType", "SPECIFIC_RESERVATION");
         np_json_add_text(affinity, "key", "compute.googleapis.com/reservation-name");
         np_tree_put_text(affinity, "values/0", np_options_text(options, "capacity-reservation"));
     }
+}
+
+/* Dense reservations, as those of A3 Ultra and A4 are, take only instances that are
+ * bound to them. Any reservation takes only those with its own placement policy. */
+static void suit_reservation(np_rest *rest, cJSON *properties)
+{
+    const np_options *options = rest->cloud.options;
+    const char *name = np_options_text(options, "capacity-reservation");
+    if (name == NULL || *name == '\0')
+        return;
+    /* NAME or projects/OWNER/reservations/NAME; a block may follow either. */
+    g_auto(GStrv) parts = g_strsplit(name, "/", -1);
+    bool shared = g_strv_length(parts) >= 4 && strcmp(parts[0], "projects") == 0;
+    g_autofree char *path =
+        g_strdup_printf("projects/%s/zones/%s/reservations/%s",
+                        shared ? parts[1] : np_options_text(options, "project"),
+                        np_options_text(options, "zone"), parts[shared ? 3 : 0]);
+    g_autoptr(cJSON) reservation = NULL;
+    np_error err;
+    if (fetch(rest, path, &reservation, &err) != NP_OK) {
+        np_progress_note(rest->cloud.progress,
+                         "cannot read the reservation, so its provisioning model and placement "
+                         "policy must come from the template or --launch-spec: %s",
+                         err.message);
+        return;
+    }
+    if (np_tree_is(reservation, "deploymentType", "DENSE")) {
+        np_tree_put_text(properties, "scheduling/provisioningModel", "RESERVATION_BOUND");
+        np_tree_put_text(properties, "scheduling/onHostMaintenance", "TERMINATE");
+        np_tree_default(properties, "scheduling/instanceTerminationAction",
+                        cJSON_CreateString("DELETE"));
+    }
+    const cJSON *policies = np_json_get(reservation, "resourcePolicies");
+    const char *policy = policies != NULL ? cJSON_GetStringValue(policies->child) : NULL;
+    if (policy != NULL) {
+        np_tree_default(properties, "resourcePolicies/0",
+                        cJSON_CreateString(np_gcp_last_segment(policy)));
+        np_tree_put_text(properties, "scheduling/onHostMaintenance", "TERMINATE");
+    }
+}
+
+/* The guest runs the project's startup script only if the instance has none, and the timer is one.
+ * False, with a note, if the timer might switch one off. */
+static bool inherit_project_script(np_rest *rest, cJSON *entries)
+{
+    static const char *const keys[] = {"startup-script", "startup-script-url"};
+    if (*(np_json_text(entries, keys[0]) ?: "") || *(np_json_text(entries, keys[1]) ?: ""))
+        return true;
+    g_autofree char *path =
+        g_strconcat("projects/", np_options_text(rest->cloud.options, "project"), NULL);
+    g_autoptr(cJSON) project = NULL;
+    np_error err;
+    if (fetch(rest, path, &project, &err) != NP_OK) {
+        np_progress_note(rest->cloud.progress,
+                         "candidates get no timer, since it could displace a startup script of the "
+                         "project's: %s",
+                         err.message);
+        return false;
+    }
+    g_autoptr(cJSON) common =
+        np_tree_entries(np_tree_at(project, "commonInstanceMetadata/items"), "key", "value");
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
+        np_tree_put_text(entries, keys[i], np_json_text(common, keys[i]));
+    return true;
 }
 
 /* There is one startup script, so ours hands over to the user's. */
@@ -90,7 +164,7 @@ static char *script_with_timer(const char *users)
                            timer, encoded, g_str_has_prefix(users, "#!") ? "" : "bash ");
 }
 
-static np_status add_metadata(const np_cloud *cloud, cJSON *properties, const cJSON *tags,
+static np_status add_metadata(np_cloud *cloud, cJSON *properties, const cJSON *tags, bool *timed,
                               np_error *err)
 {
     cJSON *items = np_tree_default(properties, "metadata/items", cJSON_CreateArray());
@@ -107,7 +181,9 @@ static np_status add_metadata(const np_cloud *cloud, cJSON *properties, const cJ
                          g_str_has_prefix(text, "#cloud-config") ? "user-data" : "startup-script",
                          text);
     }
-    if (!np_options_flag(cloud->options, "no-timer")) {
+    *timed = !np_options_flag(cloud->options, "no-timer") &&
+             inherit_project_script((np_rest *)cloud, entries);
+    if (*timed) {
         g_autofree char *script = script_with_timer(np_json_text(entries, "startup-script"));
         np_tree_put_text(entries, "startup-script", script);
         np_tree_merge(entries, tags);
@@ -130,7 +206,7 @@ static void add_names(cJSON *body, const np_launch_order *order)
 }
 
 static np_status build_request(np_rest *rest, const np_launch_order *order, cJSON *body,
-                               np_error *err)
+                               bool *timed, np_error *err)
 {
     cJSON *properties = np_tree_default(body, "instanceProperties", cJSON_CreateObject());
     NP_TRY(inherit_template(rest, body, properties, err));
@@ -138,10 +214,11 @@ static np_status build_request(np_rest *rest, const np_launch_order *order, cJSO
     if (np_json_get(body, "sourceInstanceTemplate") == NULL &&
         (np_json_get(properties, "machineType") == NULL || !np_json_get(properties, "disks")))
         return np_error_set(err, NP_EINVAL, "gcp needs --template, or --image and --instance-type");
+    suit_reservation(rest, properties);
     g_autoptr(cJSON) tags = np_candidate_tags(order->lease, order->deadline);
     np_tree_merge(np_tree_default(properties, "labels", cJSON_CreateObject()), tags);
     add_names(body, order);
-    return add_metadata(&rest->cloud, properties, tags, err);
+    return add_metadata(&rest->cloud, properties, tags, timed, err);
 }
 
 static uint32_t count_created(const cJSON *operation, uint32_t most)
@@ -164,8 +241,7 @@ np_status np_gcp_launch(np_cloud *cloud, const np_launch_order *order, np_launch
     np_rest *rest = (np_rest *)cloud;
     g_autoptr(cJSON) body = NULL;
     NP_TRY(np_cloud_launch_spec(cloud, &body, err));
-    NP_TRY(build_request(rest, order, body, err));
-    out->timed = !np_options_flag(cloud->options, "no-timer");
+    NP_TRY(build_request(rest, order, body, &out->timed, err));
     if (order->dry_run)
         return NP_OK;
     g_autoptr(GPtrArray) requests = np_http_batch_new();
@@ -177,6 +253,8 @@ np_status np_gcp_launch(np_cloud *cloud, const np_launch_order *order, np_launch
         out->count = count_created(outcome->operation, order->most);
         return NP_OK;
     }
+    out->unseen =
+        !np_cloud_refused(requests->pdata[0]) && !np_tree_is(outcome->operation, "status", "DONE");
     /* An operation can fail in part, or over names that an earlier try has taken. */
     if (np_json_get(outcome->operation, "error") != NULL)
         NP_TRY(np_cloud_count_launched(cloud, order, &out->count, err));

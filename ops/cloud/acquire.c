@@ -9,10 +9,13 @@
 #include "ops/cloud/cost_report.h"
 #include "ops/cloud/lease.h"
 #include "ops/cloud/readiness.h"
+#include "ops/cloud/watchdog.h"
 #include <math.h>
 
 /* Every cloud bills at least a minute. */
 #define LEAST_BILLED_S 60.0
+#define ENDING_PATIENCE_S 600.0
+#define ENDING_POLL_S 5.0
 
 static np_status save(np_acquisition *run, np_error *err)
 {
@@ -46,6 +49,21 @@ static np_status order_launch(np_acquisition *run, uint32_t survivors, np_error 
     return save(run, err);
 }
 
+/* An instance holds its place in a reservation or a quota until it is gone, which takes minutes. */
+static np_status wait_for_endings(np_acquisition *run, bool *waited, np_error *err)
+{
+    for (double started = np_clock(); np_clock() - started < ENDING_PATIENCE_S; *waited = true) {
+        g_autoptr(GPtrArray) listed = NULL;
+        NP_TRY(np_cloud_list(run->cloud, &(np_cloud_query){run->lease->id}, &listed, err));
+        g_autoptr(GPtrArray) live = np_instances_live(listed);
+        if (live->len == listed->len)
+            break;
+        np_progress_step(run->context->progress, "waiting for the spares to end", NAN);
+        NP_TRY(np_pause(fmin(np_clock() - started, ENDING_POLL_S), run->context->progress, err));
+    }
+    return NP_OK;
+}
+
 /* NP_ENOFIT only if the job cannot be had; a later round that gets no spares goes on without. */
 static np_status launch(np_acquisition *run, bool again, np_error *err)
 {
@@ -55,6 +73,12 @@ static np_status launch(np_acquisition *run, bool again, np_error *err)
     np_launched launched = {0};
     np_progress_step(run->context->progress, "launching", NAN);
     np_status status = np_cloud_launch(run->cloud, &order, &launched, err);
+    bool waited = false;
+    if (status == NP_ENOFIT && lease->round > 1)
+        NP_TRY(wait_for_endings(run, &waited, err));
+    if (waited)
+        status = np_cloud_launch(run->cloud, &order, &launched, err);
+    run->launch_unseen = status != NP_OK && launched.unseen;
     if (status == NP_ENOFIT && lease->round > 1)
         np_progress_note(run->context->progress, "no fresh spares: %s", err->message);
     else
@@ -339,8 +363,10 @@ static np_status release_everything(np_acquisition *run, np_error *err)
                             "release %s",
                             err->message, failure.message, lease->id);
     g_autoptr(GPtrArray) instances = np_instances_live(released);
-    return np_error_set(err, status, "%.900s; released %u instances, and none is left",
-                        err->message, instances->len);
+    run->emptied = !run->launch_unseen && instances->len >= lease->expected &&
+                   (lease->confirmed || !run->resumed);
+    return np_error_set(err, status, "%.900s; released %u instances, %s", err->message,
+                        instances->len, run->emptied ? "and none is left" : "but more may turn up");
 }
 
 /* Capacity is hard to get back, so what has been launched stays unless the user said stop or there
@@ -360,7 +386,8 @@ static np_status wind_up(np_acquisition *run, np_error *err)
     /* A provider command can succeed with too few, where a cloud would refuse. */
     bool too_few = !np_cloud_has_tags(run->cloud) && lease->round == 1 && lease->confirmed &&
                    lease->snapshot == 0 && lease->expected < run->nodes && !run->resumed;
-    bool nothing = listed && instances->len == 0 && first_launch && !run->resumed;
+    bool nothing =
+        listed && instances->len == 0 && first_launch && !run->resumed && !run->launch_unseen;
     if (np_progress_cancelled(run->context->progress))
         np_error_write(err, NP_EINTERRUPTED, "interrupted");
     if (err->status == NP_EINTERRUPTED || (first_launch && err->status == NP_ENOFIT) || too_few ||
@@ -368,11 +395,12 @@ static np_status wind_up(np_acquisition *run, np_error *err)
         return release_everything(run, err);
     if (save(run, &unlisted) != NP_OK)
         np_progress_note(run->context->progress, "%s", unlisted.message);
-    g_autofree char *held = np_cost_report_held(run, listed ? instances->len : wanted(run));
+    g_autofree char *held =
+        np_cost_report_held(run, listed && !run->launch_unseen ? instances->len : wanted(run));
     return np_error_set(err, err->status, "%.550s\n%s", err->message, held);
 }
 
-np_status np_acquisition_run(np_acquisition *run, np_error *err)
+static np_status acquire(np_acquisition *run, np_error *err)
 {
     np_lease *lease = run->lease;
     double hold_s = np_options_number(run->options, "hold");
@@ -380,7 +408,6 @@ np_status np_acquisition_run(np_acquisition *run, np_error *err)
         g_autoptr(GHashTable) spared = np_lease_ids(lease, false);
         return release_others(run, spared, err);
     }
-    NP_TRY(check_cancelled(run, err));
     if (!run->resumed) {
         NP_TRY(np_store_lock_lease(run->context->store, lease->id, 0, &run->lock, err));
         lease->deadline = np_deadline_after(hold_s);
@@ -389,6 +416,18 @@ np_status np_acquisition_run(np_acquisition *run, np_error *err)
     np_status status = take_steps(run, err);
     lease->deadline = np_renewal_stop(g_steal_pointer(&run->renewal));
     return status == NP_OK || lease->state == NP_LEASE_KEPT ? status : wind_up(run, err);
+}
+
+np_status np_acquisition_run(np_acquisition *run, np_error *err)
+{
+    np_watchdog *watchdog = NULL;
+    if (run->lease->state != NP_LEASE_KEPT)
+        NP_TRY(check_cancelled(run, err));
+    if (!np_options_flag(run->options, "no-watchdog"))
+        NP_TRY(np_watchdog_start(run, &watchdog, err));
+    np_status status = acquire(run, err);
+    np_watchdog_let_go(watchdog, status != NP_OK && run->lease->round > 0 && !run->emptied);
+    return status;
 }
 
 np_status np_acquisition_hosts(np_acquisition *run, np_snapshot **snapshot, GArray **order,

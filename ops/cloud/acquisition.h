@@ -22,6 +22,8 @@ typedef struct {
     struct np_renewal *renewal;
     uint32_t nodes;
     bool resumed;
+    bool launch_unseen;    /* the cloud may be carrying out a launch that has failed here */
+    bool emptied;          /* all that was launched has been released */
     np_placed_job *placed; /* NULL if an earlier process made the choice */
     double spent_s[NP_SPENT_KINDS];
 } np_acquisition;

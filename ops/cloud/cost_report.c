@@ -82,7 +82,9 @@ char *np_cost_report_held(const np_acquisition *acquisition, uint32_t count)
                            ".\n  go on with them:  netplace cloud acquire --resume %s\n"
                            "  release them now: netplace cloud release %s\n  after that time, %s",
                            lease->id, lease->id,
-                           lease->timed && lease->state == NP_LEASE_ACQUIRING
+                           !np_options_flag(acquisition->options, "no-watchdog")
+                               ? "a watchdog releases them, if this machine is still up"
+                           : lease->timed && lease->state == NP_LEASE_ACQUIRING
                                ? "they shut down, and netplace cloud gc clears what is left"
                                : "they keep costing until netplace cloud gc runs");
     return g_string_free(text, false);

@@ -7,14 +7,21 @@
 #include <math.h>
 #include <string.h>
 
-/* How long past its deadline a lease is still searched for instances that turned up late. */
-enum { SETTLING_S = 3600 };
 #define LOCK_WAIT_S 2.0
 
 const np_option_group np_gc_options = {
     "Releasing",
     (const np_option[]){
         {"dry-run", NP_OPTION_FLAG, NULL, NULL, "say what would be released, and release nothing"},
+        {0},
+    },
+};
+
+const np_option_group np_release_lease_options = {
+    "Ended instances",
+    (const np_option[]){
+        {"gone", NP_OPTION_FLAG, NULL, NULL,
+         "close a lease whose instances are not listed, since they were ended some other way"},
         {0},
     },
 };
@@ -245,7 +252,7 @@ static np_status collect_locked(const errand *work, np_cloud *cloud, np_lease *l
     /* Once released and settled it is not listed, which would hide what a failed release left. */
     g_autoptr(GPtrArray) live = np_instances_live(listed);
     bool lingering = lease->state == NP_LEASE_RELEASED && live->len > 0;
-    lease->settled = clean && !lingering && np_date_now() - SETTLING_S > deadline;
+    lease->settled = clean && !lingering && np_date_now() - NP_LEASE_SETTLING_S > deadline;
     if (!clean)
         NP_TRY(sweep_and_report(work, cloud, sweep, err));
     if (!committed)
@@ -276,6 +283,31 @@ np_status np_op_cloud_gc(np_context *context, const np_options *options, cJSON *
     return visit_all(&(errand){context, options, *out}, false, collect, err);
 }
 
+np_status np_op_cloud_collect(np_context *context, const np_options *options, const char *id,
+                              cJSON **out, np_error *err)
+{
+    *out = new_report(options);
+    errand work = {context, options, *out};
+    g_autoptr(np_lease) lease = NULL;
+    np_status status = np_store_load_lease(context->store, id, &lease, err);
+    if (status != NP_ENOTFOUND)
+        return status != NP_OK ? status : visit_stored(&work, lease, collect, err);
+    g_autoptr(np_cloud) cloud = NULL;
+    NP_TRY(np_cloud_open(options, context->progress, &cloud, err));
+    lease = np_lease_new(id);
+    /* Without the store or tags, nothing tells a candidate from a job's host. */
+    return np_cloud_has_tags(cloud) ? collect(&work, cloud, lease, err) : NP_OK;
+}
+
+/* Whether the store has reason to think that some of its instances run. */
+static bool should_have_instances(const np_lease *lease)
+{
+    bool timed_out =
+        lease->state == NP_LEASE_ACQUIRING && lease->timed && np_date_now() > lease->deadline;
+    return lease->provider != NULL && lease->state != NP_LEASE_RELEASED && lease->expected > 0 &&
+           !timed_out;
+}
+
 static void note_unlisted(const errand *work, const np_cloud *cloud, const np_lease *lease)
 {
     g_autoptr(GHashTable) kept = np_lease_ids(lease, false);
@@ -294,19 +326,30 @@ static void note_unlisted(const errand *work, const np_cloud *cloud, const np_le
 static np_status release_all(const errand *work, np_cloud *cloud, np_lease *lease, np_error *err)
 {
     int before = cJSON_GetArraySize(np_json_get(work->result, "released"));
-    bool was_kept = lease->state == NP_LEASE_KEPT;
+    np_lease_state former = lease->state;
+    bool expected = should_have_instances(lease) && !np_options_flag(work->options, "gone");
     lease->state = NP_LEASE_RELEASED;
     lease->settled = false;
     np_error unsaved = {0};
     np_error_keep_first(&unsaved, save(work, lease, err), err);
     NP_TRY(sweep_and_report(work, cloud, (np_sweep){.lease = lease->id, .kept_too = true}, err));
-    if (was_kept)
+    bool found = cJSON_GetArraySize(np_json_get(work->result, "released")) > before;
+    /* Another account lists nothing either, and there they would go on costing. */
+    if (expected && !found) {
+        lease->state = former;
+        NP_TRY(save(work, lease, err));
+        return np_error_set(err, NP_EFAILED,
+                            "%s lists none of its %u instances, so nothing was released; use the "
+                            "credentials that rented them, or add --gone if they have ended",
+                            cloud->scope, lease->expected);
+    }
+    if (former == NP_LEASE_KEPT)
         note_unlisted(work, cloud, lease);
     np_lease_mark_emptied(lease);
     np_error_keep_first(&unsaved, save(work, lease, err), err);
     if (unsaved.status != NP_OK)
         return np_error_set(err, unsaved.status, "released, but not recorded: %s", unsaved.message);
-    if (cJSON_GetArraySize(np_json_get(work->result, "released")) > before)
+    if (found)
         return NP_OK;
     if (lease->provider == NULL)
         return np_error_set(err, NP_ENOTFOUND, "neither the store nor %s has the lease %s",

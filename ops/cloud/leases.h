@@ -8,7 +8,11 @@
 #include "cloud/cloud.h"
 #include "ops/context.h"
 
-extern const np_option_group np_gc_options; /* --dry-run */
+extern const np_option_group np_gc_options;            /* --dry-run */
+extern const np_option_group np_release_lease_options; /* --gone */
+
+/* How long past its deadline a lease is still searched for instances that turned up late. */
+enum { NP_LEASE_SETTLING_S = 3600 };
 
 /* {"leases": [{"id", "provider", "state", "deadline", "instances": [...], ...}]} */
 NP_CHECKED np_status np_op_cloud_list(np_context *context, const np_options *options, cJSON **out,
@@ -20,3 +24,7 @@ NP_CHECKED np_status np_op_cloud_release(np_context *context, const np_options *
                                          const char *const *ids, cJSON **out, np_error *err);
 NP_CHECKED np_status np_op_cloud_gc(np_context *context, const np_options *options, cJSON **out,
                                     np_error *err);
+
+/* `gc` for one lease. */
+NP_CHECKED np_status np_op_cloud_collect(np_context *context, const np_options *options,
+                                         const char *id, cJSON **out, np_error *err);

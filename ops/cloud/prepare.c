@@ -3,6 +3,7 @@
 #include "cloud/renewal.h"
 #include "ops/cloud/acquire.h"
 #include "ops/cloud/lease.h"
+#include "ops/cloud/readiness.h"
 #include "prober/launch/agents.h"
 #include <string.h>
 
@@ -19,6 +20,12 @@ const np_option_group np_acquire_options = {
          "how long candidates outlast a run that failed or was killed"},
         {"boot-timeout", NP_OPTION_DURATION, "TIME", NULL,
          "how long to wait for instances to answer; by default half of --hold, 10 s to 15 min"},
+        {"ready-command", NP_OPTION_TEXT, "COMMAND", NULL,
+         "a shell command that succeeds on an instance once it is set up; by default, that "
+         "cloud-init and Google's startup script have ended",
+         .local = true},
+        {"no-watchdog", NP_OPTION_FLAG, NULL, NULL,
+         "leave no process behind to release the candidates at their deadline"},
         {"price", NP_OPTION_NUMBER, "AMOUNT", NULL, "what one instance costs an hour"},
         {"compute-share", NP_OPTION_NUMBER, "SHARE", "0.7",
          "the share of a step that is not communication, to tell when the spares pay back"},
@@ -141,7 +148,7 @@ static np_status prepare_new(np_acquisition *acquisition, np_error *err)
 static np_status choose_rsh(np_acquisition *acquisition, np_error *err)
 {
     np_options *options = acquisition->options;
-    if (np_options_given(options, "token-file") || np_options_choice(options, "launcher") > 1)
+    if (!np_acquisition_logs_in(acquisition))
         return NP_OK;
     g_auto(GStrv) words = NULL;
     NP_TRY(np_rsh_words(options, &words, err));

@@ -1,10 +1,15 @@
 #include "ops/cloud/readiness.h"
 
 #include "base/http.h"
+#include "base/process.h"
 #include "base/units.h"
+#include "cloud/command.h"
 #include "cloud/renewal.h"
 #include "prober/launch/agents.h"
 #include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
 
 #define FIRST_POLL_S 0.05
 #define MAX_POLL_S 5.0
@@ -14,7 +19,16 @@
 /* A provider command does not say how many it made, so a list that stops growing is complete. */
 #define UNCOUNTED_PATIENCE_S 30.0
 
+/* sshd is up long before the drivers that these two units install. Each is a job of systemd's from
+ * the start of the boot until its script has ended. */
+#define USUAL_READY_COMMAND                                                                        \
+    "! systemctl list-jobs | grep -q -e cloud-final -e google-startup-scripts"
+#define READY_TIMEOUT_S 60.0
+/* sshd turns logins away past ten at once, and a jump host would see them all. */
+enum { LOGINS_AT_ONCE = 8 };
+
 typedef struct {
+    GHashTable *set_up;   /* IDs */
     GHashTable *answered; /* IDs */
     GHashTable *hosts;    /* their names: two instances cannot be one host */
     np_error silence;     /* why the last one that did not answer did not */
@@ -43,13 +57,109 @@ static bool awaited(const roll *call, const np_instance *instance)
            !g_hash_table_contains(call->hosts, instance->host);
 }
 
+bool np_acquisition_logs_in(const np_acquisition *acquisition)
+{
+    return !np_options_given(acquisition->options, "token-file") &&
+           np_options_choice(acquisition->options, "launcher") <= 1;
+}
+
+typedef struct {
+    const np_instance *instance;
+    char **argv;
+    np_error unready;
+} setup_check;
+
+typedef struct {
+    setup_check *checks; /* those without an instance are not due */
+    guint count;
+    np_progress *progress;
+    atomic_uint next;
+} setup_queue;
+
+static void run_setup_check(setup_check *check, np_progress *progress)
+{
+    g_auto(np_process_result) result = {0};
+    if (np_progress_cancelled(progress))
+        np_error_write(&check->unready, NP_EINTERRUPTED, "interrupted");
+    if (check->unready.status != NP_OK ||
+        np_process_run((const char *const *)check->argv, NULL, READY_TIMEOUT_S, &result,
+                       &check->unready) != NP_OK ||
+        strstr(result.output, "netplace-ready=0") != NULL)
+        return;
+    g_autofree char *errors = np_command_redact(check->argv, result.errors);
+    if (strstr(result.output, "netplace-ready=") != NULL)
+        np_error_write(&check->unready, NP_EFAILED, "it is not set up yet (see --ready-command)");
+    else
+        np_error_write(&check->unready, NP_EFAILED, "the login failed (status %d): %.300s",
+                       result.exit_code, g_strstrip(errors));
+}
+
+static void *work_off(void *self)
+{
+    setup_queue *queue = self;
+    for (guint i; (i = queue->next++) < queue->count;)
+        if (queue->checks[i].instance != NULL)
+            run_setup_check(&queue->checks[i], queue->progress);
+    return NULL;
+}
+
+static void run_setup_checks(setup_queue *queue)
+{
+    pthread_t others[LOGINS_AT_ONCE - 1];
+    guint started = 0;
+    while (started < MIN(G_N_ELEMENTS(others), queue->count) &&
+           pthread_create(&others[started], NULL, work_off, queue) == 0)
+        started++;
+    work_off(queue);
+    while (started > 0)
+        pthread_join(others[--started], NULL);
+}
+
+static np_status check_setup(const np_acquisition *acquisition, const GPtrArray *listed, roll *call,
+                             np_error *err)
+{
+    const np_options *options = acquisition->options;
+    bool asks = np_acquisition_logs_in(acquisition) && !np_options_given(options, "engine-command");
+    g_auto(GStrv) rsh = NULL;
+    NP_TRY(np_rsh_words(options, &rsh, err));
+    const char *ready = np_options_text(options, "ready-command") ?: USUAL_READY_COMMAND;
+    g_autofree char *remote = np_command_join((char *[]){
+        "sh", "-c", "sh -c \"$0\" >/dev/null 2>&1; echo netplace-ready=$?", (char *)ready, NULL});
+    g_autofree setup_check *checks = g_new0(setup_check, listed->len);
+    for (guint i = 0; i < listed->len; i++) {
+        const np_instance *instance = listed->pdata[i];
+        if (!awaited(call, instance) || g_hash_table_contains(call->set_up, instance->id))
+            continue;
+        g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+        g_strv_builder_addv(words, (const char **)rsh);
+        g_strv_builder_add_many(words, instance->host, remote, NULL);
+        checks[i] = (setup_check){instance, g_strv_builder_end(words)};
+    }
+    if (asks)
+        run_setup_checks(&(setup_queue){checks, listed->len, acquisition->context->progress});
+    for (setup_check *check = checks; check < checks + listed->len; check++) {
+        if (check->unready.status != NP_OK)
+            np_error_write(&call->silence, NP_EFAILED, "%s: %s", check->instance->host,
+                           check->unready.message);
+        else if (check->instance != NULL)
+            g_hash_table_add(call->set_up, g_strdup(check->instance->id));
+        g_strfreev(check->argv);
+    }
+    return NP_OK;
+}
+
+static bool is_due(const roll *call, const np_instance *instance)
+{
+    return awaited(call, instance) && g_hash_table_contains(call->set_up, instance->id);
+}
+
 /* An instance answers once an agent starts on it, which is just what the probe will need. */
 static np_status call_roll(const np_acquisition *acquisition, const GPtrArray *listed, roll *call,
                            np_error *err)
 {
     g_autoptr(np_snapshot) hosts = np_snapshot_new(np_date_now());
     for (guint i = 0; i < listed->len; i++)
-        if (awaited(call, listed->pdata[i]))
+        if (is_due(call, listed->pdata[i]))
             np_snapshot_add_host(hosts, ((np_instance *)listed->pdata[i])->host);
     if (hosts->hosts->len == 0)
         return NP_OK;
@@ -66,7 +176,7 @@ static np_status call_roll(const np_acquisition *acquisition, const GPtrArray *l
         return np_error_set(err, status, "%s", call->silence.message);
     for (guint i = 0; status == NP_OK && i < listed->len; i++) {
         const np_instance *instance = listed->pdata[i];
-        if (!awaited(call, instance))
+        if (!is_due(call, instance))
             continue;
         const np_host *host = np_snapshot_host(hosts, np_snapshot_find_host(hosts, instance->host));
         if (host->health == NP_UNREACHABLE) {
@@ -137,7 +247,8 @@ np_status np_acquisition_wait_until_ready(np_acquisition *acquisition, GPtrArray
     np_progress *progress = acquisition->context->progress;
     g_autoptr(GHashTable) answered = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) hosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    roll call = {answered, hosts, .started = np_clock(), .grew_at = np_clock()};
+    g_autoptr(GHashTable) set_up = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    roll call = {set_up, answered, hosts, .started = np_clock(), .grew_at = np_clock()};
     double tell_at = np_clock() + TELL_EVERY_S;
     for (unsigned polls = 0;; polls++) {
         g_autoptr(GPtrArray) listed = NULL;
@@ -145,6 +256,7 @@ np_status np_acquisition_wait_until_ready(np_acquisition *acquisition, GPtrArray
                         err));
         NP_TRY(np_acquisition_list(acquisition, false, &listed, err));
         np_renewal_cover(acquisition->renewal, listed);
+        NP_TRY(check_setup(acquisition, listed, &call, err));
         NP_TRY(call_roll(acquisition, listed, &call, err));
         count(acquisition, listed, &call);
         np_progress_step(progress, "waiting for the instances to answer",

@@ -11,3 +11,6 @@ NP_CHECKED np_status np_acquisition_list(np_acquisition *acquisition, bool hints
  * answer, it waits only a little for the rest. If too few do, it says why in `shortfall`. */
 NP_CHECKED np_status np_acquisition_wait_until_ready(np_acquisition *acquisition, GPtrArray **out,
                                                      np_error *shortfall, np_error *err);
+
+/* Whether the instances are reached with --rsh. */
+bool np_acquisition_logs_in(const np_acquisition *acquisition);

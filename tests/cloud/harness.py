@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -47,6 +49,32 @@ class Customer(contextlib.ExitStack):
         # There is nothing to learn from loading loopback; test_fabric.py probes in full.
         self.reach = "--rsh", LOCAL_SHELL, "--max-time", "1ms", "--effort", "fast"
         self.transcript = self.printed = ""
+        # Most tests are about what is left for `gc`, and a watchdog would be there first.
+        self.watched = False
+        self.callback(self.end_watchdogs)
+
+    def watchdogs(self):
+        """The process IDs of those that this user's runs left behind."""
+        home = f"HOME={self.folder}".encode()
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if ((process / "cmdline").read_bytes().startswith(b"netplace\0cloud\0gc\0--watch")
+                        and home in (process / "environ").read_bytes().split(b"\0")):
+                    found.append(int(process.name))
+        return found
+
+    def end_watchdogs(self):
+        while self.watched and (left := self.watchdogs()):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(left[0], signal.SIGKILL)
+
+    def wait_for(self, condition):
+        """Whether it came true."""
+        give_up = time.monotonic() + 120
+        while not condition() and time.monotonic() < give_up:
+            time.sleep(0.2)
+        return bool(condition())
 
     def write(self, name, content):
         path = self.folder / name
@@ -79,7 +107,7 @@ class Customer(contextlib.ExitStack):
     def acquire(self, nodes=2, spare=1):
         """The arguments for it."""
         return ("acquire", *self.cloud.place, *self.cloud.launch, *self.reach, "--yes",
-                "--nodes", nodes, "--spare", spare)
+                "--nodes", nodes, "--spare", spare, *(() if self.watched else ("--no-watchdog",)))
 
     def fail_a_probe(self, *more, **counts):
         """Leaves a lease's candidates running, and returns the message."""

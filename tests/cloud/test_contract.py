@@ -1,13 +1,14 @@
 """What every provider must do, and what those with tags must do besides."""
 
 import contextlib
+import os
 import signal
 import sqlite3
 import threading
 import time
 
 from tests.cloud.harness import Aws, Azure, CloudTest, Command, Gcp, hosts_in, loopback_hosts
-from tests.cloud.mocks.account import DEADLINE, KEPT, LEASE
+from tests.cloud.mocks.account import DEADLINE, KEPT, LEASE, Reply
 
 
 class Contract:
@@ -86,6 +87,28 @@ class Contract:
         self.assertEqual((self.cloud.alive(), self.cloud.leftovers), ([], {}))
         self.assertIn("released", self.user.run("acquire", "--resume", status=1).stderr)
 
+    def test_the_watchdog_releases_what_a_failed_probe_left(self):
+        self.user.watched = True
+        kept = hosts_in(self.user.run(*self.user.acquire(), "--hold", "1s").stdout)
+        self.assertEqual(self.user.watchdogs(), [])
+        self.assertIn("a watchdog releases them", self.user.fail_a_probe("--hold", "1s"))
+        self.assertTrue(self.user.wait_for(lambda: not self.user.watchdogs()))
+        self.assert_holds(kept, launched=6)
+        self.assertEqual(self.cloud.leftovers, {})
+        log, = self.user.folder.glob(".local/state/netplace/watchdogs/*")
+        self.assertEqual(log.read_text().count("released instance"), 3)
+
+    def test_a_release_that_sees_no_instance_fails(self):
+        self.user.run(*self.user.acquire())
+        lease = self.user.lease()
+        for machine in self.cloud.alive():
+            machine.hidden = 100
+        for _ in range(2):
+            self.assertIn("none of its 2", self.user.run("release", lease, status=1).stderr)
+        self.assertEqual(self.user.json("list")["leases"][0]["state"], "kept")
+        self.user.run("release", lease, "--gone")
+        self.assertEqual(self.user.json("list")["leases"], [])
+
     def start_stuck(self, *more):
         """An acquire that has launched, and waits for instances that never answer."""
         process = self.user.start(*self.user.acquire(), "--rsh", "false", "--boot-timeout", "5m",
@@ -155,6 +178,7 @@ class Contract:
 
 class TaggedContract(Contract):
     def test_bears_throttling_paging_lost_replies_and_expiring_tokens(self):
+        self.cloud.hosts = loopback_hosts(9)  # those that are ending still take room
         self.cloud.throttle_share = self.cloud.lose_share = 0.15
         self.cloud.page_size = 4
         self.cloud.token_uses = 9
@@ -168,6 +192,13 @@ class TaggedContract(Contract):
 
     def use_expiring_tokens(self):
         pass
+
+    def test_the_watchdog_needs_no_store(self):
+        self.user.watched = True
+        self.user.fail_a_probe("--hold", "4s")
+        self.user.lose_store()
+        self.assertTrue(self.user.wait_for(lambda: not self.user.watchdogs()))
+        self.assertEqual((self.cloud.alive(), self.cloud.leftovers), ([], {}))
 
     def test_gc_works_from_tags_alone_and_touches_nothing_else(self):
         past = {DEADLINE: "1", KEPT: "false"}
@@ -233,6 +264,21 @@ class OneByOne:
         self.assertEqual(self.cloud.alive(), [])
 
 
+class WithOperations:
+    """For providers whose launch is accepted first, and followed afterwards."""
+
+    def test_a_launch_that_cannot_be_followed_is_not_called_empty(self):
+        handle = self.cloud.handle
+        self.cloud.handle = lambda request: (
+            Reply(403, {"error": {"message": "no permission"}})
+            if "/operations/" in request.path and self.cloud.late else handle(request))
+        self.cloud.late, self.user.watched = 3, True
+        message = self.user.run(*self.user.acquire(), "--hold", "1s", status=1).stderr
+        self.cloud.late = 0
+        self.assertIn("3 instances are held", message)
+        self.assertTrue(self.user.wait_for(self.cloud.is_empty))
+
+
 class TestAws(OneByOne, TaggedContract, CloudTest):
     provider = Aws
 
@@ -242,7 +288,7 @@ class TestAws(OneByOne, TaggedContract, CloudTest):
         self.user.env["AWS_EC2_METADATA_SERVICE_ENDPOINT"] = self.cloud.url
 
 
-class TestGcp(OneByOne, TaggedContract, CloudTest):
+class TestGcp(OneByOne, WithOperations, TaggedContract, CloudTest):
     provider = Gcp
 
     def test_what_a_failed_release_leaves_stays_listed(self):
@@ -255,7 +301,7 @@ class TestGcp(OneByOne, TaggedContract, CloudTest):
         self.assertEqual((len(self.cloud.alive()), self.user.lease()), (1, lease))
 
 
-class TestAzure(TaggedContract, CloudTest):
+class TestAzure(WithOperations, TaggedContract, CloudTest):
     provider = Azure
 
     def keep_but_fail_to_release(self, spares):
@@ -301,6 +347,24 @@ class TestAzure(TaggedContract, CloudTest):
 
 class TestExec(OneByOne, Contract, CloudTest):
     provider = Command
+
+    def test_the_watchdog_leaves_a_lease_that_was_resumed(self):
+        self.user.watched = True
+        self.user.fail_a_probe("--hold", "20s")
+        done = self.user.run("acquire", "--resume", *self.user.reach)
+        self.assertTrue(self.user.wait_for(lambda: not self.user.watchdogs()))
+        self.assert_holds(hosts_in(done.stdout), launched=3)
+
+    def test_waits_until_the_instances_are_set_up(self):
+        jobs = self.user.write("jobs", "7 google-startup-scripts.service start running\n")
+        os.chmod(self.user.write("bin/systemctl", f"#!/bin/sh\ncat {jobs}\n"), 0o700)
+        self.user.env["PATH"] = f"{self.user.folder}/bin:{os.defpath}"
+        self.assertIn("not set up yet", self.user.fail_a_probe(*self.user.reach))
+        self.user.write("jobs", "No jobs running.\n")
+        self.user.run("acquire", "--resume", "--ready-command", "[ -e 'not there' ]", status=1)
+        slow = "echo >>asked; [ $(wc -l <asked) -gt 6 ]"
+        done = self.user.run("acquire", "--resume", "--ready-command", slow, "--boot-timeout=1m")
+        self.assert_holds(hosts_in(done.stdout), launched=3)
 
     def test_prints_no_launch_file_unless_the_store_has_the_commit(self):
         self.user.run("list")

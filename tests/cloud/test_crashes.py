@@ -50,6 +50,7 @@ def marked_kept(user):
 def crash(provider, step, recovery):
     """The first half of a trial. It returns the second, to run once the deadline has passed."""
     user = Customer(provider)
+    user.watched = recovery == "watchdog"
     cloud = user.cloud
     cloud.late = step % 3 == 0 and cloud.has_tags
     bystander = cloud.add_bystander({"team": "llm"})
@@ -70,8 +71,12 @@ def crash(provider, step, recovery):
             # A call that was on its way at the kill may have committed the lease since.
             committed.update(marked_kept(user))
             # An instance may be listed late, and gc runs again and again.
-            for _ in range(1 + cloud.late):
+            for _ in range(0 if user.watched else 1 + cloud.late):
                 user.run("gc", *(cloud.place if recovery == "lost store" else ()))
+            if user.watched:
+                # After a kill during a launch it stays for an hour, to see what else comes.
+                user.wait_for(lambda: not user.watchdogs() or cloud.is_empty())
+                committed.update(marked_kept(user))
             alive = user.hosts_alive()
             problems = {
                 "leaked": cloud.leftovers or
@@ -92,8 +97,8 @@ def trials(provider):
     with Customer(provider) as user:
         steps, hosts, _ = run_until(user, 0)
     assert len(hosts) == NODES
-    recoveries = ["resume", "gc", "lost store"][:3 if provider.has_tags else 2]
-    logins = range(-2, -2 * ROUNDS * (NODES + SPARE), -(NODES + SPARE))
+    recoveries = ["resume", "gc", "watchdog", "lost store"][:4 if provider.has_tags else 3]
+    logins = range(-2, -3 * ROUNDS * (NODES + SPARE), -(NODES + SPARE))
     for step in [*range(1, steps + 1), *logins]:
         turn = [recoveries[(step // 2 + SEED) % len(recoveries)]]
         for recovery in recoveries if EVERY or not provider.has_tags else turn:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import ssl
 import subprocess
 
@@ -86,6 +87,19 @@ class TestAws(CredentialsTest):
         self.user.write(f".aws/sso/cache/{hashlib.sha1(b'corp').hexdigest()}.json",
                         {"accessToken": "sso-login"})
         self.discover()
+
+    def test_the_aws_tool_renews_an_expired_sso_token(self):
+        self.user.write(".aws/config", "[profile lab]\nsso_session=corp\nsso_account_id=123\n"
+                                       "sso_role_name=Train\n[sso-session corp]\nsso_region=eu-1")
+        self.user.write(f".aws/sso/cache/{hashlib.sha1(b'corp').hexdigest()}.json",
+                        {"accessToken": "expired", "refreshToken": "renews"})
+        key = self.user.write("key", self.cloud.session())
+        tool = self.user.write("bin/aws", f'#!/bin/sh\necho "$*" >asked\ncat {key}\n')
+        os.chmod(tool, 0o700)
+        self.user.env.update(PATH=f"{self.user.folder}/bin:{os.defpath}", AWS_DEFAULT_PROFILE="lab")
+        self.discover()
+        self.assertEqual((self.user.folder / "asked").read_text(),
+                         "configure export-credentials --profile lab\n")
 
     def test_container(self):
         self.user.env.update(AWS_CONTAINER_CREDENTIALS_FULL_URI=self.cloud.url + "/container",

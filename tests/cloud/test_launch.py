@@ -12,6 +12,7 @@ import time
 
 from tests.cloud.harness import LOCAL_SHELL, Aws, Azure, CloudTest, Command, Gcp, hosts_in
 from tests.cloud.mocks.account import KEPT, LEASE
+from tests.cloud.mocks.aws import listed
 from tests.support.postgres import Postgres, query
 from tests.support.program import NETPLACE
 
@@ -125,6 +126,54 @@ class TestAws(LaunchTest):
             "MinCount": "1", "MaxCount": "2"}.items(), form.items())
         self.assertFalse({"SubnetId", "UserData"} & set(form))
 
+    def test_an_efa_template_takes_the_subnet_of_a_capacity_block(self):
+        groups = {"groupId": "sg-1"}, {"groupId": "sg-2"}
+        self.cloud.template["networkInterfaceSet"] = [
+            {"networkCardIndex": card, "interfaceType": "efa-only" if card else "efa",
+             "subnetId": "subnet-old", "groupSet": groups, "ipv6AddressesSet": [],
+             "enaSrdSpecification": {"enaSrdEnabled": True}} for card in range(32)]
+        self.assertIn("public address", self.refused("--template", "gpu", "--host-address=public"))
+        form = self.launch("--template", "gpu", "--instance-subnet", "subnet-1").more["form"]
+        self.assertEqual(listed(form, "NetworkInterface")[31], {
+            "NetworkCardIndex": "31", "InterfaceType": "efa-only", "SubnetId": "subnet-1",
+            "SecurityGroupId.1": "sg-1", "SecurityGroupId.2": "sg-2",
+            "EnaSrdSpecification.EnaSrdEnabled": "true"})
+
+    def test_user_data_with_parts_gets_the_timer_beside_them(self):
+        path = self.user.write("data", 'MIME-Version: 1.0\nContent-Type: multipart/mixed;\n'
+                                       ' boundary="//"\n\n--//\n'
+                                       'Content-Type: application/node.eks.aws\n\na: b\n--//--\n')
+        data = base64.b64decode(self.launch("--user-data", path).more["form"]["UserData"])
+        timer, config = email.message_from_bytes(data).get_payload()
+        self.assertEqual((config.get_content_type(), config.get_payload()),
+                         ("application/node.eks.aws", "a: b"))
+        self.check_timer(timer.get_payload())
+
+    def test_a_persistent_spot_request_is_refused(self):
+        spec = self.user.write("spec.json", {
+            "InstanceMarketOptions": {"SpotOptions": {"SpotInstanceType": "persistent"}}})
+        self.assertIn("one-time", self.refused("--launch-spec", spec))
+        self.cloud.template["instanceMarketOptions"] = {
+            "spotOptions": {"spotInstanceType": "persistent"}}
+        self.assertIn("one-time", self.refused("--template", "gpu"))
+
+    def test_groups_by_id_and_lists_with_two_names(self):
+        spec = self.user.write("spec.json", {
+            "Ipv6Addresses": [{"Ipv6Address": "::2"}],
+            "SecondaryInterfaces": [{"PrivateIpAddresses": [{"PrivateIpAddress": "10.0.0.1"}]}]})
+        form = self.launch("--launch-spec", spec, "--placement-group", "pg-0123456789abcdef0",
+                           "--capacity-reservation", "arn:aws:resource-groups:ours").more["form"]
+        self.assertLessEqual({
+            "Ipv6Address.1.Ipv6Address", "SecondaryInterface.1.PrivateIpAddress.1.PrivateIpAddress",
+            "Placement.GroupId", "CapacityReservationSpecification.CapacityReservationTarget."
+            "CapacityReservationResourceGroupArn"}, set(form))
+
+    def test_a_second_round_waits_for_room_in_a_full_reservation(self):
+        del self.cloud.hosts[3:]
+        self.cloud.slow = 3
+        self.user.run(*self.user.acquire(2, 1), "--rounds", "2")
+        self.assertEqual((len(self.cloud.ours()), len(self.cloud.alive())), (4, 2))
+
     def test_a_capacity_block_keeps_its_spares(self):
         self.user.run(*self.user.acquire(), "--capacity-reservation", "cr-1", "--capacity-block")
         self.assertEqual(list(map(self.cloud.is_kept, self.cloud.alive())), [True] * 3)
@@ -200,6 +249,35 @@ class TestGcp(LaunchTest):
                           properties["reservationAffinity"]["values"]),
                          (["close"], ["probe"], ["ours"]))
 
+    def test_the_timer_never_displaces_the_projects_startup_script(self):
+        self.cloud.project = {"commonInstanceMetadata": {"items": [
+            {"key": "startup-script", "value": "echo 'ran' >theirs"},
+            {"key": "startup-script-url", "value": "gs://lab/drivers"}]}}
+        metadata = self.launch().more["metadata"]
+        self.assertTrue(self.powers_off(metadata["startup-script"], "false 1"))
+        self.assertEqual((self.user.folder / "theirs").read_text(), "ran\n")
+        self.assertEqual(metadata["startup-script-url"], "gs://lab/drivers")
+        self.cloud.project = None
+        self.assertEqual(self.launch().more["metadata"], {})
+        self.assertIn("no timer", self.message)
+
+    def test_a_dense_reservation_binds_its_instances_and_keeps_the_spares(self):
+        self.cloud.template["scheduling"] = {"automaticRestart": False}
+        self.cloud.reservations["a4"] = {
+            "deploymentType": "DENSE", "resourcePolicies": {"policy": "regions/r/policies/close"}}
+        self.user.run(*self.user.acquire(), "--template", "gpu", "--capacity-reservation",
+                      "projects/lab/reservations/a4/reservationBlocks/b1")
+        self.assertEqual(list(map(self.cloud.is_kept, self.cloud.alive())), [True] * 3)
+        properties = self.cloud.alive()[0].more["body"]["instanceProperties"]
+        self.assertEqual((properties["resourcePolicies"], properties["scheduling"]), (["close"], {
+            "provisioningModel": "RESERVATION_BOUND", "onHostMaintenance": "TERMINATE",
+            "instanceTerminationAction": "DELETE", "automaticRestart": False}))
+
+    def test_asks_for_the_public_address_that_it_will_go_by(self):
+        properties = self.launch("--host-address=public").more["body"]["instanceProperties"]
+        self.assertEqual(properties["networkInterfaces"][0]["accessConfigs"],
+                         [{"type": "ONE_TO_ONE_NAT"}])
+
     def test_gc_deletes_a_stopped_candidate_with_its_own_disks_only(self):
         self.cloud.template["disks"] += [{"autoDelete": False}, {"source": "the-dataset"}]
         self.launch("--template", "gpu", "--hold", "1s").state = "stopped"
@@ -222,6 +300,15 @@ class TestAzure(LaunchTest):
         self.assertEqual(model["virtualMachineProfile"]["osProfile"]["adminUsername"], "me")
         self.assertIn("keep costing until netplace cloud gc", self.message)
         self.user.assert_no_secret()
+
+    def test_infiniband_keeps_its_placement_group_and_gets_a_fast_nic(self):
+        self.assertIn("InfiniBand", self.refused("--capacity-reservation", "ours"))
+        model = self.cloud.sets[self.launch("--host-address=public").tags[LEASE]]["properties"]
+        nic, = model["virtualMachineProfile"]["networkProfile"]["networkInterfaceConfigurations"]
+        self.assertTrue(nic["properties"]["enableAcceleratedNetworking"])
+        self.assertIn("publicIPAddressConfiguration",
+                      nic["properties"]["ipConfigurations"][0]["properties"])
+        self.launch("--instance-type", "Standard_D2s_v5", "--capacity-reservation", "ours")
 
     def test_asks_for_fewer_spares_under_a_quota(self):
         self.cloud.quota = 5

@@ -131,7 +131,8 @@ class OnMockClouds(CloudTest):
             self.env |= user.cloud.environment()
             user.cloud.add_bystander({"team": "llm"})
         flags = zip(users[0].reach[::2], users[0].reach[1::2])
-        users[0].write(".config/netplace/config", "[cloud acquire]\nyes = true\n"
+        users[0].write(".config/netplace/config",
+                       "[cloud acquire]\nyes = true\nno-watchdog = true\n"
                        + "".join(f"{flag[2:]} = {value}\n" for flag, value in flags))
         users[0].write("login.json", shown("cloud-providers.md", '{"properties"'))
         run_page(self, name, stand_ins={"gpu-nodes": "gpu", **dict(stand_ins)})

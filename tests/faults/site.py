@@ -48,7 +48,8 @@ COMMANDS = [
     Command("check", f"{PROBE} --max-time 1ms", "writes", status=1),
     Command("probe", f"{PROBE} --max-time 1ms", "writes"),
     Command("place", f"{PROBE} --max-time 1ms --probe --nodes 2", "writes"),
-    Command("cloud acquire", f"{EXEC} {AGENTS} --max-time 1ms --yes --nodes 2", "writes"),
+    Command("cloud acquire", f"{EXEC} {AGENTS} --max-time 1ms --yes --nodes 2 --no-watchdog",
+            "writes"),
     Command("cloud discover", f"--provider exec {EXEC} --tag netplace-lease=$LEASE", "none"),
     Command("cloud gc", "--format json", "writes"),
     Command("cloud list"),
@@ -169,7 +170,7 @@ class Site:
             "clusters": [{"name": "a", "cluster": {"server": service_url()}}]}))
         self.succeed(f"probe {PROBE} --max-time 1ms")
         self.run(shlex.split(f"cloud acquire {EXEC} --yes --nodes 2 --hold 1s --rsh false "
-                             "--boot-timeout 0"))
+                             "--boot-timeout 0 --no-watchdog"))
         for line in (*["import tree.json --cluster lab"] * 3, "token create",
                      "place --nodes 2 --hosts h[0,2,4] --reserve --ttl 8h"):
             self.succeed(line)

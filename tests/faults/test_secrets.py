@@ -33,7 +33,7 @@ MISHAPS = [
     f"cloud list {GCP} --token-command 'echo {MARK} and more'",
     f"cloud list {GCP} --endpoint https://me:{MARK}@127.0.0.1:9",
     f"cloud release $LEASE --provider-command './provider {MARK}'",
-    f"cloud acquire {EXEC} --nodes 2 --yes --provider-command 'ls --key={MARK}'",
+    f"cloud acquire {EXEC} --nodes 2 --yes --no-watchdog --provider-command 'ls --key={MARK}'",
     f"doctor {GCP} --token-command 'ls {MARK}-as-a-word'",
     "kubernetes agents --kubeconfig secret", "kubernetes agents --kubeconfig secret.json",
     "serve --tls-cert secret --tls-key secret", f"show --server ftp://me:{MARK}@127.0.0.1:9",

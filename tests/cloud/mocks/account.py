@@ -177,6 +177,9 @@ class Account:
     def alive(self):
         return [machine for machine in self.ours() if machine.state != "ended"]
 
+    def is_empty(self):
+        return not self.alive() and not self.leftovers
+
     def listing(self, machines, first_page):
         """Those that are visible by now. A new listing moves time on."""
         if first_page:

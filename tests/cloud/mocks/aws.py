@@ -17,6 +17,8 @@ def xml(value):
                        if inner is not None)
     if isinstance(value, list):
         return "".join(f"\n  <item>{xml(inner)}</item>" for inner in value)
+    if isinstance(value, tuple):
+        return "".join(map(xml, value))
     return str(value).lower() if isinstance(value, bool) else escape(str(value))
 
 
@@ -130,7 +132,8 @@ class Aws(Account):
             return Reply(200, self.session("Token"))
         assert request.path == "/federation/credentials"
         assert request.query == {"account_id": "123", "role_name": "Train"}
-        assert request.headers["x-amz-sso_bearer_token"] == "sso-login"
+        if request.headers["x-amz-sso_bearer_token"] != "sso-login":
+            return Reply(401, {"message": "Session token not found or invalid"})
         key = {name[0].lower() + name[1:]: value for name, value in self.session().items()}
         return Reply(200, {"roleCredentials": {**key, "expiration": 32e12}})
 
@@ -146,10 +149,14 @@ class Aws(Account):
             raise refusal(412, "DryRunOperation")
         token = form["ClientToken"]
         assert len(token) <= 64
+        if ("SubnetId" in form or "SecurityGroupId.1" in form) and (
+                listed(form, "NetworkInterface") or "networkInterfaceSet" in self.template):
+            raise refusal(400, "InvalidParameterCombination", "the interfaces must hold these")
         if token not in self.launches:
-            if len(self.hosts) < int(form["MinCount"]):
+            ending = sum(m.more.get("shutting_down", 0) > 0 for m in self.ours())
+            if len(self.hosts) - ending < int(form["MinCount"]):
                 raise refusal(500, "InsufficientInstanceCapacity", "no capacity")
-            count = min(int(form["MaxCount"]), len(self.hosts))
+            count = min(int(form["MaxCount"]), len(self.hosts) - ending)
             self.launches[token] = form, [self.run_one(form) for _ in range(count)]
         first, machines = self.launches[token]
         if first != form:
@@ -221,9 +228,10 @@ class Aws(Account):
     def DescribeInstanceTopology(self, form):
         ids = listed(form, "InstanceId")
         assert 0 < len(ids) <= 100 and "MaxResults" not in form
-        return {"instanceSet": [
+        page, token = self.page(ids[::-1], form.get("NextToken"))
+        return {"nextToken": token, "instanceSet": [
             {"instanceId": id, "networkNodeSet": list(self.machines[id].more.get("topology", ()))}
-            for id in reversed(ids)]}
+            for id in page]}
 
     def DescribeLaunchTemplateVersions(self, form):
         if form.get("LaunchTemplateName", form.get("LaunchTemplateId")) not in ("gpu", "lt-1"):

@@ -59,6 +59,8 @@ class Gcp(Account):
         self.operations = {}
         self.request_ids = {}
         self.template = {"machineType": "a3-highgpu-8g", "disks": [{"autoDelete": True}]}
+        self.project = {}
+        self.reservations = {"ours": {}}
         self.secrets = (rsa_key()[0].splitlines()[1], "bearer-secret-")
 
     def service_account(self):
@@ -110,6 +112,10 @@ class Gcp(Account):
         if request.path.startswith(PROJECT + "/global/instanceTemplates/"):
             return (Reply(200, {"properties": self.template}) if request.path.endswith("/gpu")
                     else refusal(404, "notFound", "no such template"))
+        if request.path == PROJECT:
+            return Reply(200, self.project) if self.project is not None else refusal(403, "denied")
+        if request.path.startswith(ZONE + "/reservations/"):
+            return Reply(200, self.reservations[request.path.rpartition("/")[2]])
         assert request.method == "GET" or request.headers["Content-Length"] or not request.body
         assert request.path.startswith(ZONE)
         kind, *rest = request.path[len(ZONE) + 1:].split("/")
@@ -147,6 +153,11 @@ class Gcp(Account):
         assert all(re.fullmatch(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?", name) for name in names)
         assert all(re.fullmatch(r"[a-z0-9_-]{0,63}", text)
                    for label in properties["labels"].items() for text in label)
+        for name in properties.get("reservationAffinity", {}).get("values", ()):
+            reservation = self.reservations[name.split("reservations/")[-1].split("/")[0]]
+            bound = properties.get("scheduling", {}).get("provisioningModel") == "RESERVATION_BOUND"
+            if bound != (reservation.get("deploymentType") == "DENSE"):
+                raise refusal(400, "invalid", "wrong provisioning model for the reservation")
         if any(name in self.machines for name in names):
             raise refusal(409, "alreadyExists")
         if len(self.hosts) < int(body["minCount"]):
@@ -159,6 +170,7 @@ class Gcp(Account):
                       "deviceName": f"disk-{i}", "autoDelete": disk.get("autoDelete", False)}
                      for i, disk in enumerate(properties["disks"])]
             self.add(name, properties["labels"], body=body, disks=disks,
+                     scheduling=properties.get("scheduling", {}),
                      metadata={item["key"]: item["value"] for item in items})
         status = {"zones/us-central1-a": {"status": "DONE", "createdVmCount": len(names)}}
         return {"instancesBulkInsertOperationMetadata": {"perLocationStatus": status}}
@@ -200,6 +212,7 @@ class Gcp(Account):
             "networkInterfaces": [{"networkIP": machine.host,
                                    "accessConfigs": [{"natIP": machine.more.get("public")}]}],
             "disks": machine.more.get("disks", []),
+            "scheduling": machine.more.get("scheduling", {}),
             "resourceStatus": {"physicalHostTopology": {**tiers, "host": "h"}} if tiers else {},
         }
 

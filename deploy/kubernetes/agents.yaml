@@ -12,6 +12,7 @@ spec:
       nodeSelector: {nvidia.com/gpu.present: "true"} # the GPU operator's label; choose your own
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists}
+        - {effect: NoSchedule, operator: Exists} # a node without an agent gets no labels
       hostNetwork: true
       automountServiceAccountToken: false
       securityContext:

@@ -1,5 +1,6 @@
 # A probe over NCCL. Its agents need the GPUs, so they hold them as a Job, and end with the probe.
 # Set the three counts of 4 to your number of nodes, and add your RDMA resource to the limits.
+# Tolerate any other taint that your GPU nodes have.
 apiVersion: batch/v1
 kind: Job
 metadata: {name: netplace-nccl-agents, namespace: netplace}

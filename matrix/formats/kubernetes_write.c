@@ -82,7 +82,8 @@ cJSON *np_tiers_hypernodes(const np_tiers *tiers, const cJSON *const *nodes)
     g_autoptr(GHashTable) members_of = g_hash_table_new(g_str_hash, g_str_equal);
     for (uint32_t i = 0; i < tiers->snapshot->hosts->len; i++) {
         const np_host *host = np_snapshot_host(tiers->snapshot, i);
-        if (host->health != NP_UNREACHABLE && (nodes == NULL || nodes[i] != NULL))
+        /* Volcano reads no health label, and places on whatever its HyperNodes hold. */
+        if (host->health == NP_HEALTHY && (nodes == NULL || nodes[i] != NULL))
             add_way_up(items, members_of, tiers, i, nodes ? np_object_name(nodes[i]) : host->name);
     }
     return items;
@@ -101,6 +102,11 @@ cJSON *np_tiers_kueue(const np_tiers *tiers, const np_options *options)
     cJSON *flavor = add_managed(items, api, "ResourceFlavor", "netplace");
     np_json_add_text(cJSON_AddObjectToObject(flavor, "nodeLabels"), tiers->health_key,
                      np_health_names[NP_HEALTHY]);
+    /* Kueue chooses nodes before an admission plugin gives the pods this toleration. */
+    cJSON *toleration = np_json_append_object(cJSON_AddArrayToObject(flavor, "tolerations"));
+    np_json_add_text(toleration, "key", "nvidia.com/gpu");
+    np_json_add_text(toleration, "operator", "Exists");
+    np_json_add_text(toleration, "effect", "NoSchedule");
     np_json_add_text(flavor, "topologyName", "netplace");
     return items;
 }

@@ -6,6 +6,8 @@
 
 #define JOB_ANNOTATION "netplace/job"
 #define COMPLETION_INDEX "batch.kubernetes.io/job-completion-index"
+#define JOBSET "jobset.sigs.k8s.io/"
+#define LEADER_WORKER_SET "leaderworkerset.sigs.k8s.io/"
 
 /* Once pods are bound, their own requests keep other jobs off; and nobody tells us when they end.
  */
@@ -58,6 +60,7 @@ static const char *index_of(const cJSON *pod)
     const char *replica =
         np_json_text(np_object_labels(pod), "training.kubeflow.org/replica-index");
     const char *sources[] = {
+        np_json_text(np_object_labels(pod), LEADER_WORKER_SET "worker-index"),
         replica != NULL ? variable_of(pod, "PET_NODE_RANK") : NULL,
         replica != NULL && variable_of(pod, "MASTER_ADDR") ? variable_of(pod, "RANK") : NULL,
         replica,
@@ -78,6 +81,54 @@ static const cJSON *controller_of(const cJSON *pod)
         if (np_json_flag(owner, "controller"))
             return owner;
     return NULL;
+}
+
+/* 0 for a label that is missing, or not a number of hosts. */
+static uint32_t count_in(const cJSON *pod, const char *label)
+{
+    guint64 count = 0;
+    g_ascii_string_to_unsigned(np_json_text(np_object_labels(pod), label) ?: "", 10, 0,
+                               NP_MAX_HOSTS, &count, NULL);
+    return (uint32_t)count;
+}
+
+/* A LeaderWorkerSet's leader and its workers have different controllers, and so have the Jobs that
+ * a JobSet replicates. What they share may be made from a name, which a job of another size can
+ * take later. NULL without a controller. */
+static char *job_of(const cJSON *pod, uint32_t nodes)
+{
+    const cJSON *labels = np_object_labels(pod);
+    const char *group = np_json_text(labels, LEADER_WORKER_SET "group-key");
+    if (group != NULL)
+        return g_strdup_printf("%s-%u", group, nodes);
+    if (count_in(pod, JOBSET "replicatedjob-replicas") <= 1)
+        return g_strdup(np_json_text(controller_of(pod), "uid"));
+    return g_strdup_printf(
+        "%s.%s.%s-%u", np_json_text(np_json_get(pod, "metadata"), "namespace") ?: "",
+        np_json_text(labels, JOBSET "jobset-uid") ?: np_json_text(labels, JOBSET "jobset-name") ?: "",
+        np_json_text(labels, JOBSET "replicatedjob-name") ?: "", nodes);
+}
+
+/* Each of a JobSet's replicas counts its pods from 0, and has an equal share of the ranks. */
+static np_status read_rank(const cJSON *pod, const char *index, uint32_t nodes, uint32_t *out,
+                           np_error *err)
+{
+    uint32_t replicas = MAX(count_in(pod, JOBSET "replicatedjob-replicas"), 1);
+    uint32_t replica = replicas > 1 ? count_in(pod, JOBSET "job-index") : 0;
+    guint64 own = 0;
+    bool numbered = g_ascii_string_to_unsigned(index, 10, 0, NP_MAX_HOSTS, &own, NULL);
+    if (numbered && nodes % replicas == 0 && own < nodes / replicas && replica < replicas) {
+        *out = replica * (nodes / replicas) + (uint32_t)own;
+        return NP_OK;
+    }
+    if (replicas > 1)
+        return np_error_set(err, NP_EINVAL,
+                            JOB_ANNOTATION
+                            " has %u nodes, but must count the pods of all %u replicas",
+                            nodes, replicas);
+    return np_error_set(err, NP_EINVAL,
+                        "the pod's index is %.20s, but " JOB_ANNOTATION " has %u nodes", index,
+                        nodes);
 }
 
 static np_status read_options(const cJSON *pod, np_options *options, np_error *err)
@@ -105,24 +156,27 @@ np_status np_pod_read(const cJSON *pod, np_pod *out, np_error *err)
     g_autoptr(np_options) options = np_options_new(groups);
     if (read_options(pod, options, err) != NP_OK)
         return np_error_prefix(err, "the annotation " JOB_ANNOTATION);
-    const char *job = np_json_text(controller_of(pod), "uid");
     const char *index = index_of(pod);
     uint32_t nodes = np_options_count(options, "nodes");
-    guint64 rank = 0;
+    g_autofree char *job = job_of(pod, nodes);
+    uint32_t rank = 0;
     if (job == NULL || index == NULL)
         return np_error_set(err, NP_EINVAL,
                             "the pod needs a controller that numbers it, such as a Job with "
                             "completionMode: Indexed");
-    if (!g_ascii_string_to_unsigned(index, 10, 0, NP_MAX_HOSTS, &rank, NULL) || rank >= nodes)
+    if (has_replica_type(pod, "chief") || has_replica_type(pod, "ps") ||
+        has_replica_type(pod, "evaluator"))
         return np_error_set(err, NP_EINVAL,
-                            "the pod's index is %.20s, but " JOB_ANNOTATION " has %u nodes", index,
-                            nodes);
-    *out = (np_pod){job, (uint32_t)rank, g_steal_pointer(&options)};
+                            "this replica would share a worker's rank; give " JOB_ANNOTATION
+                            " to the workers alone");
+    NP_TRY(read_rank(pod, index, nodes, &rank, err));
+    *out = (np_pod){g_steal_pointer(&job), rank, g_steal_pointer(&options)};
     return NP_OK;
 }
 
 void np_pod_clear(np_pod *pod)
 {
+    g_clear_pointer(&pod->job, g_free);
     g_clear_pointer(&pod->options, np_options_free);
 }
 

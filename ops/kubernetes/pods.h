@@ -4,7 +4,7 @@
 #include "ops/place/place.h"
 
 typedef struct {
-    const char *job;     /* the same for all of a job's pods, and for no others; borrowed */
+    char *job;           /* the same for all of a job's pods, and for no others */
     uint32_t rank;       /* of its host */
     np_options *options; /* NP_BOOKING_GROUPS, from its annotation */
 } np_pod;

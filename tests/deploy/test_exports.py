@@ -58,6 +58,16 @@ class TestExports(ProgramTest):
         for keys in ("a b", "a,a", "X.test/a", "a/b/c", "a" * 64):
             self.export("kueue", "--tier-labels", keys, status=2)
 
+    def test_schedulers_get_the_healthy_gpu_nodes(self):
+        topologies.store(self, topologies.racks(MEMBERS, PODS), a1={"health": "slow"},
+                         b1={"health": "unhealthy"})
+        nodes = {member["selector"]["exactMatch"]["name"]
+                 for item in json.loads(self.export("volcano"))["items"]
+                 for member in item["spec"]["members"] if member["type"] == "Node"}
+        self.assertEqual(nodes, {"a2", "a3", "b2", "c1", "c2", "d1", "d2"})
+        self.assertEqual(json.loads(self.export("kueue"))["items"][1]["spec"]["tolerations"],
+                         [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}])
+
     def test_hypernodes_form_one_tree(self):
         topologies.store(self, topologies.racks(MEMBERS, PODS))
         specs = {item["metadata"]["name"]: item["spec"]

@@ -224,12 +224,35 @@ class TestExtender(ProgramTest):
         scores = self.ask({INDEX: "1"}, verb="prioritize")
         self.assertEqual([one for one in scores if one["Score"]], [{"Host": seats[1], "Score": 10}])
 
+    def test_a_leader_is_placed_with_its_workers(self):
+        def member(group, index):
+            # The leaders' StatefulSet numbers them by their groups.
+            return self.ask({"leaderworkerset.sigs.k8s.io/group-key": f"key{group}",
+                             "leaderworkerset.sigs.k8s.io/worker-index": str(index),
+                             "apps.kubernetes.io/pod-index": str(index or group)},
+                            uid=f"workers{group}" if index else "leaders")["NodeNames"][0]
+        seats = [[member(group, index) for index in range(3)] for group in range(2)]
+        self.assertCountEqual(seats, self.held())
+
+    def test_the_replicas_of_a_jobset_share_one_placement(self):
+        def member(replica, index, nodes=6):
+            labels = {"jobset-uid": "set", "replicatedjob-name": "node",
+                      "replicatedjob-replicas": "2", "job-index": str(replica)}
+            labels = {f"jobset.sigs.k8s.io/{key}": value for key, value in labels.items()}
+            return self.ask({**labels, INDEX: str(index)}, json.dumps({"nodes": nodes}),
+                            uid=f"job{replica}")
+        seats = [member(replica, index)["NodeNames"][0] for replica in (0, 1) for index in range(3)]
+        self.assertEqual([seats], self.held())
+        self.assertIn("all 2 replicas", member(0, 0, 3)["FailedAndUnresolvableNodes"]["gpu01"])
+
     def test_other_pods_pass_and_troubled_ones_say_why(self):
         self.assertEqual(self.ask({INDEX: "0"}, job=None)["NodeNames"], NODES)
         self.assertEqual(self.ask({INDEX: "0", "kueue.x-k8s.io/podset": "main"})["NodeNames"],
                          NODES)
         for labels, job, words in (({INDEX: "3"}, '{"nodes": 3}', "index is 3"),
                                    ({}, '{"nodes": 3}', "Indexed"),
+                                   ({INDEX: "0", "training.kubeflow.org/replica-type": "ps"},
+                                    '{"nodes": 3}', "workers alone"),
                                    ({INDEX: "0"}, '{"nodes": 3, "traffic": "t.csv"}', "cannot set"),
                                    ({INDEX: "0"}, '{"nodes": 24}', "24")):
             reply = self.ask(labels, job)

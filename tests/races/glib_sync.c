@@ -55,3 +55,29 @@ void g_atomic_rc_box_release_full(gpointer mem_block, GDestroyNotify clear_func)
     clear_last = clear_func;
     REAL(g_atomic_rc_box_release_full)(mem_block, clear_after_all_others);
 }
+
+typedef struct {
+    GFunc func;
+    gpointer user_data;
+} pool_work;
+
+static void work_after_push(gpointer data, gpointer boxed)
+{
+    const pool_work *work = boxed;
+    __tsan_acquire(data);
+    work->func(data, work->user_data);
+}
+
+/* GIO closes a child's pipes on a pool's thread. The box is never freed. */
+GThreadPool *g_thread_pool_new(GFunc func, gpointer user_data, gint max_threads, gboolean exclusive,
+                               GError **error)
+{
+    pool_work *work = g_memdup2(&(pool_work){func, user_data}, sizeof *work);
+    return REAL(g_thread_pool_new)(work_after_push, work, max_threads, exclusive, error);
+}
+
+gboolean g_thread_pool_push(GThreadPool *pool, gpointer data, GError **error)
+{
+    __tsan_release(data);
+    return REAL(g_thread_pool_push)(pool, data, error);
+}

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 import urllib.request
+from pathlib import Path
 
 from tests.cloud.harness import NO_CLOUD, Aws, CloudTest
 from tests.support import conda
@@ -40,6 +41,36 @@ def setUpModule():
     global moto
     moto = conda.install("moto", "moto_server", "moto", "flask", "flask-cors", "python=3.12")
     isolate_network()
+
+
+class TestModel(CloudTest):
+    def strangers(self, user, calls):
+        checker = [moto / "python", Path(__file__).with_name("ec2_model.py")]
+        return json.loads(subprocess.check_output(checker, env=user.env, text=True,
+                                                  input=json.dumps(calls)))
+
+    def test_the_adapter_and_its_mock_use_only_the_names_of_ec2s_model(self):
+        user = self.customer(Aws)
+        cloud, handle, calls = user.cloud, user.cloud.handle, []
+
+        def record(request):
+            reply = handle(request)
+            calls.append((request.form, reply.body))
+            return reply
+        cloud.handle, cloud.page_size, cloud.lasting_parts = record, 2, True
+        cloud.template.update(metadataOptions={"httpTokens": "required"}, networkInterfaceSet=[{
+            "networkCardIndex": 0, "interfaceType": "efa", "groupSet": ({"groupId": "sg-1"},),
+            "ipv4PrefixSet": [{"ipv4Prefix": "10.0.0.0/28"}],
+            "ipv6AddressesSet": [{"ipv6Address": "::2"}],
+            "privateIpAddressesSet": [{"privateIpAddress": "10.0.0.2", "primary": False}]}])
+        spec = user.write("spec.json", {"Ipv6Addresses": [{"Ipv6Address": "::3"}]})
+        user.run(*user.acquire(), "--template", "gpu:7", "--instance-subnet", "subnet-1",
+                 "--key-name", "me", "--zone", "us-east-1a", "--capacity-reservation", "cr-1",
+                 "--placement-group", "pg-0123456789abcdef0", "--launch-spec", spec)
+        user.run("release", user.lease())
+        self.assertEqual(len({form["Action"] for form, _ in calls}), 11)
+        calls.append(({"Action": "RunInstances", "Version": "", "Subnet": ""}, "<a><b/></a>"))
+        self.assertEqual(self.strangers(user, calls), ["Reservation: b", "RunInstances: Subnet"])
 
 
 class TestMoto(CloudTest):

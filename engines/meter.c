@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #define GBIT_PER_BYTE 8e-9
+#define FIRST_WINDOW_BYTES 14600 /* RFC 6928 */
 #define SILENCE_SECONDS 1.5
 #define LAG_SECONDS 2e-3
 #define LATE_SECONDS 4.5e-3
@@ -77,14 +78,15 @@ double np_meter_gbit(const np_meter *meter, double from, double to)
 np_window np_window_for(const np_assignment *round, double rtt_seconds, double gbit)
 {
     bool fast = gbit > NP_FAST_GBIT;
-    /* Slow start takes about a dozen round trips to fill a long, fat path. */
-    np_window window = {fmax(fast ? 0.05 : 0.003, 14 * rtt_seconds),
-                        fmax(fast ? 0.15 : 0.025, 10 * rtt_seconds)};
-    if (round->min_seconds > 0)
-        window.least = fmax(window.least, round->min_seconds);
+    double least = !fast ? 0.025 : round->on_engine ? 0.15 : 0.04;
+
+    /* Slow start doubles the first window once a round trip, and takes a few more to settle. */
+    double doublings = log2(fmax(gbit / GBIT_PER_BYTE * rtt_seconds / FIRST_WINDOW_BYTES, 1));
+    np_window window = {fmax(fast ? least / 3 : 0.003, (4 + doublings) * rtt_seconds),
+                        fmax(fmax(least, 6 * rtt_seconds), round->min_seconds)};
     window.most = fmax(window.least, round->max_seconds);
     if (round->max_seconds == 0)
-        window.most += fmin((fast || round->on_engine ? 3 : 1) * window.least, 4);
+        window.most += round->on_engine ? fmin(3 * window.least, 4) : least;
     return window;
 }
 
@@ -121,7 +123,8 @@ double np_judge_flow(const np_assignment *round, double rtt_seconds, np_rate_bet
         result->gbit = gbit;
         result->spread = spread;
         result->flags |= spread > UNSTEADY_SPREAD ? NP_RESULT_UNSTEADY : 0;
-    } else if ((gbit = rate(flow, start, now)) > 0) {
+    } else if ((gbit = rate(flow, start - SILENCE_SECONDS, now + SILENCE_SECONDS)) > 0) {
+        /* It has flowed before, so other flows have starved it for now. */
         result->gbit = gbit;
         result->spread = 1;
         result->flags |= NP_RESULT_UNSTEADY;

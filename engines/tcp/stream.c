@@ -20,6 +20,11 @@
 #define NEAR_SECONDS 2e-3
 #define LONG_SECONDS 0.1
 
+/* Behind a policer a stream loses whole windows, and TCP's usual 200 ms would outlast the round.
+ * Kernels before 6.15 refuse TCP_RTO_MIN_US, which older headers lack. */
+#define RTO_MIN_OPTION 45
+#define LEAST_TIMEOUT_US 20000
+
 static struct tcp_info info_of(const np_stream *stream)
 {
     struct tcp_info info = {0};
@@ -103,6 +108,7 @@ static bool dial(const np_stream *stream)
     const np_task *task = stream->task;
     np_socket_timeout(stream->fd, CONNECT_SECONDS);
     np_socket_set(stream->fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    np_socket_set(stream->fd, IPPROTO_TCP, RTO_MIN_OPTION, LEAST_TIMEOUT_US);
     np_dial wish = {NP_DIAL_DATA, task->peer, stream->crew->round->number, task->id, stream->index};
     return connect(stream->fd, (const struct sockaddr *)&stream->peer.storage,
                    stream->peer.length) == 0 &&
@@ -179,7 +185,9 @@ static bool send_with_bounded_queue(np_stream *stream, double idle_way_back, uin
 
 static bool run_sender(np_stream *stream)
 {
-    if (!open_socket(stream) || (stream->task->bytes > 0 && !np_payload_prepare()))
+    /* Making the payload takes milliseconds, which a fast flow's window must not include. */
+    bool large = stream->task->bytes > 0 || stream->task->count > 2;
+    if (!open_socket(stream) || (large && !np_payload_prepare()))
         return false;
     /* Reno opens its window for whatever it is given, and every user may choose it. It is set
      * first, because a socket that began under BBR stays paced. */

@@ -220,6 +220,24 @@ static void connect_all(void)
     await_state(NP_ROLE_PING, NP_STREAM_CONNECTED, INFINITY, NP_FAULT_TIMED_OUT);
 }
 
+/* One stream's will do. Behind a policer its fellows can starve another for seconds. */
+static void await_first_bytes(uint32_t task, double deadline)
+{
+    for (bool waiting = true;; waiting = np_monitor_wait(&tcp.monitor, deadline)) {
+        bool flowing = false;
+        bool dialled = true;
+        EACH_STREAM (stream, task) {
+            flowing |= stream->state >= NP_STREAM_FLOWING;
+            dialled &= stream->has_thread;
+        }
+        np_stream *first = tcp.bundles[task].streams;
+        if (first->fault == NP_FAULT_NONE && (!dialled || (!flowing && !waiting)))
+            first->fault = dialled ? NP_FAULT_STALLED : NP_FAULT_BROKEN;
+        if (flowing || !dialled || !waiting)
+            return;
+    }
+}
+
 static void go(void)
 {
     const np_assignment *round = tcp.crew.round;
@@ -229,8 +247,11 @@ static void go(void)
     for (uint32_t i = 0; i < round->task_count; i++)
         endless |= round->tasks[i].role < NP_ROLE_PING && round->tasks[i].bytes == 0;
     double deadline = tcp.crew.go_at + FIRST_BYTES_SECONDS + 4 * round->rtt_seconds;
-    for (np_role role = NP_ROLE_SEND; endless && role <= NP_ROLE_RECEIVE; role++)
-        await_state(role, NP_STREAM_FLOWING, deadline, NP_FAULT_STALLED);
+    if (endless)
+        await_state(NP_ROLE_SEND, NP_STREAM_FLOWING, deadline, NP_FAULT_STALLED);
+    for (uint32_t i = 0; endless && i < round->task_count; i++)
+        if (round->tasks[i].role == NP_ROLE_RECEIVE)
+            await_first_bytes(i, deadline);
 }
 
 static np_fault fault_of_task(uint32_t task)
@@ -283,7 +304,8 @@ static double judge_endless(uint32_t task, np_result *result)
 {
     double now = np_now(), known = now;
     EACH_STREAM (stream, task)
-        known = fmin(known, stream->lookout.looked_at + LOOK_SECONDS);
+        if (stream->state == NP_STREAM_FLOWING)
+            known = fmin(known, stream->lookout.looked_at + LOOK_SECONDS);
     double again =
         np_judge_flow(tcp.crew.round, tcp.bundles[task].streams->rtt_seconds, rate_of_bundle,
                       &tcp.bundles[task], tcp.crew.measure_at, known, result);

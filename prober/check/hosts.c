@@ -4,7 +4,7 @@
 #include "matrix/history/match.h"
 #include "matrix/readings.h"
 #include "prober/check/check.h"
-#include "prober/infer/findings.h"
+#include "prober/infer/fit.h"
 #include <math.h>
 #include <string.h>
 

@@ -1,45 +1,51 @@
-/* What the logged rounds say of each lane of a tree. */
+/* What each link carries in each direction. Directed links are numbered as in np_fabric_path. */
 #pragma once
 
-#include "prober/infer/log.h"
+#include "prober/infer/recording.h"
 #include "prober/infer/tree.h"
 
-/* A flow, or a lane, fell short if it got less than this share of what it was offered. */
-#define NP_SHORT 0.88
+/* What the run's own flows say of all ports. */
+typedef struct {
+    double gbit;      /* the rate of a flow that nothing slows; 0 until there is one */
+    double tolerance; /* two rates that differ by a smaller share may be the same */
+    bool cpu_bound;   /* most such flows waited for a processor */
+} np_usual_rate;
 
-/* Above this noise, one sample settles less. */
-#define NP_QUIET_NOISE 0.02
+np_usual_rate np_usual_rate_infer(const np_recording *recording);
 
 typedef struct {
-    double gbit;     /* its capacity once it has proofs; until then the most it carried, or 0 */
-    double ceiling;  /* the most that the lanes on its two sides are known to bring it */
-    uint32_t proofs; /* agreeing rounds in which it set the pace; for a port, lone flows */
-    bool usual;      /* it agrees with its peers, or with what was expected of it */
-} np_lane;
+    double gbit;
 
-/* What was known of a lane before, for measuring it again. */
-typedef struct {
-    double gbit;    /* 0: nothing */
-    uint32_t since; /* earlier rounds of the log no longer count */
-    bool doubted;   /* it is to be measured again */
-} np_lane_prior;
+    /* Rounds are counted from 1, and 0 is never. */
+    uint32_t carried_in; /* the last round in which it carried that much */
+    uint32_t full_in;    /* and the last in which it was also offered more */
+    uint32_t changed_in; /* and the last in which it refuted its belief */
 
-typedef struct {
-    np_lane *lanes;
-    double port_gbit;                    /* the median port's */
-    double level_gbit[NP_MAX_DEPTH + 1]; /* the median measured uplink's, by level; or 0 */
-    double noise;                        /* of one lone flow, as a share of its rate */
-} np_capacities;
+    double former_gbit; /* what it was seen to carry before that; 0 if nothing */
 
-/* `log` holds np_logged_round. `priors` has one for each lane, or is NULL. Free `lanes`. */
-np_capacities np_capacities_estimate(const np_tree *tree, const GArray *log,
-                                     const np_lane_prior *priors);
+    /* Tests in a row that gave another rate, too few to believe yet, and the best of them. */
+    uint32_t dissent;
+    double dissenting_gbit;
 
-/* Whether more traffic could be brought to a shared lane than it is known to carry. */
-static inline bool np_lane_can_fill(const np_lane *lane)
+    bool wavered;     /* it was once full at a far lower rate, as when strangers share it */
+    uint32_t samples; /* that `gbit` is the mean of */
+    bool given;       /* `gbit` is the known fabric's, and stands until it is refuted */
+} np_capacity;
+
+/* One for each directed link. With `known`, the tree's own rates are the starting point. Free with
+ * g_free. */
+np_capacity *np_capacities_infer(const np_recording *recording, const np_tree *tree,
+                                 const np_usual_rate *usual, bool known);
+
+/* What a link carried in a round, counted from 0, as far as is known now. */
+static inline double np_capacity_then(const np_capacity *capacity, uint32_t r)
 {
-    return lane->gbit < NP_SHORT * lane->ceiling;
+    return r + 1 < capacity->changed_in ? MAX(capacity->former_gbit, capacity->gbit)
+                                        : capacity->gbit;
 }
 
-/* What one flow should get alone; 0 where a lane is unknown or there is no way. */
-double np_lone_gbit(const np_tree *tree, const np_lane *lanes, uint32_t from, uint32_t to);
+/* Whether a flow's rate is the network's doing. */
+static inline bool np_flow_tells(const np_recorded_flow *flow)
+{
+    return flow->gbit > 0 && !(flow->flags & NP_SAMPLE_CPU_BOUND);
+}

@@ -28,6 +28,8 @@ static void lay_out(np_tree *tree)
     g_autofree uint32_t *next = g_new0(uint32_t, switches + 1);
     for (uint32_t node = 0; node < switches; node++) {
         uint32_t *cursor = &next[MIN(np_tree_above(tree, node), switches)];
+        uint32_t parent = np_tree_above(tree, node);
+        tree->nodes[node].depth = parent == NP_NONE ? 0 : tree->nodes[parent].depth + 1;
         tree->nodes[node].first = *cursor;
         next[node] = *cursor + tree->nodes[node].loose;
         *cursor += tree->nodes[node].count;
@@ -43,20 +45,6 @@ static void lay_out(np_tree *tree)
     }
 }
 
-static void list_children(np_tree *tree)
-{
-    g_autofree uint32_t *next = g_new0(uint32_t, tree->fabric->switch_count + 1);
-    for (uint32_t node = 0; node < tree->fabric->switch_count; node++) {
-        tree->nodes[node].first_child = next[node];
-        next[node + 1] = next[node] + np_tree_width(tree, node);
-    }
-    for (uint32_t unit = 0; unit < np_fabric_link_count(tree->fabric); unit++) {
-        uint32_t parent = np_fabric_link(tree->fabric, unit)->parent;
-        if (parent != NP_NONE)
-            tree->children[next[parent]++] = unit;
-    }
-}
-
 np_tree *np_tree_new(np_fabric *fabric)
 {
     uint32_t ports = np_fabric_uplink(fabric, 0);
@@ -65,11 +53,9 @@ np_tree *np_tree_new(np_fabric *fabric)
                       .nodes = g_new0(np_node, fabric->switch_count + 1),
                       .order = g_new0(uint32_t, ports),
                       .position = g_new0(uint32_t, ports),
-                      .children = g_new0(uint32_t, np_fabric_link_count(fabric)),
                       .port_count = ports};
     count_below(tree);
     lay_out(tree);
-    list_children(tree);
     return tree;
 }
 
@@ -81,7 +67,6 @@ void np_tree_free(np_tree *tree)
     g_free(tree->nodes);
     g_free(tree->order);
     g_free(tree->position);
-    g_free(tree->children);
     g_free(tree);
 }
 

@@ -1,90 +1,109 @@
-/* The inferred tree as users get it. */
-#include "base/statistics.h"
-#include "base/units.h"
+#include "prober/infer/wiring.h"
+
+#include "base/sets.h"
 #include "prober/infer/declared.h"
-#include "prober/infer/findings.h"
 #include <math.h>
 
 #define LATENCY_SWEEPS 40
-#define DOUBT_LEFT_BY_A_PROOF 0.2
 
-static double confidence(const np_lane *lanes)
+static void dissolve(np_fabric *fabric, uint32_t node)
 {
-    return 1 - 0.5 * pow(DOUBT_LEFT_BY_A_PROOF, lanes[NP_UP].proofs + lanes[NP_DOWN].proofs);
+    for (uint32_t link = 0; link < np_fabric_link_count(fabric); link++)
+        if (np_fabric_link(fabric, link)->parent == node)
+            np_fabric_link(fabric, link)->parent = fabric->switches[node].uplink.parent;
 }
 
-static void describe_link(const np_findings *findings, np_fabric *fabric, uint32_t index,
-                          const uint32_t *levels)
+/* Groups whose own uplinks are ample are fast with each other, as those of one switch would be. So
+ * a switch above them needs round trips to speak for it, flows that their uplinks do not explain,
+ * or an uplink that was filled. */
+static bool is_unfounded(const np_fit *fit, uint32_t node)
 {
-    np_link *link = np_fabric_link(fabric, index);
-    const np_lane *lanes = &findings->known.lanes[2 * (size_t)index];
-    bool measured = lanes[NP_UP].proofs + lanes[NP_DOWN].proofs > 0;
-    bool port = index < findings->tree->port_count;
-    double usual = findings->known.port_gbit > 0 ? findings->known.port_gbit : findings->top_gbit;
-    if (!port)
-        usual = findings->known.level_gbit[levels[index - findings->tree->port_count]];
-    for (int way = NP_UP; way <= NP_DOWN; way++) {
-        /* What a lane carried among other flows says little, so take the best stand-in. */
-        double stand_in = lanes[!way].proofs > 0 || usual == 0 ? lanes[!way].gbit : usual;
-        double gbit = lanes[way].proofs > 0 ? lanes[way].gbit : fmax(lanes[way].gbit, stand_in);
-        link->gbit[way] = gbit > 0 ? gbit : NAN;
-    }
-    link->origin = measured            ? NP_LINK_MEASURED
-                   : usual > 0 || port ? NP_LINK_ASSUMED
-                                       : NP_LINK_AT_LEAST;
-    link->confidence = port ? 1 : confidence(lanes);
-    link->measured_at = link->origin == NP_LINK_ASSUMED ? 0 : findings->started;
+    uint32_t parent = np_tree_above(fit->tree, node);
+    const np_division *division = &g_array_index(fit->divisions, np_division, parent);
+    return fit->tree->nodes[node].groups > 0 && !division->lower.by_latency &&
+           !division->upper.proven &&
+           fit->tree->fabric->switches[node].uplink.origin != NP_LINK_MEASURED;
 }
 
-/* Ports that hang beside groups have a switch too, though no traffic filled its link. That is taken
- * to be like the other leaves', so that no placement counts on more. Where it is in series with the
- * only other link, it has that link's figures. */
-static void gather_loose_ports(const np_tree *tree, np_fabric *fabric, uint32_t node,
-                               double leaf_gbit)
+/* Measurements show cuts and not which side is up. Of a root's only two children, the taller is
+ * more likely the top of the fabric than a switch of its own. */
+static void lift_taller_child(const np_tree *tree, np_fabric *fabric, uint32_t root)
 {
-    const np_node *self = &tree->nodes[node];
-    if (self->groups == 0 || self->loose < 2)
-        return;
-    np_link uplink = np_link_to(node, leaf_gbit, NP_LINK_ASSUMED);
-    uplink.confidence = 0.5;
-    for (uint32_t i = 0; leaf_gbit == 0 && i < self->loose; i++)
-        for (int way = NP_UP; way <= NP_DOWN; way++)
-            uplink.gbit[way] += fabric->ports[tree->order[self->first + i]].gbit[way];
-    for (uint32_t child = node + 1; child < tree->fabric->switch_count; child++) {
-        if (self->groups == 1 && np_tree_above(tree, node) == NP_NONE &&
-            np_tree_above(tree, child) == node) {
-            uplink = fabric->switches[child].uplink;
-            uplink.gbit[NP_UP] = uplink.gbit[NP_DOWN];
-            uplink.gbit[NP_DOWN] = fabric->switches[child].uplink.gbit[NP_UP];
+    uint32_t taller = NP_NONE;
+    uint32_t tallest = 0;
+    for (uint32_t node = 0; node < fabric->switch_count; node++) {
+        if (np_tree_above(tree, node) == root &&
+            tree->nodes[node].height + 1 == tree->nodes[root].height) {
+            taller = node;
+            tallest++;
         }
     }
-    uint32_t leaf = np_fabric_add_switch(fabric, NULL, uplink);
-    for (uint32_t i = 0; i < self->loose; i++)
-        fabric->ports[tree->order[self->first + i]].parent = leaf;
+    if (tree->nodes[root].groups == 2 && tree->nodes[root].loose == 0 && tallest == 1)
+        dissolve(fabric, taller);
+}
+
+/* An uplink that no flow has crossed yet is taken to carry all that its ports can send. */
+static void assume_unknown_rates(np_fabric *fabric)
+{
+    for (uint32_t port = 0; port < np_fabric_uplink(fabric, 0); port++) {
+        for (uint32_t at = fabric->ports[port].parent; at != NP_NONE;
+             at = fabric->switches[at].uplink.parent) {
+            np_link *link = &fabric->switches[at].uplink;
+            for (int way = NP_UP; way <= NP_DOWN; way++)
+                if (link->origin == NP_LINK_ASSUMED && link->parent != NP_NONE)
+                    link->gbit[way] = fmax(link->gbit[way], 0) + fabric->ports[port].gbit[way];
+        }
+    }
+}
+
+/* Each path is its round trip, its length, and then its links. */
+typedef union {
+    float us;
+    uint32_t number;
+} path_word;
+
+static GArray *list_paths(const np_fabric *fabric, const np_recording *recording)
+{
+    GArray *words = g_array_new(false, false, sizeof(path_word));
+    for (uint32_t r = 0; r < recording->rounds->len; r++) {
+        EACH_PING (ping, np_recording_round(recording, r)) {
+            uint32_t path[NP_MAX_PATH];
+            uint32_t length = np_fabric_path(fabric, ping->from, ping->to, path);
+            if (!(ping->p50_us > 0) || length == 0 ||
+                np_recording_round(recording, r)->kind != NP_ROUND_IDLE)
+                continue;
+            g_array_append_vals(words, (path_word[]){{.us = ping->p50_us}, {.number = length}}, 2);
+            for (uint32_t k = 0; k < length; k++)
+                g_array_append_vals(words, &(path_word){.number = path[k] / 2}, 1);
+        }
+    }
+    return words;
 }
 
 /* Shares each round trip out among its links, and scales each link by how far its paths are off.
  * That converges on a fit in which no link is negative. */
-static void fit_latencies(np_fabric *fabric, const GArray *idle)
+static void fit_latencies(np_fabric *fabric, const np_recording *recording)
 {
     uint32_t links = np_fabric_link_count(fabric);
+    g_autoptr(GArray) words = list_paths(fabric, recording);
+    const path_word *all = (const path_word *)words->data;
     g_autofree double *share = g_new(double, links);
     g_autofree double *ratios = g_new0(double, links);
     g_autofree uint32_t *paths = g_new0(uint32_t, links);
     for (uint32_t link = 0; link < links; link++)
         share[link] = link < np_fabric_uplink(fabric, 0) ? 1 : 0.25;
     for (int sweep = 0; sweep < LATENCY_SWEEPS; sweep++) {
-        for (guint i = 0; i < idle->len; i++) {
-            const np_logged_ping *ping = &g_array_index(idle, np_logged_ping, i);
-            uint32_t lanes[NP_MAX_PATH];
-            uint32_t count =
-                ping->p50_us > 0 ? np_fabric_path(fabric, ping->from, ping->to, lanes) : 0;
+        for (guint at = 0; at < words->len; at += 2 + all[at + 1].number) {
+            const path_word *path = &all[at + 2];
             double fitted = 0;
-            for (uint32_t k = 0; k < count; k++)
-                fitted += share[lanes[k] / 2];
-            for (uint32_t k = 0; k < count; k++) {
-                ratios[lanes[k] / 2] += ping->p50_us / fitted;
-                paths[lanes[k] / 2] += sweep == 0;
+            for (uint32_t k = 0; k < all[at + 1].number; k++)
+                fitted += share[path[k].number];
+
+            /* One stray ping must not outweigh the others of its port. */
+            double ratio = sweep == 0 ? all[at].us / fitted : MIN(all[at].us / fitted, 2);
+            for (uint32_t k = 0; k < all[at + 1].number; k++) {
+                ratios[path[k].number] += ratio;
+                paths[path[k].number] += sweep == 0;
             }
         }
         for (uint32_t link = 0; link < links; link++) {
@@ -116,81 +135,26 @@ static void name_switches(np_fabric *fabric)
     }
 }
 
-static double residual(const np_findings *findings)
+/* Drops the switches that have no port left. */
+static np_fabric *without_empty_switches(const np_fabric *fabric)
 {
-    g_autoptr(GArray) errors = g_array_new(false, false, sizeof(double));
-    for (guint r = 0; r < findings->log->len; r++) {
-        const np_logged_round *round = &g_array_index(findings->log, np_logged_round, r);
-        g_autofree bool *alone = np_findings_alone(findings, round);
-        for (uint32_t i = 0; round->kind == NP_ROUND_PAIRS && i < round->count; i++) {
-            const np_logged_flow *flow = &round->flows[i];
-            double lone = np_lone_gbit(findings->tree, findings->known.lanes, flow->from, flow->to);
-            if (alone[i] && flow->gbit > 0)
-                g_array_append_vals(errors, &(double){fabs(lone / flow->gbit - 1)}, 1);
-        }
-    }
-    return np_median((double *)errors->data, errors->len);
-}
-
-np_fabric *np_findings_fabric(const np_findings *findings, np_snapshot *snapshot)
-{
-    const np_tree *tree = findings->tree;
-    g_autoptr(np_fabric) fabric = np_fabric_copy(tree->fabric);
-    g_autofree uint32_t *levels = np_fabric_levels(fabric);
-    for (uint32_t link = 0; link < np_fabric_link_count(fabric); link++)
-        if (np_fabric_link(fabric, link)->parent != NP_NONE)
-            describe_link(findings, fabric, link, levels);
-    if (findings->declared != NULL)
-        fabric = np_declared_reconcile(g_steal_pointer(&fabric), findings->declared, snapshot);
-    g_autoptr(np_tree) whole = np_tree_new(np_fabric_copy(fabric));
-    for (uint32_t node = 0; node < whole->fabric->switch_count; node++)
-        gather_loose_ports(whole, fabric, node, findings->known.level_gbit[1]);
-    fit_latencies(fabric, findings->idle);
-    name_switches(fabric);
-    fabric->residual = residual(findings);
-
-    /* Drops the root of a rail that has no port left. */
-    g_autofree uint32_t *same = g_new(uint32_t, fabric->host_count);
-    for (uint32_t host = 0; host < fabric->host_count; host++)
-        same[host] = host;
+    g_autofree uint32_t *same = np_sets_new(fabric->host_count);
     return np_fabric_remap(fabric, same, fabric->host_count);
 }
 
-static char *describe_slow_port(const np_findings *findings, const np_host *host, uint32_t port)
+np_fabric *np_fit_wiring(const np_fit *fit, const np_fabric *declared, np_snapshot *snapshot)
 {
-    uint32_t rails = findings->tree->fabric->rail_count;
-    const np_lane *lanes = &findings->known.lanes[2 * (size_t)port];
-    bool slow[2];
-    for (int way = NP_UP; way <= NP_DOWN; way++)
-        slow[way] =
-            lanes[way].proofs > 0 && lanes[way].gbit < NP_SLOW_SHARE * findings->known.port_gbit;
-    if (!(slow[NP_UP] && lanes[NP_UP].proofs > 1) && !(slow[NP_DOWN] && lanes[NP_DOWN].proofs > 1))
-        return NULL;
-    const char *device = port % rails < host->nic_count ? host->nics[port % rails].device : NULL;
-    g_autoptr(GString) reason = g_string_new(device != NULL ? device : "its NIC");
-    if (rails > 1)
-        g_string_append_printf(reason, " (rail %u)", port % rails);
-    g_string_append_printf(reason, " %s %s, where most get %s",
-                           slow[NP_UP] == slow[NP_DOWN] ? "carries"
-                           : slow[NP_UP]                ? "sends"
-                                                        : "receives",
-                           np_quantity(lanes[!slow[NP_UP]].gbit, NP_RATE).text,
-                           np_quantity(findings->known.port_gbit, NP_RATE).text);
-    return g_string_free(g_steal_pointer(&reason), false);
-}
-
-void np_findings_health(const np_findings *findings, np_snapshot *snapshot)
-{
-    uint32_t rails = findings->tree->fabric->rail_count;
-    for (uint32_t index = 0; index < snapshot->hosts->len; index++) {
-        np_host *host = np_snapshot_host(snapshot, index);
-        const np_fault *fault = &findings->faults[index];
-        if (fault->health > host->health)
-            np_host_set_health(host, fault->health, fault->reason);
-        for (uint32_t rail = 0; rail < rails && host->health == NP_HEALTHY; rail++) {
-            g_autofree char *reason = describe_slow_port(findings, host, index * rails + rail);
-            if (reason != NULL)
-                np_host_set_health(host, NP_SLOW, reason);
-        }
-    }
+    g_autoptr(np_fabric) rooted = np_fabric_copy(fit->tree->fabric);
+    for (uint32_t node = 0; node < rooted->switch_count; node++)
+        if (np_tree_above(fit->tree, node) == NP_NONE)
+            lift_taller_child(fit->tree, rooted, node);
+        else if (is_unfounded(fit, node))
+            dissolve(rooted, node);
+    np_fabric *fabric = without_empty_switches(rooted);
+    assume_unknown_rates(fabric);
+    if (declared != NULL)
+        fabric = np_declared_reconcile(fabric, declared, snapshot);
+    fit_latencies(fabric, fit->recording);
+    name_switches(fabric);
+    return fabric;
 }

@@ -26,10 +26,10 @@ np_survey *np_survey_new(np_engine *engine, const np_survey_settings *settings,
 void np_survey_free(np_survey *survey);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_survey, np_survey_free)
 
-/* Before np_survey_run: a topology over the engine's hosts, to start from and to check. */
+/* Before np_survey_run: a topology over the engine's hosts, to check and to take names from. */
 void np_survey_declare(np_survey *survey, const np_fabric *declared);
 
-/* The samples so far, and with them the groups found. `hosts` names the engine's hosts. */
+/* The rounds so far. `hosts` names the engine's hosts. */
 np_run *np_survey_unfinished(const np_survey *survey, const np_snapshot *hosts);
 
 /* Before np_survey_run: goes on from such a run. Hosts may have come and gone since. */
@@ -42,8 +42,12 @@ NP_CHECKED np_status np_survey_run(np_survey *survey, np_error *err);
 /* Whether it stopped before it was done. */
 bool np_survey_cut_short(const np_survey *survey);
 
-/* Replaces the snapshot's runs, fabric and notes with what is known now, and sets hosts' health. */
+/* Replaces the snapshot's runs, fabric and evidence with what is known now, sets hosts' health, and
+ * appends notes. */
 void np_survey_report(const np_survey *survey, np_snapshot *snapshot);
+
+/* The same from a probe's run alone, for a snapshot that has the run's hosts. */
+NP_CHECKED np_status np_survey_replay(const np_run *run, np_snapshot *snapshot, np_error *err);
 
 /* After np_survey_run: loads these routes and the shared links that they cross, and retests what
  * falls short. `changed` says whether a placement made before may now be wrong. */

@@ -1,0 +1,168 @@
+/* A link that is offered no more than its capacity slows nobody, unless a hash puts two streams on
+ * one member. So the rounds of single streams are replayed on the model with each number of
+ * members, and the number whose rates are distributed most like the measured ones wins. Uplinks of
+ * one depth are taken to be built alike. */
+#include "prober/infer/members.h"
+
+#include "base/statistics.h"
+#include "prober/infer/sharing.h"
+#include <math.h>
+
+#define SIMULATED_FLOWS 600 /* for each number of members, so that their mean is good to 1% */
+#define MOST_MEMBERS 4096
+#define SIGMAS 2
+
+static bool is_in_leaf(const np_fabric *fabric, const np_recorded_flow *flow)
+{
+    return fabric->ports[flow->from].parent == fabric->ports[flow->to].parent;
+}
+
+/* Clouds cap each connection below the NIC's rate. */
+static double infer_stream_gbit(const np_fit *fit)
+{
+    g_autoptr(GArray) rates = g_array_new(false, false, sizeof(double));
+    for (uint32_t r = 0; r < fit->recording->rounds->len; r++)
+        EACH_FLOW (flow, np_recording_round(fit->recording, r))
+            if (np_recording_round(fit->recording, r)->kind == NP_ROUND_ONE_STREAM &&
+                flow->gbit > 0 && is_in_leaf(fit->tree->fabric, flow))
+                g_array_append_vals(rates, &(double){flow->gbit}, 1);
+    double gbit = np_quantile((double *)rates->data, rates->len, 0.75);
+    bool capped =
+        fit->recording->streams > 1 && gbit < (1 - fit->usual.tolerance) * fit->usual.gbit;
+    return capped ? fmax(gbit, fit->usual.gbit / fit->recording->streams) : INFINITY;
+}
+
+/* A link that was never filled may have a whole port's rate on each member. */
+static void set_members(const np_fit *fit, np_fabric *fabric, uint32_t depth, uint32_t members)
+{
+    for (uint32_t node = 0; node < fabric->switch_count; node++) {
+        np_link *link = &fabric->switches[node].uplink;
+        if (fit->tree->nodes[node].depth != depth + 1)
+            continue;
+        link->members = members;
+        for (int way = NP_UP; members > 1 && link->origin != NP_LINK_MEASURED && way <= NP_DOWN;
+             way++)
+            link->gbit[way] = fmax(link->gbit[way], members * fit->usual.gbit);
+    }
+}
+
+/* Appends each crossing flow's rate, as a share of what it would get alone. With `model` the rates
+ * are predicted. */
+static void list_shares(const np_fit *fit, uint32_t depth, const np_fabric *model,
+                        np_random *random, GArray *shares)
+{
+    const np_fabric *fabric = fit->tree->fabric;
+    for (uint32_t r = 0; r < fit->recording->rounds->len; r++) {
+        const np_recorded_round *round = np_recording_round(fit->recording, r);
+        if (round->kind != NP_ROUND_ONE_STREAM || round->depth != depth)
+            continue;
+        g_autofree double *predicted = g_new0(double, round->flow_count + 1);
+        if (model != NULL)
+            np_predict_rates(model, fit->stream_gbit, round, random, predicted);
+        EACH_FLOW (flow, round) {
+            double lone = fmin(np_lone_gbit(fabric, flow->from, flow->to), fit->stream_gbit);
+            double share = (model != NULL ? predicted[flow - round->flows] : flow->gbit) / lone;
+            share = share > 1 - fit->usual.tolerance ? 1 : share;
+            if (np_flow_tells(flow) && !is_in_leaf(fabric, flow) && share > 0)
+                g_array_append_val(shares, share);
+        }
+    }
+}
+
+typedef struct {
+    uint32_t members;
+    double distance; /* Wasserstein's, from the measured shares */
+    double loss;     /* the mean share that collisions take */
+    double variance; /* of a flow's share */
+} candidate;
+
+static candidate try_members(const np_fit *fit, uint32_t depth, uint32_t members,
+                             const GArray *measured)
+{
+    g_autoptr(np_fabric) model = np_fabric_copy(fit->tree->fabric);
+    set_members(fit, model, depth, members);
+    g_autoptr(GArray) shares = g_array_new(false, false, sizeof(double));
+    np_random random = np_random_seeded(fit->recording->seed, members);
+    for (guint drawn = 0; drawn < SIMULATED_FLOWS; drawn += measured->len)
+        list_shares(fit, depth, model, &random, shares);
+    double *sorted = (double *)shares->data;
+    np_sort(sorted, shares->len);
+    candidate self = {members};
+    for (guint i = 0; i < shares->len; i++) {
+        guint rank = (guint)((uint64_t)i * measured->len / shares->len);
+        self.distance += fabs(sorted[i] - g_array_index(measured, double, rank)) / shares->len;
+        self.loss += (1 - sorted[i]) / shares->len;
+        self.variance += (1 - sorted[i]) * (1 - sorted[i]) / shares->len;
+    }
+    self.variance = fmax(self.variance - self.loss * self.loss, 0);
+    return self;
+}
+
+/* The most flows at a port's rate that an uplink of this depth is known to carry. */
+static double widest(const np_fit *fit, uint32_t depth)
+{
+    double gbit = 0;
+    for (uint32_t node = 0; node < fit->tree->fabric->switch_count; node++)
+        if (fit->tree->nodes[node].depth == depth + 1)
+            gbit = fmax(gbit, fit->tree->fabric->switches[node].uplink.gbit[NP_UP]);
+    return fmin(gbit / fit->usual.gbit, MOST_MEMBERS);
+}
+
+/* Strangers' traffic takes from flows much as collisions do, but it also moves a full link's sum.
+ */
+static bool sums_waver(const np_fit *fit, uint32_t depth)
+{
+    uint32_t ways = 0;
+    uint32_t wavered = 0;
+    for (uint32_t way = 0; way < 2 * fit->tree->fabric->switch_count; way++) {
+        if (fit->tree->nodes[way / 2].depth == depth + 1) {
+            ways++;
+            wavered += fit->capacities[2 * fit->tree->port_count + way].wavered;
+        }
+    }
+    return 8 * wavered > ways;
+}
+
+static uint32_t infer_members(const np_fit *fit, uint32_t depth)
+{
+    g_autoptr(GArray) measured = g_array_new(false, false, sizeof(double));
+    list_shares(fit, depth, NULL, NULL, measured);
+    if (measured->len == 0)
+        return 0;
+    np_sort((double *)measured->data, measured->len);
+
+    /* Members as fast as ports are the usual build, so both answers are held against that. */
+    uint32_t usual = (uint32_t)fmax(round(widest(fit, depth)), 2);
+    candidate single = try_members(fit, depth, 1, measured);
+    candidate hashed = try_members(fit, depth, usual, measured);
+
+    /* Colliding flows come in twos, so half of them count as samples. */
+    double error = sqrt(hashed.variance / (measured->len / 2.0));
+    if (hashed.loss - single.loss < SIGMAS * error + fit->usual.tolerance / 4)
+        return 0;
+    if (single.distance < error / 2)
+        return 1;
+    candidate best = hashed;
+    for (uint32_t members = 2; members <= 4 * usual; members += MAX(1, members / 3)) {
+        candidate other = try_members(fit, depth, members, measured);
+        if (other.distance < best.distance && other.distance + error < hashed.distance)
+            best = other;
+    }
+    if (single.distance + error < best.distance && single.distance < fit->usual.tolerance / 2)
+        return 1;
+    return best.distance + error < single.distance && !sums_waver(fit, depth) ? best.members : 0;
+}
+
+void np_members_infer(np_fit *fit)
+{
+    fit->stream_gbit = infer_stream_gbit(fit);
+    uint32_t deepest = 0;
+    for (uint32_t node = 0; node < fit->tree->fabric->switch_count; node++) {
+        deepest = MAX(deepest, fit->tree->nodes[node].depth);
+        fit->tree->fabric->switches[node].uplink.members = 0;
+    }
+
+    /* From the leaves up, since a flow across an uplink also crosses those below it. */
+    for (uint32_t depth = deepest; depth-- > 0;)
+        set_members(fit, fit->tree->fabric, depth, infer_members(fit, depth));
+}

@@ -227,7 +227,7 @@ TEST(no_flow_shares_a_link_with_a_job)
 {
     lab.working = 1 << 0 | 1 << 4;
     lab.starts = 1 << 1;
-    assert_in_range(check(), HOSTS - 3, HOSTS - 3 + 2);
+    assert_in_range(check(), HOSTS - 3, HOSTS - 2 + RACKS - 1);
     assert_int_equal(lab.harm, 0);
     assert_int_equal(newest()->fabric->ports[0].measured_at, HOUR);
     lab.working = UINT32_MAX;

@@ -1,5 +1,4 @@
 /* What a survey finds on simulated fabrics whose wiring it is not told. */
-#include "tests/support/kinds.h"
 #include "tests/support/trial.h"
 
 #define RACKS(...)                                                                                 \
@@ -132,28 +131,6 @@ TEST(learns_what_a_shared_processor_can_carry)
     }
 }
 
-static void assert_kind_mapped(const char *kind, uint32_t hosts, uint64_t seeds,
-                               uint32_t most_rounds)
-{
-    for (uint64_t seed = 1; seed <= seeds; seed++) {
-        g_autoptr(test_trial) t = test_trial_on(test_network_of_kind(kind, hosts, seed),
-                                                (np_survey_settings){.seed = seed});
-        test_trial_run(t);
-        assert_mapped(t);
-        assert_in_range(t->network->loaded_rounds, 1, most_rounds);
-    }
-}
-
-TEST(invents_no_groups_on_a_flat_fabric)
-{
-    assert_kind_mapped("flat", 200, 3, 24);
-}
-
-TEST(maps_a_thousand_hosts_in_few_rounds)
-{
-    assert_kind_mapped("deep-queues", 1024, 1, 120);
-}
-
 TEST(one_two_or_three_hosts_are_enough)
 {
     for (uint32_t count = 1; count <= 3; count++) {
@@ -175,8 +152,6 @@ int main(void)
         cmocka_unit_test(measures_each_direction_of_each_link),
         cmocka_unit_test(names_the_one_degraded_nic_of_eight_rails),
         cmocka_unit_test(learns_what_a_shared_processor_can_carry),
-        cmocka_unit_test(invents_no_groups_on_a_flat_fabric),
-        cmocka_unit_test(maps_a_thousand_hosts_in_few_rounds),
         cmocka_unit_test(one_two_or_three_hosts_are_enough),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

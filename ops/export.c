@@ -2,6 +2,7 @@
 
 #include "matrix/choice.h"
 #include "matrix/formats/formats.h"
+#include "matrix/formats/recording.h"
 #include "matrix/formats/tiers.h"
 #include "report/heatmap.h"
 
@@ -20,6 +21,7 @@ static np_status write_heat_map(const np_matrix *matrix, const np_options *optio
     ROW("csv", "text/csv", np_csv_write)                                                           \
     ROW("svg", "image/svg+xml", write_heat_map)                                                    \
     ROW("topology", "application/json", np_topology_write)                                         \
+    ROW("recording", "application/json", np_recording_write)                                       \
     ROW("slurm", "text/plain", np_slurm_tree_write)                                                \
     ROW("slurm-block", "text/plain", np_slurm_block_write)                                         \
     ROW("slurm-yaml", "application/yaml", np_slurm_yaml_write)                                     \
@@ -46,13 +48,8 @@ static const np_option_group format_options = {
 };
 
 const np_option_group *const np_export_groups[] = {
-    &format_options,
-    &np_csv_options,
-    &np_tier_options,
-    &np_previous_nodes_options,
-    &np_slurm_options,
-    &np_choice_options,
-    NULL,
+    &format_options,   &np_csv_options,       &np_tier_options,   &np_previous_nodes_options,
+    &np_slurm_options, &np_recording_options, &np_choice_options, NULL,
 };
 
 np_status np_export(np_snapshot *snapshot, const np_options *options, GString *out,
@@ -62,6 +59,8 @@ np_status np_export(np_snapshot *snapshot, const np_options *options, GString *o
     NP_TRY(np_choice_read(options, snapshot, &choice, err));
     g_autoptr(np_matrix) matrix = np_matrix_new(snapshot, &choice);
     int format = np_options_choice(options, "format");
+    if (np_options_flag(options, "hide-names") && formats[format].write != np_recording_write)
+        return np_error_set(err, NP_EINVAL, "only --format recording can --hide-names");
     if (media_type != NULL)
         *media_type = formats[format].media_type;
     return formats[format].write(matrix, options, out, err);

@@ -144,12 +144,12 @@ np_status np_fabric_check(const np_fabric *fabric, np_error *err)
 }
 
 uint32_t np_fabric_path(const np_fabric *fabric, uint32_t from_port, uint32_t to_port,
-                        uint32_t lanes[NP_MAX_PATH])
+                        uint32_t directed_links[NP_MAX_PATH])
 {
     uint32_t at[2] = {fabric->ports[from_port].parent, fabric->ports[to_port].parent};
     uint32_t count = 0;
-    lanes[count++] = 2 * from_port + NP_UP;
-    lanes[count++] = 2 * to_port + NP_DOWN;
+    directed_links[count++] = 2 * from_port + NP_UP;
+    directed_links[count++] = 2 * to_port + NP_DOWN;
     while (at[NP_UP] != NP_NONE && at[NP_DOWN] != NP_NONE) {
         if (at[NP_UP] == at[NP_DOWN])
             return count;
@@ -157,7 +157,7 @@ uint32_t np_fabric_path(const np_fabric *fabric, uint32_t from_port, uint32_t to
         np_direction side = at[NP_UP] > at[NP_DOWN] ? NP_UP : NP_DOWN;
         uint32_t parent = fabric->switches[at[side]].uplink.parent;
         if (parent != NP_NONE)
-            lanes[count++] = 2 * np_fabric_uplink(fabric, at[side]) + side;
+            directed_links[count++] = 2 * np_fabric_uplink(fabric, at[side]) + side;
         at[side] = parent;
     }
     return 0;

@@ -79,8 +79,8 @@ uint32_t np_fabric_add_switch(np_fabric *fabric, const char *name, np_link uplin
 /* For a fabric from outside: parents in range and in order, depth and capacities within limits. */
 NP_CHECKED np_status np_fabric_check(const np_fabric *fabric, np_error *err);
 
-/* Links are numbered ports first, then switches' uplinks. A lane is one direction of a link,
- * numbered 2 * link + direction. */
+/* Links are numbered ports first, then switches' uplinks. A directed link is one direction of a
+ * link, numbered 2 * link + direction. */
 static inline uint32_t np_fabric_port(const np_fabric *fabric, uint32_t host, uint32_t rail)
 {
     return host * fabric->rail_count + rail;
@@ -102,14 +102,15 @@ static inline np_link *np_fabric_link(const np_fabric *fabric, uint32_t link)
     return link < port_count ? &fabric->ports[link] : &fabric->switches[link - port_count].uplink;
 }
 
-static inline double np_fabric_lane_gbit(const np_fabric *fabric, uint32_t lane)
+static inline double np_fabric_directed_link_gbit(const np_fabric *fabric, uint32_t directed_link)
 {
-    return np_fabric_link(fabric, lane / 2)->gbit[lane % 2];
+    return np_fabric_link(fabric, directed_link / 2)->gbit[directed_link % 2];
 }
 
-/* The lanes from one port to another, in no set order. Returns how many; 0 if there is no way. */
+/* The directed links from one port to another, in no set order. Returns how many; 0 if there is no
+ * way. */
 uint32_t np_fabric_path(const np_fabric *fabric, uint32_t from_port, uint32_t to_port,
-                        uint32_t lanes[NP_MAX_PATH]);
+                        uint32_t directed_links[NP_MAX_PATH]);
 
 /* Whether a port is somewhere below a switch. */
 bool np_fabric_below(const np_fabric *fabric, uint32_t port, uint32_t switch_index);

@@ -121,9 +121,10 @@ void np_groups_add_rates(np_fabric *tree, const np_matrix *matrix)
         size_t count = np_matrix_sampled(matrix, NP_BANDWIDTH, from, &receivers);
         for (size_t i = 0; i < count; i++) {
             double value = np_matrix_cell(matrix, NP_BANDWIDTH, from, receivers[i]).value;
-            uint32_t lanes[NP_MAX_PATH];
-            for (uint32_t at = np_fabric_path(tree, from, receivers[i], lanes); at-- > 0;) {
-                double *gbit = np_fabric_link(tree, lanes[at] / 2)->gbit;
+            uint32_t directed_links[NP_MAX_PATH];
+            for (uint32_t at = np_fabric_path(tree, from, receivers[i], directed_links);
+                 at-- > 0;) {
+                double *gbit = np_fabric_link(tree, directed_links[at] / 2)->gbit;
                 if (value > gbit[NP_UP] || isnan(gbit[NP_UP]))
                     gbit[NP_UP] = gbit[NP_DOWN] = value;
             }

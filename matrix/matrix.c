@@ -66,16 +66,17 @@ static np_cell path_cell(const np_fabric *fabric, np_metric metric, uint32_t fro
 {
     if (fabric->ports[from_port].parent == NP_NONE || fabric->ports[to_port].parent == NP_NONE)
         return unknown;
-    uint32_t lanes[NP_MAX_PATH];
-    uint32_t count = np_fabric_path(fabric, from_port, to_port, lanes);
+    uint32_t directed_links[NP_MAX_PATH];
+    uint32_t count = np_fabric_path(fabric, from_port, to_port, directed_links);
     if (count == 0)
         return unreachable;
     double value = metric == NP_BANDWIDTH ? INFINITY : 0;
     for (uint32_t i = 0; i < count; i++) {
         if (metric == NP_LATENCY)
-            value += np_fabric_link(fabric, lanes[i] / 2)->latency_us;
-        else if (np_value_is_worse(metric, np_fabric_lane_gbit(fabric, lanes[i]), value))
-            value = np_fabric_lane_gbit(fabric, lanes[i]);
+            value += np_fabric_link(fabric, directed_links[i] / 2)->latency_us;
+        else if (np_value_is_worse(metric, np_fabric_directed_link_gbit(fabric, directed_links[i]),
+                                   value))
+            value = np_fabric_directed_link_gbit(fabric, directed_links[i]);
     }
     return inferred(value);
 }

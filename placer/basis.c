@@ -40,9 +40,10 @@ np_basis np_basis_of(const np_network *network, const uint32_t *hosts, uint32_t 
 
 bool np_price_is_assumed(const np_network *network, const np_price *price)
 {
-    for (uint32_t lane = 0; lane < np_network_lane_count(network); lane++)
-        if (price->lane_bytes[lane] > 0 &&
-            np_fabric_link(network->fabric, lane / 2)->origin == NP_LINK_ASSUMED)
+    for (uint32_t directed_link = 0; directed_link < np_network_directed_link_count(network);
+         directed_link++)
+        if (price->directed_link_bytes[directed_link] > 0 &&
+            np_fabric_link(network->fabric, directed_link / 2)->origin == NP_LINK_ASSUMED)
             return true;
     return !network->has_bandwidth;
 }

@@ -87,7 +87,7 @@ void np_network_settle_capacities(np_network *network)
     for (uint32_t level = 1; level <= network->level_count; level++)
         by_level[level] = survey_uplinks(network, level);
     double nic_gbit = by_level[0].usual;
-    network->lane_pace = g_new(double, 2 * network->link_count);
+    network->link_inverse_rate = g_new(double, 2 * network->link_count);
     network->members = g_new(uint32_t, network->link_count);
     for (uint32_t i = 0; i < network->link_count; i++) {
         const np_link *link = np_fabric_link(network->fabric, i);
@@ -102,9 +102,10 @@ void np_network_settle_capacities(np_network *network)
         network->members[i] = is_uplink ? settle_members(link, nic_gbit, gbit) : 1;
         network->is_known_to_hash |= is_uplink && link->members > 1;
         for (np_direction way = NP_UP; way <= NP_DOWN; way++) {
-            network->lane_pace[2 * i + way] = np_pace(gbit[way]);
+            network->link_inverse_rate[2 * i + way] = np_inverse_rate(gbit[way]);
             if (is_port || is_uplink)
-                network->worst_pace = MAX(network->worst_pace, np_pace(gbit[way]));
+                network->worst_inverse_rate =
+                    MAX(network->worst_inverse_rate, np_inverse_rate(gbit[way]));
         }
     }
 }

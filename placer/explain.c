@@ -71,11 +71,12 @@ static void append_orders(GString *text, const np_placement *placement)
     g_string_append_c(text, '\n');
 }
 
-static void append_lane(GString *text, const np_placement *placement, uint32_t lane)
+static void append_directed_link(GString *text, const np_placement *placement,
+                                 uint32_t directed_link)
 {
     const np_fabric *fabric = np_network_snapshot(placement->network)->fabric;
-    const char *way = lane % 2 == NP_UP ? "out of" : "into";
-    uint32_t link = lane / 2;
+    const char *way = directed_link % 2 == NP_UP ? "out of" : "into";
+    uint32_t link = directed_link / 2;
     if (link >= np_fabric_uplink(fabric, 0)) {
         g_string_append_printf(text, "the shared link %s %s", way,
                                fabric->switches[link - np_fabric_uplink(fabric, 0)].name);
@@ -97,9 +98,9 @@ static void append_bottleneck(GString *text, const np_placement *placement)
     if (price->phase_count > 1)
         g_string_append_printf(text, " (%.0f%% of the step)",
                                100 * phase->seconds / price->seconds);
-    if (phase->lane != NP_NONE) {
+    if (phase->directed_link != NP_NONE) {
         g_string_append(text, ", on ");
-        append_lane(text, placement, phase->lane);
+        append_directed_link(text, placement, phase->directed_link);
     } else if (phase->from != NP_NONE) {
         g_string_append_printf(text, ", from %s to %s", name_of(placement, phase->from),
                                name_of(placement, phase->to));

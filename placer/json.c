@@ -31,9 +31,9 @@ static void describe_phase(cJSON *json, const np_network *network, const np_phas
         np_json_add_text(json, "from", name_of(network, phase->from));
         np_json_add_text(json, "to", name_of(network, phase->to));
     }
-    if (phase->lane == NP_NONE)
+    if (phase->directed_link == NP_NONE)
         return;
-    uint32_t link = phase->lane / 2, rails = network->fabric->rail_count;
+    uint32_t link = phase->directed_link / 2, rails = network->fabric->rail_count;
     if (link < network->port_count) {
         np_json_add_text(json, "host", name_of(network, link / rails));
         cJSON_AddNumberToObject(json, "rail", link % rails);
@@ -41,7 +41,7 @@ static void describe_phase(cJSON *json, const np_network *network, const np_phas
         np_json_add_text(json, "switch",
                          network->fabric->switches[link - network->port_count].name);
     }
-    np_json_add_text(json, "direction", phase->lane % 2 == NP_UP ? "up" : "down");
+    np_json_add_text(json, "direction", phase->directed_link % 2 == NP_UP ? "up" : "down");
 }
 
 static void add_price(cJSON *json, const np_price *price)

@@ -23,7 +23,8 @@ static float *pair_table(const np_network *network, np_metric metric)
     for (uint32_t from = 0; from < count; from++) {
         for (uint32_t to = 0; to < count; to++) {
             np_cell cell = np_matrix_cell(network->matrix, metric, from, to);
-            double value = metric == NP_BANDWIDTH ? np_pace(cell.value) : delay_of(cell.value);
+            double value =
+                metric == NP_BANDWIDTH ? np_inverse_rate(cell.value) : delay_of(cell.value);
             table[from * count + to] = cell.origin == NP_CELL_UNREACHABLE ? INFINITY : value;
         }
     }
@@ -54,10 +55,10 @@ static np_fabric *one_switch(const np_network *network)
     uint32_t root = np_fabric_add_switch(fabric, "all", np_link_to(NP_NONE, NAN, NP_LINK_ASSUMED));
     for (uint32_t host = 0; host < count; host++)
         fabric->ports[host].parent = root;
-    for (size_t at = 0; network->pair_pace != NULL && at < count * count; at++) {
-        if (!isfinite(network->pair_pace[at]))
+    for (size_t at = 0; network->pair_inverse_rate != NULL && at < count * count; at++) {
+        if (!isfinite(network->pair_inverse_rate[at]))
             continue;
-        double gbit = np_pace(network->pair_pace[at]);
+        double gbit = np_inverse_rate(network->pair_inverse_rate[at]);
         double *up = &fabric->ports[at / count].gbit[NP_UP];
         double *down = &fabric->ports[at % count].gbit[NP_DOWN];
         *up = *up >= gbit ? *up : gbit;
@@ -104,7 +105,7 @@ static void add_if_odd(const np_network *network, uint32_t from, uint32_t to, GA
     double residual = np_network_snapshot(network)->fabric->residual;
     double factor = fmin(fmax(1 + RESIDUALS * residual, CONTRADICTION), CONTRADICTION_IN_NOISE);
     bool slow = !isnan(cell.value) && !(cell.value * factor >= wired.value);
-    odd_cell odd = {from, {to, cut ? INFINITY : np_pace(cell.value)}};
+    odd_cell odd = {from, {to, cut ? INFINITY : np_inverse_rate(cell.value)}};
     if (cut || failed || slow)
         g_array_append_val(cells, odd);
 }
@@ -143,8 +144,8 @@ static void find_odd_pairs(np_network *network)
             continue;
         network->odd_pairs[network->odd_count++] = cell->pair;
         network->odd_start[cell->from + 1]++;
-        if (isfinite(cell->pair.pace))
-            network->worst_pace = MAX(network->worst_pace, cell->pair.pace);
+        if (isfinite(cell->pair.inverse_rate))
+            network->worst_inverse_rate = MAX(network->worst_inverse_rate, cell->pair.inverse_rate);
     }
     for (uint32_t host = 0; host < network->host_count; host++)
         network->odd_start[host + 1] += network->odd_start[host];
@@ -178,13 +179,13 @@ static void doubt_failed_pairs(np_network *network, const np_run *run)
         if (a == NP_NONE || b == NP_NONE ||
             np_matrix_cell(network->matrix, NP_BANDWIDTH, a, b).at > run->started)
             continue;
-        g_hash_table_add(failed, &network->pair_pace[a * count + b]);
-        g_hash_table_add(failed, &network->pair_pace[b * count + a]);
+        g_hash_table_add(failed, &network->pair_inverse_rate[a * count + b]);
+        g_hash_table_add(failed, &network->pair_inverse_rate[b * count + a]);
     }
     if (2 * (size_t)g_hash_table_size(failed) > (size_t)run->hosts->len * (run->hosts->len - 1))
         return;
-    g_autoptr(GList) paces = g_hash_table_get_keys(failed);
-    for (GList *at = paces; at != NULL; at = at->next)
+    g_autoptr(GList) inverse_rates = g_hash_table_get_keys(failed);
+    for (GList *at = inverse_rates; at != NULL; at = at->next)
         if (isfinite(*(float *)at->data))
             *(float *)at->data = NAN;
 }
@@ -194,8 +195,8 @@ static void tabulate_pairs(np_network *network)
     size_t cells = (size_t)network->host_count * network->host_count;
 
     if (!network->is_tree && has_samples(network, NP_BANDWIDTH)) {
-        network->pair_pace = pair_table(network, NP_BANDWIDTH);
-        network->worst_pace = largest_finite(network->pair_pace, cells);
+        network->pair_inverse_rate = pair_table(network, NP_BANDWIDTH);
+        network->worst_inverse_rate = largest_finite(network->pair_inverse_rate, cells);
         const GPtrArray *runs = np_network_snapshot(network)->runs;
         for (guint i = 0; i < runs->len; i++)
             doubt_failed_pairs(network, runs->pdata[i]);
@@ -216,11 +217,11 @@ static void clear_network(void *data)
     g_free(network->above);
     g_free(network->levels);
     g_free(network->sorted);
-    g_free(network->lane_pace);
+    g_free(network->link_inverse_rate);
     g_free(network->members);
     np_collision_curves_free(network->curves);
     g_free(network->link_delay);
-    g_free(network->pair_pace);
+    g_free(network->pair_inverse_rate);
     g_free(network->pair_delay);
     g_free(network->odd_start);
     g_free(network->odd_pairs);
@@ -282,7 +283,7 @@ const np_matrix *np_network_matrix(const np_network *network)
     return network->matrix;
 }
 
-uint32_t np_network_lane_count(const np_network *network)
+uint32_t np_network_directed_link_count(const np_network *network)
 {
     return network->is_tree ? 2 * network->link_count : 0;
 }
@@ -304,11 +305,11 @@ static const np_odd_pair *odd_pair(const np_network *network, uint32_t from, uin
     return NULL;
 }
 
-static void read_pace(const np_network *network, float pace, np_pair_cost *pair)
+static void read_inverse_rate(const np_network *network, float inverse_rate, np_pair_cost *pair)
 {
-    pair->unknown = isnan(pace);
-    pair->unreachable = isinf(pace);
-    pair->pace = isfinite(pace) ? pace : network->worst_pace;
+    pair->unknown = isnan(inverse_rate);
+    pair->unreachable = isinf(inverse_rate);
+    pair->inverse_rate = isfinite(inverse_rate) ? inverse_rate : network->worst_inverse_rate;
 }
 
 static void read_delay(const np_network *network, float delay, np_pair_cost *pair)
@@ -321,40 +322,40 @@ static void read_delay(const np_network *network, float delay, np_pair_cost *pai
 }
 
 np_pair_cost np_network_route(const np_network *network, uint32_t from, uint32_t to, uint32_t rail,
-                              uint32_t lanes[NP_MAX_PATH], uint32_t *lane_count)
+                              uint32_t directed_links[NP_MAX_PATH], uint32_t *directed_link_count)
 {
     uint32_t from_port = np_fabric_port(network->fabric, from, rail);
     uint32_t to_port = np_fabric_port(network->fabric, to, rail);
-    uint32_t count = np_fabric_path(network->fabric, from_port, to_port, lanes);
+    uint32_t count = np_fabric_path(network->fabric, from_port, to_port, directed_links);
     np_pair_cost pair = {0};
     if (count == 0) {
         bool attached = network->above[from_port] != NP_NONE && network->above[to_port] != NP_NONE;
-        read_pace(network, attached ? INFINITY : NAN, &pair);
-        lanes[count++] = 2 * from_port + NP_UP;
-        lanes[count++] = 2 * to_port + NP_DOWN;
+        read_inverse_rate(network, attached ? INFINITY : NAN, &pair);
+        directed_links[count++] = 2 * from_port + NP_UP;
+        directed_links[count++] = 2 * to_port + NP_DOWN;
     }
     size_t cell = (size_t)from * network->host_count + to;
     const np_odd_pair *odd = odd_pair(network, from, to);
     if (odd != NULL)
-        read_pace(network, odd->pace, &pair);
-    else if (network->pair_pace != NULL)
-        read_pace(network, network->pair_pace[cell], &pair);
+        read_inverse_rate(network, odd->inverse_rate, &pair);
+    else if (network->pair_inverse_rate != NULL)
+        read_inverse_rate(network, network->pair_inverse_rate[cell], &pair);
     if (network->pair_delay != NULL)
         read_delay(network, network->pair_delay[cell], &pair);
     for (uint32_t i = 0; network->link_delay != NULL && i < count; i++)
-        pair.delay += network->link_delay[lanes[i] / 2];
-    *lane_count = count;
+        pair.delay += network->link_delay[directed_links[i] / 2];
+    *directed_link_count = count;
     return pair;
 }
 
-double np_network_weight(const np_network *network, np_pair_cost pair, const uint32_t *lanes,
-                         uint32_t lane_count)
+double np_network_weight(const np_network *network, np_pair_cost pair,
+                         const uint32_t *directed_links, uint32_t directed_link_count)
 {
     if (network->has_latency && !network->has_bandwidth)
         return pair.delay;
-    for (uint32_t i = 0; i < lane_count; i++)
-        pair.pace = MAX(pair.pace, network->lane_pace[lanes[i]]);
-    return pair.pace;
+    for (uint32_t i = 0; i < directed_link_count; i++)
+        pair.inverse_rate = MAX(pair.inverse_rate, network->link_inverse_rate[directed_links[i]]);
+    return pair.inverse_rate;
 }
 
 uint32_t np_network_group(const np_network *network, uint32_t host, uint32_t level)
@@ -371,11 +372,11 @@ double np_network_distance(const np_network *network, uint32_t from, uint32_t to
 {
     if (from == to)
         return 0;
-    uint32_t lanes[NP_MAX_PATH], count = 0;
-    np_pair_cost pair = np_network_route(network, from, to, 0, lanes, &count);
+    uint32_t directed_links[NP_MAX_PATH], count = 0;
+    np_pair_cost pair = np_network_route(network, from, to, 0, directed_links, &count);
     if (pair.unreachable)
         return INFINITY;
     /* Weights are far below 1, so they only order hosts that are as many hops away. */
     return (pair.unknown ? NP_UNKNOWN_DISTANCE : count) +
-           np_network_weight(network, pair, lanes, count);
+           np_network_weight(network, pair, directed_links, count);
 }

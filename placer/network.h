@@ -22,4 +22,4 @@ np_snapshot *np_network_snapshot(const np_network *network);
 const np_matrix *np_network_matrix(const np_network *network);
 
 /* Twice the links of the snapshot's tree, numbered as in matrix/fabric.h; 0 without a tree. */
-uint32_t np_network_lane_count(const np_network *network);
+uint32_t np_network_directed_link_count(const np_network *network);

@@ -66,10 +66,10 @@ static void keep_fastest_slow_hosts(const decision *d, GArray *hosts)
     uint32_t healthy = 0;
     for (uint32_t i = 0; i < hosts->len; i++) {
         uint32_t host = g_array_index(hosts, uint32_t, i);
-        const double *pace =
-            &d->problem->lane_pace[2 * np_fabric_port(d->network->fabric, host, 0)];
+        const double *inverse_rate =
+            &d->problem->link_inverse_rate[2 * np_fabric_port(d->network->fabric, host, 0)];
         if (d->rules->bar[host] == NP_BARRED_SLOW)
-            keys[host] = 1 + MAX(pace[NP_UP], pace[NP_DOWN]);
+            keys[host] = 1 + MAX(inverse_rate[NP_UP], inverse_rate[NP_DOWN]);
         else
             healthy++;
     }

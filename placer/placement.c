@@ -35,10 +35,10 @@ void np_placement_free(np_placement *placement)
     g_free(placement);
 }
 
-double np_placement_lane_gbit(const np_placement *placement, uint32_t lane)
+double np_placement_directed_link_gbit(const np_placement *placement, uint32_t directed_link)
 {
     const np_price *price = &placement->price;
-    if (price->lane_bytes == NULL || !(price->seconds > 0))
+    if (price->directed_link_bytes == NULL || !(price->seconds > 0))
         return 0;
-    return price->lane_bytes[lane] * 8e-9 / price->seconds;
+    return price->directed_link_bytes[directed_link] * 8e-9 / price->seconds;
 }

@@ -8,9 +8,9 @@
 typedef struct {
     const char *name; /* static */
     double seconds;
-    uint32_t lane;     /* the fullest; NP_NONE where one pair sets the pace */
-    uint32_t from, to; /* that pair's hosts; else NP_NONE */
-    double gbit;       /* of the lane or the pair; NaN where unknown */
+    uint32_t directed_link; /* the fullest; NP_NONE where one pair sets the pace */
+    uint32_t from, to;      /* that pair's hosts; else NP_NONE */
+    double gbit;            /* of the directed link or the pair; NaN where unknown */
 } np_phase_price;
 
 /* What one order costs. */
@@ -27,7 +27,7 @@ typedef struct {
     uint32_t level_count;
     uint32_t unknown_pairs, unreachable_pairs; /* that it sends over */
     uint32_t slow_hosts;
-    double *lane_bytes; /* in a step, by lane; NULL without a tree */
+    double *directed_link_bytes; /* in a step, by directed link; NULL without a tree */
 } np_price;
 
 void np_price_clear(np_price *price);
@@ -75,5 +75,5 @@ np_placement *np_placement_new(np_network *network, const np_job *job, const uin
 void np_placement_free(np_placement *placement);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_placement, np_placement_free)
 
-/* What the job sends on a lane, averaged over its communication. */
-double np_placement_lane_gbit(const np_placement *placement, uint32_t lane);
+/* What the job sends on a directed link, averaged over its communication. */
+double np_placement_directed_link_gbit(const np_placement *placement, uint32_t directed_link);

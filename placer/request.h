@@ -51,8 +51,9 @@ typedef struct {
     const bool *unavailable; /* by host: held by another job; may be NULL */
     const bool *own_spares;  /* by host: the job's spares so far, which stay so; may be NULL */
 
-    /* By lane, what other jobs send on average, as np_placement_lane_gbit gives it; may be NULL.
-     * With it, the search also counts the time that this job would take from them. */
+    /* By directed link, what other jobs send on average, as np_placement_directed_link_gbit gives
+     * it; may be NULL. With it, the search also counts the time that this job would take from them.
+     */
     const double *others_gbit;
     int64_t now;           /* to judge the snapshot's age by; 0 does not */
     double stale_after_s;  /* 0: never */

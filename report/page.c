@@ -67,12 +67,13 @@ void np_page_draw_traffic(GString *out, const char *heading, const np_placement 
                                     np_quantity(placement->price.seconds, NP_DURATION).text);
     np_markup(out, "<section class='placement'><h2>%s</h2>\n<pre>%s%s</pre>\n", heading,
               explanation, order);
-    if (placement->price.lane_bytes != NULL) {
-        uint32_t lanes = np_network_lane_count(placement->network);
-        g_autofree double *seconds = g_new0(double, lanes);
-        for (uint32_t lane = 0; lane < lanes; lane++)
-            seconds[lane] = placement->price.lane_bytes[lane] / NP_BYTES_PER_GBIT /
-                            np_fabric_lane_gbit(snapshot->fabric, lane);
+    if (placement->price.directed_link_bytes != NULL) {
+        uint32_t directed_links = np_network_directed_link_count(placement->network);
+        g_autofree double *seconds = g_new0(double, directed_links);
+        for (uint32_t directed_link = 0; directed_link < directed_links; directed_link++)
+            seconds[directed_link] = placement->price.directed_link_bytes[directed_link] /
+                                     NP_BYTES_PER_GBIT /
+                                     np_fabric_directed_link_gbit(snapshot->fabric, directed_link);
         np_tree_draw(out, snapshot,
                      &(np_tree_traffic){placement->hosts, placement->host_count, seconds});
     }

@@ -45,8 +45,10 @@ static void describe_link(GString *text, const np_link *link)
 
 static double busy_seconds(const canvas *tree, uint32_t link)
 {
-    const double *lanes = tree->traffic != NULL ? tree->traffic->lane_seconds : NULL;
-    return lanes != NULL ? fmax(lanes[2 * link], lanes[2 * link + 1]) : 0;
+    const double *directed_links =
+        tree->traffic != NULL ? tree->traffic->directed_link_seconds : NULL;
+    return directed_links != NULL ? fmax(directed_links[2 * link], directed_links[2 * link + 1])
+                                  : 0;
 }
 
 /* The bar's length shows how long the link is busy, so no colour has to be judged. */

@@ -6,7 +6,8 @@
 typedef struct {
     const uint32_t *hosts; /* in rank order */
     uint32_t host_count;
-    const double *lane_seconds; /* how long each lane of the fabric is busy in one step */
+    const double
+        *directed_link_seconds; /* how long each directed link of the fabric is busy in one step */
 } np_tree_traffic;
 
 /* Appends a whole <svg> element: a column a level, and a box for each switch and port, as tall as

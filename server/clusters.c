@@ -1,6 +1,6 @@
 /* Clusters, their hosts, and the hosts' labels. */
 #include "base/units.h"
-#include "ops/hosts.h"
+#include "ops/snapshots/hosts.h"
 #include "server/handlers.h"
 
 static cJSON *cluster_to_json(const char *name, const np_cluster_entry *entry)

@@ -1,5 +1,5 @@
 /* The diagnosis as JSON, and its drawings for the web page. */
-#include "ops/diagnose.h"
+#include "ops/place/diagnose.h"
 #include "report/page.h"
 #include "server/handlers.h"
 

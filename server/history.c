@@ -1,5 +1,5 @@
 /* A cluster over time. */
-#include "ops/history.h"
+#include "ops/snapshots/history.h"
 #include "server/handlers.h"
 
 #define QUICK_SNAPSHOTS 1000

@@ -3,7 +3,7 @@
 #include "base/hostfile.h"
 #include "base/hostlist.h"
 #include "base/units.h"
-#include "ops/probe_part.h"
+#include "ops/probe/part.h"
 #include "sql/probes.h"
 #include <math.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 #include "matrix/choice.h"
-#include "ops/diagnose.h"
-#include "ops/export.h"
-#include "ops/history.h"
-#include "ops/import.h"
+#include "ops/place/diagnose.h"
 #include "ops/place/repair.h"
-#include "ops/probe.h"
+#include "ops/probe/probe.h"
+#include "ops/snapshots/export.h"
+#include "ops/snapshots/history.h"
+#include "ops/snapshots/import.h"
 #include "server/handlers.h"
 
 #define MAX_UPLOAD_BYTES (256U << 20)

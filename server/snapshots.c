@@ -1,7 +1,7 @@
 /* Listing, uploading and fetching snapshots. */
 #include "base/units.h"
-#include "ops/export.h"
-#include "ops/import.h"
+#include "ops/snapshots/export.h"
+#include "ops/snapshots/import.h"
 #include "server/handlers.h"
 #include <microhttpd.h>
 

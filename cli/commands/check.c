@@ -1,4 +1,4 @@
-#include "ops/check.h"
+#include "ops/check/check.h"
 #include "base/units.h"
 #include "cli/context.h"
 #include "cli/listing.h"

@@ -1,4 +1,4 @@
-#include "ops/diagnose.h"
+#include "ops/place/diagnose.h"
 #include "cli/context.h"
 #include "cli/remote.h"
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "cli/listing.h"
 #include "cli/remote.h"
 #include "matrix/choice.h"
-#include "ops/history.h"
+#include "ops/snapshots/history.h"
 #include <stdio.h>
 
 enum { MOST_LINES = 20, LIST_WIDTH = 400 };

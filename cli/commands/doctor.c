@@ -1,4 +1,4 @@
-#include "ops/doctor.h"
+#include "ops/probe/doctor.h"
 #include "cli/api.h"
 #include "cli/listing.h"
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "ops/export.h"
+#include "ops/snapshots/export.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/remote.h"

@@ -1,4 +1,4 @@
-#include "ops/history.h"
+#include "ops/snapshots/history.h"
 #include "cli/remote.h"
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "base/units.h"
 #include "cli/probe_summary.h"
 #include "cli/remote.h"
-#include "ops/probe_part.h"
+#include "ops/probe/part.h"
 
 static np_status probe(const np_call *call, cJSON **json, np_error *err)
 {

@@ -1,8 +1,8 @@
-#include "ops/replay.h"
+#include "ops/probe/replay.h"
 #include "base/units.h"
 #include "cli/context.h"
 #include "cli/probe_summary.h"
-#include "ops/probe.h"
+#include "ops/probe/probe.h"
 
 static np_status run(const np_call *call, np_error *err)
 {

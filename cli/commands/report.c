@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "cli/remote.h"
-#include "ops/diagnose.h"
+#include "ops/place/diagnose.h"
 
 static const np_option_group output_options = {
     "Output",

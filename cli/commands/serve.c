@@ -1,6 +1,6 @@
 #include "server/serve.h"
 #include "cli/command.h"
-#include "ops/probe.h"
+#include "ops/probe/probe.h"
 #include <stdio.h>
 
 static void print_address(const char *url)

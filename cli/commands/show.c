@@ -1,4 +1,4 @@
-#include "ops/show.h"
+#include "ops/snapshots/show.h"
 #include "base/statistics.h"
 #include "base/units.h"
 #include "cli/listing.h"

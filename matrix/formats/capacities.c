@@ -30,11 +30,13 @@ static double *best_cells(const np_matrix *matrix, const np_fabric *fabric)
             np_cell cell = np_matrix_cell(matrix, NP_BANDWIDTH, from, receivers[i]);
             for (uint32_t rail = 0; cell.origin > NP_CELL_INFERRED && rail < fabric->rail_count;
                  rail++) {
-                uint32_t lanes[NP_MAX_PATH];
-                uint32_t count = np_fabric_path(fabric, np_fabric_port(fabric, from, rail),
-                                                np_fabric_port(fabric, receivers[i], rail), lanes);
+                uint32_t directed_links[NP_MAX_PATH];
+                uint32_t count =
+                    np_fabric_path(fabric, np_fabric_port(fabric, from, rail),
+                                   np_fabric_port(fabric, receivers[i], rail), directed_links);
                 while (count-- > 0)
-                    best[lanes[count] / 2] = fmax(best[lanes[count] / 2], cell.value);
+                    best[directed_links[count] / 2] =
+                        fmax(best[directed_links[count] / 2], cell.value);
             }
         }
     }

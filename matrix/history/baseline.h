@@ -3,8 +3,8 @@
 
 #include "matrix/matrix.h"
 
-/* For each lane of the snapshot's fabric, its usual rate in `history`, an array of np_snapshot with
- * the oldest first; NaN where none measured it. The rate is a median that leaves out figures more
- * than `tolerance` below those before them, so a fault never becomes usual by lasting. Free with
- * g_free. */
+/* For each directed link of the snapshot's fabric, its usual rate in `history`, an array of
+ * np_snapshot with the oldest first; NaN where none measured it. The rate is a median that leaves
+ * out figures more than `tolerance` below those before them, so a fault never becomes usual by
+ * lasting. Free with g_free. */
 double *np_baseline_rates(const np_snapshot *snapshot, const GPtrArray *history, double tolerance);

@@ -51,13 +51,13 @@ static bool is_kept(const pruner *self, const np_method *method, const uint32_t 
     port_pair pair;
     if (method->metric != NP_BANDWIDTH || !ports_of(fabric, method, hosts, sample, &pair))
         return whole;
-    uint32_t lanes[NP_MAX_PATH];
-    uint32_t count = np_fabric_path(fabric, pair.from, pair.to, lanes);
+    uint32_t directed_links[NP_MAX_PATH];
+    uint32_t count = np_fabric_path(fabric, pair.from, pair.to, directed_links);
     double wired = NAN;
     bool crosses_change = false;
     for (uint32_t i = 0; i < count; i++) {
-        crosses_change |= self->changed[lanes[i] / 2];
-        wired = fmin(wired, np_fabric_lane_gbit(fabric, lanes[i]));
+        crosses_change |= self->changed[directed_links[i] / 2];
+        wired = fmin(wired, np_fabric_directed_link_gbit(fabric, directed_links[i]));
     }
     if (crosses_change)
         return false;

@@ -1,9 +1,9 @@
 /* What netplace tells a Kubernetes cluster, and asks of it. */
 #pragma once
 
+#include "cloud/kubernetes/client.h"
 #include "matrix/formats/tiers.h"
 #include "ops/context.h"
-#include "ops/kubernetes/client.h"
 
 extern const np_option_group np_kube_apply_options; /* --volcano, --kueue, --dry-run */
 extern const np_option_group np_kube_agent_options; /* --namespace, --selector */

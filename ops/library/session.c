@@ -1,11 +1,11 @@
 /* Sessions, and the calls that answer with text. */
 #include "base/process.h"
-#include "ops/check.h"
-#include "ops/diagnose.h"
-#include "ops/export.h"
-#include "ops/import.h"
+#include "ops/check/check.h"
 #include "ops/library/library.h"
-#include "ops/probe_part.h"
+#include "ops/place/diagnose.h"
+#include "ops/probe/part.h"
+#include "ops/snapshots/export.h"
+#include "ops/snapshots/import.h"
 #include "ops/verify/verify.h"
 
 struct np_session {

@@ -2,7 +2,7 @@
  * falls short. */
 #include "ops/place/steps.h"
 
-#include "ops/probe_part.h"
+#include "ops/probe/part.h"
 #include "placer/traffic.h"
 
 #define MAX_CONFIRMATIONS 3

@@ -8,10 +8,10 @@ static void add_uplinks(const np_placement *placement, const np_fabric *fabric, 
 {
     uint32_t at = fabric->ports[np_fabric_port(fabric, placement->hosts[position], rail)].parent;
     for (uint32_t steps = 0; at != NP_NONE && !seen[at]; steps++) {
-        uint32_t lane = 2 * np_fabric_uplink(fabric, at);
+        uint32_t directed_link = 2 * np_fabric_uplink(fabric, at);
         np_uplink_load load = {position, rail, steps,
-                               np_placement_lane_gbit(placement, lane + NP_UP),
-                               np_placement_lane_gbit(placement, lane + NP_DOWN)};
+                               np_placement_directed_link_gbit(placement, directed_link + NP_UP),
+                               np_placement_directed_link_gbit(placement, directed_link + NP_DOWN)};
         if (load.up_gbit + load.down_gbit > 0)
             g_array_append_val(traffic, load);
         seen[at] = true;
@@ -21,7 +21,8 @@ static void add_uplinks(const np_placement *placement, const np_fabric *fabric, 
 
 void np_occupancy_traffic(const np_placement *placement, GArray *traffic)
 {
-    if (np_network_lane_count(placement->network) == 0 || placement->price.lane_bytes == NULL)
+    if (np_network_directed_link_count(placement->network) == 0 ||
+        placement->price.directed_link_bytes == NULL)
         return;
     const np_fabric *fabric = np_network_snapshot(placement->network)->fabric;
     g_autofree bool *seen = g_new0(bool, fabric->switch_count);
@@ -52,7 +53,7 @@ static void add_load(np_occupancy *occupancy, const np_network *network, const G
     if (at == NP_NONE)
         return;
     if (occupancy->others_gbit == NULL)
-        occupancy->others_gbit = g_new0(double, np_network_lane_count(network));
+        occupancy->others_gbit = g_new0(double, np_network_directed_link_count(network));
     occupancy->others_gbit[2 * np_fabric_uplink(fabric, at) + NP_UP] += load->up_gbit;
     occupancy->others_gbit[2 * np_fabric_uplink(fabric, at) + NP_DOWN] += load->down_gbit;
 }
@@ -210,7 +211,8 @@ np_status np_occupancy_load(np_context *context, const np_network *network, cons
             continue;
         }
         mark_all(out, snapshot, hosts);
-        for (guint j = 0; np_network_lane_count(network) > 0 && j < holder->traffic->len; j++)
+        for (guint j = 0; np_network_directed_link_count(network) > 0 && j < holder->traffic->len;
+             j++)
             add_load(out, network, hosts, &g_array_index(holder->traffic, np_uplink_load, j));
     }
     apply_tenancy(out, snapshot, tenants, tenant);

@@ -19,7 +19,7 @@ typedef struct {
 /* Zeroed is empty. */
 typedef struct {
     bool *unavailable;   /* by host: held, or in a pool that is not the tenant's; NULL if none is */
-    double *others_gbit; /* by lane; NULL if no job sends anything */
+    double *others_gbit; /* by directed link; NULL if no job sends anything */
     int64_t max_hosts;   /* the tenant's quota; negative for none */
     uint32_t outside_pools; /* the hosts that are unavailable for their pool */
 } np_occupancy;

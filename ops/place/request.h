@@ -6,7 +6,7 @@
 #include "ops/place/records.h"
 #include "ops/place/shape.h"
 #include "ops/place/wait.h"
-#include "ops/probe.h"
+#include "ops/probe/probe.h"
 
 extern const np_option_group np_place_options_group; /* --hosts, --objective, --effort, ... */
 extern const np_option_group np_constraint_options;

@@ -1,98 +1,281 @@
 #include "ops/run/run.h"
 
-#include "base/units.h"
-#include <fcntl.h>
-#include <glib-unix.h>
-#include <signal.h>
+#include "base/process.h"
+#include "base/supervisor.h"
+#include "base/text.h"
+#include "ops/cloud/lease.h"
+#include "placer/launch/script.h"
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
+#include <unistd.h>
 
-#define POLL_US 20000
-#define GRACE_S 60  /* for a launcher to end its job, before it is killed */
-#define SSH_BURST 8 /* a bastion's sshd drops connections when ten are starting */
-#define SSH_GAP_US 500000
+#define VERSION_TIMEOUT_S 60
+
+/* With --probe, --launcher and --rsh start the agents too, so they are as np_launch_options has
+ * them. */
+const np_option_group np_run_options = {
+    "Running",
+    (const np_option[]){
+        {"launcher", NP_OPTION_CHOICE, "auto|ssh|srun|mpirun", "auto",
+         "srun inside a Slurm allocation, else Open MPI where it is installed, else ssh",
+         .local = true},
+        {"launcher-flags", NP_OPTION_TEXT, "WORDS", NULL, "more flags for the launcher",
+         .local = true},
+        {"rsh", NP_OPTION_TEXT, "COMMAND", NULL,
+         "reaches a host in place of ssh; it is given HOST COMMAND", .local = true},
+        {"per", NP_OPTION_CHOICE, "rank|host", NULL,
+         "start the command once for each rank or each host; by default each rank, but each host "
+         "for torchrun"},
+        {"bind", NP_OPTION_FLAG, NULL, NULL,
+         "bind each rank to its share of the cores near its GPU"},
+        {NULL},
+    },
+};
 
 typedef struct {
-    const np_run_plan *plan;
-    np_progress *progress;
-    GPid *children; /* 0 before it starts and once it has ended */
-    uint32_t running;
-    int exit_code;
-} job;
+    np_run_plan *plan;
+    const np_options *options;
+    np_start start;
+    uint32_t tasks;
+} planning;
 
-static void die_with_parent(void *unused G_GNUC_UNUSED)
+/* 0 where mpirun is missing or is another MPI's. */
+static unsigned openmpi_version(void)
 {
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    g_auto(np_process_result) result = {0};
+    np_error unused;
+    if (np_process_run((const char *[]){"mpirun", "--version", NULL}, NULL, VERSION_TIMEOUT_S,
+                       &result, &unused) != NP_OK ||
+        (strstr(result.output, "(Open MPI) ") == NULL &&
+         strstr(result.output, "(OpenRTE) ") == NULL))
+        return 0;
+    return (unsigned)g_ascii_strtoull(strstr(result.output, ") ") + 2, NULL, 10);
 }
 
-static np_status start(job *j, uint32_t index, int input, np_error *err)
+static np_status add_words(GStrvBuilder *command, const char *text, np_error *err)
 {
-    g_autoptr(GError) failure = NULL;
-    GSpawnFlags flags = G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD |
-                        (input < 0 ? G_SPAWN_CHILD_INHERITS_STDIN : 0);
-    if (!g_spawn_async_with_fds(NULL, j->plan->commands->pdata[index], NULL, flags, die_with_parent,
-                                NULL, &j->children[index], input, -1, -1, &failure))
-        return np_error_set(err, NP_EFAILED, "%s", failure->message);
-    j->running++;
+    g_auto(GStrv) words = NULL;
+    if (text == NULL)
+        return NP_OK;
+    NP_TRY(np_command_split(text, &words, err));
+    g_strv_builder_addv(command, (const char **)words);
     return NP_OK;
 }
 
-static void reap(job *j)
+/* The file in which `cloud acquire` kept this host's key, or NULL. */
+static char *rented_host_keys(const np_host *host)
 {
-    for (uint32_t i = 0; i < j->plan->commands->len; i++) {
-        int status = W_EXITCODE(1, 0); /* a child that cannot be waited for has not succeeded */
-        if (j->children[i] == 0 || waitpid(j->children[i], &status, WNOHANG) == 0)
-            continue;
-        j->children[i] = 0;
-        j->running--;
-        if (status == 0 || j->exit_code != 0)
-            continue;
-        j->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-        if (j->plan->hostfile == NULL)
-            np_progress_note(j->progress, "The job ended on %s with status %d.",
-                             j->plan->roster->hosts[i].host->name, j->exit_code);
+    const char *lease = np_pairs_get(&host->facts, NP_FACT_LEASE);
+    np_error malformed;
+    if (lease == NULL || np_lease_id_check(lease, &malformed) != NP_OK)
+        return NULL;
+    g_autofree char *file = np_lease_host_keys(lease);
+    return g_file_test(file, G_FILE_TEST_EXISTS) ? g_steal_pointer(&file) : NULL;
+}
+
+/* A line for each task. */
+static np_status write_hostfile(planning *p, np_error *err)
+{
+    g_autoptr(GError) failure = NULL;
+    int fd = g_file_open_tmp("netplace-hosts-XXXXXX", &p->plan->hostfile, &failure);
+    if (fd < 0)
+        return np_error_set(err, NP_EFAILED, "%s", failure->message);
+    close(fd);
+    np_roster tasks = *p->plan->roster;
+    tasks.gpus_per_host = p->tasks / tasks.host_count;
+    g_autofree char *text = np_launch_file(&tasks, "slurm");
+    return np_text_write(p->plan->hostfile, text, strlen(text), err);
+}
+
+static np_status finish_launcher(planning *p, GStrvBuilder *command, np_error *err)
+{
+    g_autofree char *tasks = g_strdup_printf("%u", p->tasks);
+    g_autofree char *script = np_start_script(p->plan->roster, &p->start);
+    g_strv_builder_add_many(command, "-n", tasks, NULL);
+    NP_TRY(add_words(command, np_options_text(p->options, "launcher-flags"), err));
+    g_strv_builder_add_many(command, "sh", "-c", script, NULL);
+    g_ptr_array_add(p->plan->commands, g_strv_builder_end(command));
+    return NP_OK;
+}
+
+static np_status plan_srun(planning *p, np_error *err)
+{
+    p->plan->launcher = "srun";
+    p->start.task_variable = "SLURM_PROCID";
+    p->start.slurm = true;
+    NP_TRY(write_hostfile(p, err));
+    g_autofree char *hostfile = g_strconcat("SLURM_HOSTFILE=", p->plan->hostfile, NULL);
+    g_autoptr(GStrvBuilder) command = g_strv_builder_new();
+    /* The hostfile alone gives the counts: newer Slurms refuse --nodes beside it. */
+    g_strv_builder_add_many(command, "env", "-u", "SLURM_NTASKS_PER_NODE", "-u", "SLURM_NNODES",
+                            "-u", "SLURM_JOB_NUM_NODES", hostfile, "srun",
+                            "--distribution=arbitrary", "--kill-on-bad-exit", NULL);
+    if (p->start.bind)
+        g_strv_builder_add(command, "--cpu-bind=none");
+    return finish_launcher(p, command, err);
+}
+
+static np_status plan_mpirun(planning *p, unsigned version, np_error *err)
+{
+    if (version == 0)
+        return np_error_set(err, NP_EFAILED, "Open MPI's mpirun is not on the PATH");
+    p->plan->launcher = "mpirun";
+    p->start.task_variable = "OMPI_COMM_WORLD_RANK";
+    NP_TRY(write_hostfile(p, err));
+    g_autofree char *keys = rented_host_keys(p->plan->roster->hosts[0].host);
+    g_autofree char *keyed = keys ? g_strconcat("ssh -o UserKnownHostsFile=", keys, NULL) : NULL;
+    const char *rsh = np_options_text(p->options, "rsh") ?: keyed;
+    g_autoptr(GStrvBuilder) command = g_strv_builder_new();
+    g_strv_builder_add_many(command, "mpirun", "--hostfile", p->plan->hostfile, "--bind-to", "none",
+                            NULL);
+    NP_TRY(add_words(command, version < 5 ? "--mca rmaps seq" : "--map-by seq " NP_OPEN_MPI_5_FLAGS,
+                     err));
+    /* The user's way to the hosts may work only from here, so no host starts another. */
+    if (rsh != NULL) {
+        NP_TRY(add_words(command,
+                         version < 5 ? "--mca plm_rsh_no_tree_spawn 1 --mca plm_rsh_agent"
+                                     : "--prtemca plm_ssh_no_tree_spawn 1 --prtemca plm_ssh_agent",
+                         err));
+        g_strv_builder_add(command, rsh);
     }
+    return finish_launcher(p, command, err);
 }
 
-static bool goes_on(job *j)
+/* Runs the script $0 as tasks $2 to $3, in the folder $1. The first failure ends the host's other
+ * tasks. So does the end of standard input, which is how a host learns that we are gone. What
+ * outlasts SIGTERM by 30 s is killed, from a session of its own that can tell when nothing is left.
+ */
+static const char supervisor[] =
+    "cd \"$1\" || exit; exec 3<&0 4>&1 5>&2 2>/dev/null; trap 'exit 143' TERM\n"
+    "(trap '' TERM; read -r _ <&3; kill 0; exec setsid sh -c 'for _ in $(seq 30); do\n"
+    "  kill -s 0 -- -$0 || exit; sleep 1; done; kill -s KILL -- -$0' $$) >/dev/null 4>&- 5>&- &\n"
+    "for task in $(seq \"$2\" \"$3\"); do\n"
+    "  (NETPLACE_TASK=$task sh -c \"$0\" >&4 2>&5 3<&- 4>&- 5>&-; echo $?) &\n"
+    "done | while read -r status; do [ \"$status\" = 0 ] || exit \"$status\"; done\n"
+    "status=$?; trap '' TERM; kill 0; exit $status";
+
+static np_status plan_ssh(planning *p, np_error *err)
 {
-    reap(j);
-    if (j->exit_code == 0 && np_progress_cancelled(j->progress))
-        j->exit_code = 128 + SIGINT;
-    return j->exit_code == 0;
+    p->plan->launcher = "ssh";
+    p->start.task_variable = "NETPLACE_TASK";
+    const np_roster *roster = p->plan->roster;
+    const char *rsh = np_options_text(p->options, "rsh");
+    g_autofree char *script = np_start_script(roster, &p->start);
+    g_autofree char *folder = g_get_current_dir();
+    g_autofree char *quoted_supervisor = g_shell_quote(supervisor);
+    g_autofree char *quoted_script = g_shell_quote(script);
+    g_autofree char *quoted_folder = g_shell_quote(folder);
+    uint32_t each = p->tasks / roster->host_count;
+    for (uint32_t i = 0; i < roster->host_count; i++) {
+        g_autoptr(GStrvBuilder) command = g_strv_builder_new();
+        NP_TRY(add_words(
+            command, rsh != NULL ? rsh : "ssh -T -o BatchMode=yes -o ServerAliveInterval=30", err));
+        NP_TRY(add_words(command, np_options_text(p->options, "launcher-flags"), err));
+        g_autofree char *keys = rsh == NULL ? rented_host_keys(roster->hosts[i].host) : NULL;
+        if (keys != NULL) {
+            g_autofree char *setting = g_strdup_printf("UserKnownHostsFile=\"%s\"", keys);
+            g_strv_builder_add_many(command, "-o", setting, NULL);
+        }
+        /* Forking, so that `kill 0` reaches the job's processes and no others. */
+        g_autofree char *remote =
+            g_strdup_printf("setsid -fw sh -c %s %s %s %u %u", quoted_supervisor, quoted_script,
+                            quoted_folder, i * each, (i + 1) * each - 1);
+        g_strv_builder_add_many(command, roster->hosts[i].host->name, remote, NULL);
+        g_ptr_array_add(p->plan->commands, g_strv_builder_end(command));
+    }
+    return NP_OK;
 }
 
-static void stop(job *j, int signal)
+static bool starts_ranks_itself(const char *const *command)
 {
-    for (uint32_t i = 0; i < j->plan->commands->len; i++)
-        if (j->children[i] != 0)
-            kill(j->children[i], signal);
-    for (double end = np_clock() + GRACE_S; j->running > 0 && np_clock() < end; reap(j))
-        g_usleep(POLL_US);
+    g_autofree char *program = g_path_get_basename(command[0]);
+    return strcmp(program, "torchrun") == 0 || g_strv_contains(command, "torch.distributed.run");
+}
+
+static np_status plan_launcher(planning *p, np_error *err)
+{
+    const char *launcher = np_options_text(p->options, "launcher");
+    bool automatic = strcmp(launcher, "auto") == 0;
+    bool allocated = g_getenv("SLURM_JOB_ID") != NULL && !np_options_given(p->options, "rsh");
+    if (automatic ? allocated : strcmp(launcher, "srun") == 0)
+        return plan_srun(p, err);
+    if (strcmp(launcher, "ssh") == 0)
+        return plan_ssh(p, err);
+    unsigned version = openmpi_version();
+    return automatic && version == 0 ? plan_ssh(p, err) : plan_mpirun(p, version, err);
+}
+
+np_status np_run_plan_new(const np_roster *roster, const np_options *options,
+                          const char *const *command, np_run_plan **out, np_error *err)
+{
+    const char *per = np_options_text(options, "per");
+    bool per_host = per != NULL ? strcmp(per, "host") == 0 : starts_ranks_itself(command);
+    bool bind = np_options_flag(options, "bind");
+    if (bind && per_host)
+        return np_error_set(err, NP_EINVAL, "--bind needs a process for each rank, not each host");
+    if (bind && !np_roster_knows_cores(roster))
+        return np_error_set(
+            err, NP_EINVAL,
+            "--bind needs the cores near each GPU; probe the hosts, or give --gpu-topology");
+    g_autoptr(np_run_plan) plan = g_new0(np_run_plan, 1);
+    *plan = (np_run_plan){.commands = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev),
+                          .roster = roster,
+                          .per_host = per_host};
+    planning p = {plan,
+                  options,
+                  {.command = command, .per_host = per_host, .bind = bind},
+                  roster->host_count * (per_host ? 1 : roster->gpus_per_host)};
+    NP_TRY(plan_launcher(&p, err));
+    *out = g_steal_pointer(&plan);
+    return NP_OK;
+}
+
+void np_run_plan_free(np_run_plan *plan)
+{
+    if (plan == NULL)
+        return;
+    if (plan->hostfile != NULL && !plan->keeps_hostfile)
+        unlink(plan->hostfile);
+    g_free(plan->hostfile);
+    g_ptr_array_unref(plan->commands);
+    g_free(plan);
+}
+
+cJSON *np_run_plan_to_json(const np_run_plan *plan)
+{
+    cJSON *json = cJSON_CreateObject();
+    np_json_add_text(json, "launcher", plan->launcher);
+    np_json_add_text(json, "per", plan->per_host ? "host" : "rank");
+    np_json_add_text(json, "hostfile", plan->hostfile);
+    np_json_add_text(json, "master_addr", plan->roster->master_address);
+    cJSON_AddNumberToObject(json, "gpus_per_node", plan->roster->gpus_per_host);
+    cJSON *hosts = cJSON_AddArrayToObject(json, "hosts");
+    for (uint32_t i = 0; i < plan->roster->host_count; i++)
+        np_json_append_text(hosts, plan->roster->hosts[i].host->name);
+    cJSON *commands = cJSON_AddArrayToObject(json, "commands");
+    for (guint i = 0; i < plan->commands->len; i++) {
+        char **words = plan->commands->pdata[i];
+        cJSON_AddItemToArray(commands, cJSON_CreateStringArray((const char *const *)words,
+                                                               (int)g_strv_length(words)));
+    }
+    return json;
+}
+
+typedef struct {
+    const np_roster *roster;
+    np_progress *progress;
+} running;
+
+static void note_failure(const void *self, uint32_t host, int exit_code)
+{
+    const running *job = self;
+    np_progress_note(job->progress, "The job ended on %s with status %d.",
+                     job->roster->hosts[host].host->name, exit_code);
 }
 
 np_status np_op_run(const np_run_plan *plan, np_progress *progress, int *exit_code, np_error *err)
 {
-    /* Nothing is ever written to it: over ssh, its closing tells the hosts to stop. */
-    int lifeline[2];
-    g_autoptr(GError) failure = NULL;
-    if (!g_unix_open_pipe(lifeline, FD_CLOEXEC, &failure))
-        return np_error_set(err, NP_EFAILED, "%s", failure->message);
-    g_autofree GPid *children = g_new0(GPid, plan->commands->len);
-    job j = {plan, progress, children};
-    np_status status = NP_OK;
-    for (uint32_t i = 0; i < plan->commands->len && status == NP_OK && goes_on(&j); i++) {
-        if (i > 0 && i % SSH_BURST == 0)
-            g_usleep(SSH_GAP_US);
-        status = start(&j, i, plan->hostfile == NULL ? lifeline[0] : -1, err);
-    }
-    while (status == NP_OK && goes_on(&j) && j.running > 0)
-        g_usleep(POLL_US);
-    close(lifeline[0]);
-    close(lifeline[1]);
-    stop(&j, SIGTERM);
-    stop(&j, SIGKILL);
-    *exit_code = j.exit_code;
-    return status;
+    bool by_ssh = plan->hostfile == NULL;
+    running job = {plan->roster, progress};
+    np_supervised set = {plan->commands, by_ssh, progress, by_ssh ? note_failure : NULL, &job};
+    return np_supervise(&set, exit_code, err);
 }

@@ -1,7 +1,7 @@
 #include "ops/verify/verify.h"
 
 #include "base/statistics.h"
-#include "ops/probe_part.h"
+#include "ops/probe/part.h"
 #include "placer/traffic.h"
 #include <math.h>
 

@@ -82,9 +82,9 @@ static void try_freeing(trial *t, const uint32_t *positions, uint32_t count)
 
 static bool sets_pace(const np_fabric *fabric, const np_phase_price *phase, uint32_t host)
 {
-    if (phase->lane == NP_NONE)
+    if (phase->directed_link == NP_NONE)
         return host == phase->from || host == phase->to;
-    uint32_t link = phase->lane / 2;
+    uint32_t link = phase->directed_link / 2;
     if (link < np_fabric_uplink(fabric, 0))
         return link / fabric->rail_count == host;
     for (uint32_t rail = 0; rail < fabric->rail_count; rail++)

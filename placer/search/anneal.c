@@ -29,11 +29,11 @@ typedef struct {
     const np_scope *scope;
     const np_problem *problem;
     np_random *random;
-    uint32_t phases, lanes;
+    uint32_t phases, directed_links;
     bool by_sum;
     uint32_t *order, *position_of, *place_in_scope;
     uint8_t *moving; /* by position */
-    double *load;    /* by phase and lane */
+    double *load;    /* by phase and directed link */
     powers *power, *saved;
     double *per_second; /* by phase: one over its unit of time */
     double per_delay;
@@ -58,17 +58,18 @@ static double root16(double x)
     return x > 0 ? sqrt(sqrt(sqrt(sqrt(x)))) : 0;
 }
 
-static inline void shift_load(walk *w, uint32_t phase, uint32_t lane, double bytes)
+static inline void shift_load(walk *w, uint32_t phase, uint32_t directed_link, double bytes)
 {
-    size_t at = (size_t)phase * w->lanes + lane;
-    double before = w->load[at], scale = w->problem->lane_pace[lane] * w->per_second[phase];
+    size_t at = (size_t)phase * w->directed_links + directed_link;
+    double before = w->load[at],
+           scale = w->problem->link_inverse_rate[directed_link] * w->per_second[phase];
     if (w->log_length == w->log_capacity) {
         w->log_capacity = 2 * w->log_capacity + 256;
         w->log = g_renew(undo, w->log, w->log_capacity);
     }
     w->log[w->log_length++] = (undo){at, before};
     double after = w->load[at] = before + bytes;
-    const np_hashed_class *hashed = np_problem_hashed(w->problem, lane);
+    const np_hashed_class *hashed = np_problem_hashed(w->problem, directed_link);
     if (hashed != NULL) {
         double stream = w->problem->traffic->phases[phase].stream_bytes;
         before = np_collided_bytes(hashed->typical, stream, before);
@@ -83,23 +84,23 @@ static void shift_pair(walk *w, const np_edge *edge, np_pair_cost pair, double s
     w->linear += sign * w->penalty * (pair.unknown + 100.0 * pair.unreachable);
     if (!w->by_sum)
         w->power[edge->phase].links +=
-            sign * power16(edge->bytes * pair.pace * w->per_second[edge->phase]);
+            sign * power16(edge->bytes * pair.inverse_rate * w->per_second[edge->phase]);
 }
 
 static void shift_flow(walk *w, uint32_t from, uint32_t to, const np_edge *edge, double sign)
 {
     const np_network *network = w->problem->network;
-    uint32_t lanes[NP_MAX_PATH], count = 0;
+    uint32_t directed_links[NP_MAX_PATH], count = 0;
     np_pair_cost pair =
-        np_network_route(network, w->order[from], w->order[to], edge->rail, lanes, &count);
+        np_network_route(network, w->order[from], w->order[to], edge->rail, directed_links, &count);
     shift_pair(w, edge, pair, sign);
     w->work += 20 + 6 * count;
     if (w->by_sum) {
-        w->linear += sign * edge->bytes * np_network_weight(network, pair, lanes, count);
+        w->linear += sign * edge->bytes * np_network_weight(network, pair, directed_links, count);
         return;
     }
     for (uint32_t i = 0; i < count; i++)
-        shift_load(w, edge->phase, lanes[i], sign * edge->bytes);
+        shift_load(w, edge->phase, directed_links[i], sign * edge->bytes);
     w->power[edge->phase].delays += sign * power16(pair.delay * w->per_delay);
 }
 
@@ -113,12 +114,13 @@ static void shift_odd_pair(void *data, const np_mesh *mesh, uint32_t from, uint3
 {
     const mesh_shift *shift = data;
     walk *w = shift->walk;
-    uint32_t lanes[NP_MAX_PATH], count = 0;
-    np_pair_cost pair = np_network_route(w->problem->network, from, to, mesh->rail, lanes, &count);
+    uint32_t directed_links[NP_MAX_PATH], count = 0;
+    np_pair_cost pair =
+        np_network_route(w->problem->network, from, to, mesh->rail, directed_links, &count);
     shift_pair(w, shift->edge, pair, shift->sign);
     if (w->by_sum)
         w->linear += shift->sign * mesh->bytes *
-                     np_network_extra_weight(w->problem->network, pair, lanes, count);
+                     np_network_extra_weight(w->problem->network, pair, directed_links, count);
 }
 
 /* Once for each mesh: through the first of its members that moves. */
@@ -166,7 +168,7 @@ static double energy(const walk *w)
 /* Large powers that come and go leave rounding behind, so the sums are rebuilt now and then. */
 static void rebuild(walk *w)
 {
-    memset(w->load, 0, (size_t)w->phases * w->lanes * sizeof(double));
+    memset(w->load, 0, (size_t)w->phases * w->directed_links * sizeof(double));
     memset(w->power, 0, w->phases * sizeof(powers));
     memset(w->moving, 1, w->problem->size);
     w->linear = 0;
@@ -175,26 +177,26 @@ static void rebuild(walk *w)
         shift_position(w, position, 1);
     }
     memset(w->moving, 0, w->problem->size);
-    w->work += (double)w->phases * w->lanes;
+    w->work += (double)w->phases * w->directed_links;
 }
 
 static walk new_walk(const np_incumbent *start, np_random *random)
 {
     const np_problem *problem = start->scope->problem;
     const np_network *network = problem->network;
-    uint32_t phases = problem->traffic->phase_count, lanes = 2 * network->link_count;
+    uint32_t phases = problem->traffic->phase_count, directed_links = 2 * network->link_count;
     walk w = {
         start->scope,
         problem,
         random,
         phases,
-        lanes,
+        directed_links,
         problem->request->objective == NP_OBJECTIVE_SUM,
         .order = g_memdup2(start->order, problem->size * sizeof(uint32_t)),
         .position_of = g_new(uint32_t, network->host_count),
         .place_in_scope = g_new(uint32_t, network->host_count),
         .moving = g_new(uint8_t, problem->size),
-        .load = g_new(double, (size_t)phases *lanes),
+        .load = g_new(double, (size_t)phases *directed_links),
         .power = g_new(powers, 2 * phases),
         .per_second = g_new(double, phases),
         .per_delay = 1e5,
@@ -209,7 +211,8 @@ static walk new_walk(const np_incumbent *start, np_random *random)
     for (uint32_t position = 0; position < problem->size; position++)
         w.position_of[w.order[position]] = position;
     for (uint32_t p = 0; p < phases; p++)
-        w.per_second[p] = 1 / fmax(problem->peak_bytes[p][NP_UP] * network->worst_pace, 1e-30);
+        w.per_second[p] =
+            1 / fmax(problem->peak_bytes[p][NP_UP] * network->worst_inverse_rate, 1e-30);
     rebuild(&w);
     return w;
 }

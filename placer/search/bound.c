@@ -3,12 +3,12 @@
 #include "base/statistics.h"
 #include "placer/search/search.h"
 
-static double port_pace(const np_problem *problem, uint32_t host, np_direction way)
+static double port_inverse_rate(const np_problem *problem, uint32_t host, np_direction way)
 {
     const np_fabric *fabric = problem->network->fabric;
     double best = INFINITY;
     for (uint32_t rail = 0; rail < fabric->rail_count; rail++)
-        best = MIN(best, problem->lane_pace[2 * np_fabric_port(fabric, host, rail) + way]);
+        best = MIN(best, problem->link_inverse_rate[2 * np_fabric_port(fabric, host, rail) + way]);
     return best;
 }
 
@@ -80,73 +80,74 @@ np_components np_components_of(const np_problem *problem, const np_traffic_phase
     return components;
 }
 
-static double uplink_pace(const np_problem *problem, uint32_t number)
+static double uplink_inverse_rate(const np_problem *problem, uint32_t number)
 {
-    const double *pace = &problem->lane_pace[2 * (problem->network->port_count + number)];
-    return MIN(pace[NP_UP], pace[NP_DOWN]);
+    const double *inverse_rate =
+        &problem->link_inverse_rate[2 * (problem->network->port_count + number)];
+    return MIN(inverse_rate[NP_UP], inverse_rate[NP_DOWN]);
 }
 
 static int faster_first(const void *a, const void *b, void *problem)
 {
-    double x = uplink_pace(problem, *(const uint32_t *)a),
-           y = uplink_pace(problem, *(const uint32_t *)b);
+    double x = uplink_inverse_rate(problem, *(const uint32_t *)a),
+           y = uplink_inverse_rate(problem, *(const uint32_t *)b);
     return (x > y) - (x < y);
 }
 
-/* At k: the pace of the slowest uplink among any k hosts, at best. Switches are joined from the
- * fastest uplink down, until their hosts are enough. Free with g_free. */
-static double *joining_paces(const np_scope *scope)
+/* At k: the inverse rate of the slowest uplink among any k hosts, at best. Switches are joined from
+ * the fastest uplink down, until their hosts are enough. Free with g_free. */
+static double *joining_inverse_rates(const np_scope *scope)
 {
     const np_problem *problem = scope->problem;
     const np_fabric *fabric = problem->network->fabric;
-    double *paces = g_new0(double, problem->size + 1);
+    double *inverse_rates = g_new0(double, problem->size + 1);
     if (fabric->rail_count > 1)
-        return paces;
+        return inverse_rates;
     g_autofree uint32_t *parent = np_sets_new(fabric->switch_count);
-    g_autofree uint32_t *by_pace = np_sets_new(fabric->switch_count);
+    g_autofree uint32_t *by_inverse_rate = np_sets_new(fabric->switch_count);
     g_autofree uint32_t *sizes = g_new0(uint32_t, fabric->switch_count);
     uint32_t reached = 0;
     for (uint32_t i = 0; i < scope->host_count; i++) {
         uint32_t above = fabric->ports[scope->hosts[i]].parent;
         if (above == NP_NONE)
-            return paces;
+            return inverse_rates;
         sizes[above]++;
         reached = MAX(reached, sizes[above]);
     }
-    g_qsort_with_data(by_pace, (int)fabric->switch_count, sizeof *by_pace, faster_first,
-                      (void *)problem);
+    g_qsort_with_data(by_inverse_rate, (int)fabric->switch_count, sizeof *by_inverse_rate,
+                      faster_first, (void *)problem);
     for (uint32_t i = 0; i < fabric->switch_count; i++) {
-        uint32_t above = fabric->switches[by_pace[i]].uplink.parent;
-        uint32_t size = above != NP_NONE ? join_sets(parent, sizes, above, by_pace[i]) : 0;
+        uint32_t above = fabric->switches[by_inverse_rate[i]].uplink.parent;
+        uint32_t size = above != NP_NONE ? join_sets(parent, sizes, above, by_inverse_rate[i]) : 0;
         while (reached < MIN(size, problem->size))
-            paces[++reached] = uplink_pace(problem, by_pace[i]);
+            inverse_rates[++reached] = uplink_inverse_rate(problem, by_inverse_rate[i]);
     }
-    return paces;
+    return inverse_rates;
 }
 
 static double time_bound(const np_scope *scope, double *floors)
 {
     const np_problem *problem = scope->problem;
     g_autofree double *values = g_new0(double, scope->host_count);
-    double pace[2][2], delay[2];
+    double inverse_rate[2][2], delay[2];
     for (np_direction way = NP_UP; way <= NP_DOWN; way++) {
         for (uint32_t i = 0; i < scope->host_count; i++)
-            values[i] = port_pace(problem, scope->hosts[i], way);
-        least_and_needed(scope, values, pace[way]);
+            values[i] = port_inverse_rate(problem, scope->hosts[i], way);
+        least_and_needed(scope, values, inverse_rate[way]);
     }
     for (uint32_t i = 0; i < scope->host_count; i++)
         values[i] = least_delay_from(scope, scope->hosts[i]);
     least_and_needed(scope, values, delay);
 
-    g_autofree double *joining = joining_paces(scope);
+    g_autofree double *joining = joining_inverse_rates(scope);
     double bound = 0;
     for (uint32_t p = 0; p < problem->traffic->phase_count; p++) {
         np_components components = np_components_of(problem, &problem->traffic->phases[p]);
         double floor = components.lightest * joining[components.largest];
         g_free(components.first);
         for (np_direction way = NP_UP; way <= NP_DOWN; way++)
-            floor = fmax(floor, fmax(problem->peak_bytes[p][way] * pace[way][0],
-                                     problem->base_bytes[p][way] * pace[way][1]));
+            floor = fmax(floor, fmax(problem->peak_bytes[p][way] * inverse_rate[way][0],
+                                     problem->base_bytes[p][way] * inverse_rate[way][1]));
         if (floors != NULL)
             floors[p] = floor;
         bool all_send = problem->base_bytes[p][NP_UP] > 0;
@@ -160,11 +161,12 @@ static double least_weight_from(const np_scope *scope, uint32_t host)
     const np_network *network = scope->problem->network;
     if (network->has_latency && !network->has_bandwidth)
         return least_delay_from(scope, host);
-    if (network->pair_pace != NULL)
-        return least_in_row(scope, network->pair_pace, host, network->worst_pace);
+    if (network->pair_inverse_rate != NULL)
+        return least_in_row(scope, network->pair_inverse_rate, host, network->worst_inverse_rate);
     double best = INFINITY;
     for (uint32_t rail = 0; rail < network->fabric->rail_count; rail++)
-        best = fmin(best, network->lane_pace[2 * np_fabric_port(network->fabric, host, rail)]);
+        best =
+            fmin(best, network->link_inverse_rate[2 * np_fabric_port(network->fabric, host, rail)]);
     return best;
 }
 

@@ -6,8 +6,8 @@
 typedef struct {
     const np_problem *problem;
     const uint32_t *order;
-    double *load;     /* by lane; all zero between phases */
-    uint32_t *loaded; /* the lanes that are not */
+    double *load;     /* by directed link; all zero between phases */
+    uint32_t *loaded; /* the directed links that are not */
     uint32_t loaded_count;
     np_hashed_load *hashed; /* of those, the ones where streams may collide */
     np_mesh_counter meshes;
@@ -21,25 +21,25 @@ typedef struct {
     double uplink_bytes; /* sent up out of switches */
 } tally;
 
-static void add_load(tally *t, uint32_t lane, double bytes)
+static void add_load(tally *t, uint32_t directed_link, double bytes)
 {
-    if (t->load[lane] == 0)
-        t->loaded[t->loaded_count++] = lane;
-    t->load[lane] += bytes;
+    if (t->load[directed_link] == 0)
+        t->loaded[t->loaded_count++] = directed_link;
+    t->load[directed_link] += bytes;
 }
 
 static void add_pair(tally *t, uint32_t from, uint32_t to, double bytes, np_pair_cost pair)
 {
     t->price->unknown_pairs += pair.unknown;
     t->price->unreachable_pairs += pair.unreachable;
-    bool by_delay = t->problem->network->worst_pace == 0 && pair.delay > t->delay;
-    if (by_delay || bytes * pair.pace > t->phase.seconds)
+    bool by_delay = t->problem->network->worst_inverse_rate == 0 && pair.delay > t->delay;
+    if (by_delay || bytes * pair.inverse_rate > t->phase.seconds)
         t->phase = (np_phase_price){t->phase.name,
-                                    bytes * pair.pace,
+                                    bytes * pair.inverse_rate,
                                     NP_NONE,
                                     from,
                                     to,
-                                    by_delay ? NAN : np_pace(pair.pace)};
+                                    by_delay ? NAN : np_inverse_rate(pair.inverse_rate)};
     t->delay = MAX(t->delay, pair.delay);
 }
 
@@ -47,21 +47,23 @@ static void add_flow(tally *t, np_job_flow flow)
 {
     const np_network *network = t->problem->network;
     uint32_t from = t->order[flow.from], to = t->order[flow.to];
-    uint32_t lanes[NP_MAX_PATH], count = 0;
-    np_pair_cost pair = np_network_route(network, from, to, flow.rail, lanes, &count);
+    uint32_t directed_links[NP_MAX_PATH], count = 0;
+    np_pair_cost pair = np_network_route(network, from, to, flow.rail, directed_links, &count);
     for (uint32_t i = 0; i < count; i++)
-        add_load(t, lanes[i], flow.bytes);
+        add_load(t, directed_links[i], flow.bytes);
     if (t->problem->request->objective == NP_OBJECTIVE_SUM)
-        t->sum += flow.bytes * np_network_weight(network, pair, lanes, count);
+        t->sum += flow.bytes * np_network_weight(network, pair, directed_links, count);
     add_pair(t, from, to, flow.bytes, pair);
 }
 
 static void add_odd_pair(void *data, const np_mesh *mesh, uint32_t from, uint32_t to)
 {
     tally *t = data;
-    uint32_t lanes[NP_MAX_PATH], count = 0;
-    np_pair_cost pair = np_network_route(t->problem->network, from, to, mesh->rail, lanes, &count);
-    t->sum += mesh->bytes * np_network_extra_weight(t->problem->network, pair, lanes, count);
+    uint32_t directed_links[NP_MAX_PATH], count = 0;
+    np_pair_cost pair =
+        np_network_route(t->problem->network, from, to, mesh->rail, directed_links, &count);
+    t->sum +=
+        mesh->bytes * np_network_extra_weight(t->problem->network, pair, directed_links, count);
     add_pair(t, from, to, mesh->bytes, pair);
 }
 
@@ -81,12 +83,12 @@ static void add_mesh(tally *t, const np_mesh *mesh)
 }
 
 /* Bytes that go up a link leave the groups of every level from its own up to its parent's. */
-static void add_detail(tally *t, uint32_t lane, double bytes)
+static void add_detail(tally *t, uint32_t directed_link, double bytes)
 {
     const np_network *network = t->problem->network;
-    uint32_t link = lane / 2, ports = network->port_count;
-    t->price->lane_bytes[lane] += bytes;
-    if (lane % 2 != NP_UP || network->above[link] == NP_NONE)
+    uint32_t link = directed_link / 2, ports = network->port_count;
+    t->price->directed_link_bytes[directed_link] += bytes;
+    if (directed_link % 2 != NP_UP || network->above[link] == NP_NONE)
         return;
     for (uint32_t level = link < ports ? 1 : network->levels[link - ports];
          level < network->levels[network->above[link] - ports]; level++)
@@ -95,39 +97,41 @@ static void add_detail(tally *t, uint32_t lane, double bytes)
 
 /* While a job fills an uplink it delays the others in proportion to their use of it. Left
  * uncounted, each job buys a little time with much of theirs, and all end up slower. */
-static double harm_to_others(const np_problem *problem, uint32_t lane, double bytes)
+static double harm_to_others(const np_problem *problem, uint32_t directed_link, double bytes)
 {
     const np_network *network = problem->network;
-    if (problem->request->others_gbit == NULL || lane / 2 < network->port_count)
+    if (problem->request->others_gbit == NULL || directed_link / 2 < network->port_count)
         return 0;
-    return bytes * (problem->lane_pace[lane] - (1 - LATER_JOBS_USE) * network->lane_pace[lane]);
+    return bytes * (problem->link_inverse_rate[directed_link] -
+                    (1 - LATER_JOBS_USE) * network->link_inverse_rate[directed_link]);
 }
 
-/* Finds the phase's time from the loads, and clears them. The bottleneck is the lane that would be
- * slowest by itself. */
-static void price_lanes(tally *t, uint32_t p)
+/* Finds the phase's time from the loads, and clears them. The bottleneck is the directed link that
+ * would be slowest by itself. */
+static void price_directed_links(tally *t, uint32_t p)
 {
     const np_problem *problem = t->problem;
     const np_network *network = problem->network;
     double stream = problem->traffic->phases[p].stream_bytes, balanced = t->phase.seconds;
     size_t hashed_count = 0;
     for (uint32_t i = 0; i < t->loaded_count; i++) {
-        uint32_t lane = t->loaded[i], members = network->members[lane / 2];
-        double bytes = t->load[lane], pace = problem->lane_pace[lane];
-        double seconds = np_least_seconds(problem, p, lane, bytes);
+        uint32_t directed_link = t->loaded[i], members = network->members[directed_link / 2];
+        double bytes = t->load[directed_link],
+               inverse_rate = problem->link_inverse_rate[directed_link];
+        double seconds = np_least_seconds(problem, p, directed_link, bytes);
         if (seconds > t->phase.seconds * (1 + NP_SAME_COST) && network->is_tree)
-            t->phase =
-                (np_phase_price){t->phase.name, seconds, lane, NP_NONE, NP_NONE, np_pace(pace)};
-        balanced = MAX(balanced, bytes * pace);
+            t->phase = (np_phase_price){t->phase.name, seconds, directed_link,
+                                        NP_NONE,       NP_NONE, np_inverse_rate(inverse_rate)};
+        balanced = MAX(balanced, bytes * inverse_rate);
         if (members > 1)
             t->hashed[hashed_count++] =
-                (np_hashed_load){members, bytes / stream, stream * members * pace};
-        t->harm += harm_to_others(problem, lane, bytes);
-        if (lane % 2 == NP_UP && lane / 2 >= network->port_count)
+                (np_hashed_load){members, bytes / stream, stream * members * inverse_rate};
+        t->harm += harm_to_others(problem, directed_link, bytes);
+        if (directed_link % 2 == NP_UP && directed_link / 2 >= network->port_count)
             t->uplink_bytes += bytes;
         if (t->detailed && network->is_tree)
-            add_detail(t, lane, bytes);
-        t->load[lane] = 0;
+            add_detail(t, directed_link, bytes);
+        t->load[directed_link] = 0;
     }
     t->loaded_count = 0;
     t->by_pair |= t->phase.from != NP_NONE;
@@ -144,7 +148,7 @@ static void price_phase(tally *t, uint32_t p)
         add_flow(t, phase->flows[i]);
     for (size_t i = 0; i < phase->mesh_count; i++)
         add_mesh(t, &phase->meshes[i]);
-    price_lanes(t, p);
+    price_directed_links(t, p);
     t->phase.seconds += phase->steps * t->delay;
 }
 
@@ -153,9 +157,9 @@ static np_score add_up(const np_problem *problem, const uint32_t *order, bool de
                        np_price *price)
 {
     const np_network *network = problem->network;
-    uint32_t lanes = 2 * network->link_count;
-    g_autofree double *load = g_new0(double, lanes);
-    g_autofree uint32_t *loaded = g_new(uint32_t, lanes);
+    uint32_t directed_links = 2 * network->link_count;
+    g_autofree double *load = g_new0(double, directed_links);
+    g_autofree uint32_t *loaded = g_new(uint32_t, directed_links);
     g_autofree np_hashed_load *hashed = g_new(np_hashed_load, 2 * network->fabric->switch_count);
     g_auto(np_mesh_counter) meshes = np_mesh_counter_new(network);
     tally t = {problem,
@@ -201,7 +205,7 @@ void np_problem_price(const np_problem *problem, const uint32_t *order, np_price
         .phase_count = problem->traffic->phase_count,
         .longest_phase = NP_NONE,
         .level_count = network->is_tree ? MAX(network->level_count, 1) - 1 : 0,
-        .lane_bytes = g_new0(double, np_network_lane_count(network)),
+        .directed_link_bytes = g_new0(double, np_network_directed_link_count(network)),
     };
     add_up(problem, order, true, out);
     const np_snapshot *snapshot = np_network_snapshot(network);
@@ -214,6 +218,6 @@ void np_problem_price(const np_problem *problem, const uint32_t *order, np_price
 void np_price_clear(np_price *price)
 {
     g_free(price->phases);
-    g_free(price->lane_bytes);
+    g_free(price->directed_link_bytes);
     *price = (np_price){0};
 }

@@ -12,7 +12,7 @@ typedef struct {
     np_incumbent *best;
     const np_scope *scope;
     const np_problem *problem;
-    uint32_t phases, lanes;
+    uint32_t phases, directed_links;
     bool turns; /* a ring that costs the same wherever it starts */
     uint32_t *order;
     bool *used;     /* by place in the scope */
@@ -26,9 +26,9 @@ typedef struct {
 static bool are_twins(const np_scope *scope, uint32_t a, uint32_t b)
 {
     const np_network *network = scope->problem->network;
-    const double *pace = scope->problem->lane_pace;
-    if (network->pair_pace != NULL || network->pair_delay != NULL || network->odd_pairs != NULL ||
-        scope->rules->required[a] || scope->rules->required[b])
+    const double *inverse_rate = scope->problem->link_inverse_rate;
+    if (network->pair_inverse_rate != NULL || network->pair_delay != NULL ||
+        network->odd_pairs != NULL || scope->rules->required[a] || scope->rules->required[b])
         return false;
     for (uint32_t rail = 0; rail < network->fabric->rail_count; rail++) {
         uint32_t x = np_fabric_port(network->fabric, a, rail);
@@ -37,8 +37,8 @@ static bool are_twins(const np_scope *scope, uint32_t a, uint32_t b)
             (network->link_delay != NULL && network->link_delay[x] != network->link_delay[y]))
             return false;
         for (np_direction way = NP_UP; way <= NP_DOWN; way++)
-            if (pace[2 * x + way] != pace[2 * y + way] ||
-                network->lane_pace[2 * x + way] != network->lane_pace[2 * y + way])
+            if (inverse_rate[2 * x + way] != inverse_rate[2 * y + way] ||
+                network->link_inverse_rate[2 * x + way] != network->link_inverse_rate[2 * y + way])
                 return false;
     }
     return true;
@@ -54,22 +54,23 @@ static void shift_flows(tree_walk *w, uint32_t position, double sign, np_score *
         if (edge->other > position)
             continue;
         uint32_t own = w->order[position], other = w->order[edge->other];
-        uint32_t lanes[NP_MAX_PATH], count = 0;
+        uint32_t directed_links[NP_MAX_PATH], count = 0;
         bool out = edge->kind == NP_EDGE_OUT;
         np_pair_cost pair = np_network_route(problem->network, out ? own : other, out ? other : own,
-                                             edge->rail, lanes, &count);
+                                             edge->rail, directed_links, &count);
         phase_so_far *phase = &w->so_far[(position + 1) * w->phases + edge->phase];
         for (uint32_t i = 0; i < count; i++) {
-            double *load = &w->load[(size_t)edge->phase * w->lanes + lanes[i]];
+            double *load = &w->load[(size_t)edge->phase * w->directed_links + directed_links[i]];
             *load += sign * edge->bytes;
-            phase->seconds =
-                fmax(phase->seconds, np_least_seconds(problem, edge->phase, lanes[i], *load));
+            phase->seconds = fmax(phase->seconds,
+                                  np_least_seconds(problem, edge->phase, directed_links[i], *load));
         }
-        phase->seconds = MAX(phase->seconds, edge->bytes * pair.pace);
+        phase->seconds = MAX(phase->seconds, edge->bytes * pair.inverse_rate);
         phase->delay = MAX(phase->delay, pair.delay);
         score->unreachable += pair.unreachable;
         score->unknown += pair.unknown;
-        score->cost += edge->bytes * np_network_weight(problem->network, pair, lanes, count);
+        score->cost +=
+            edge->bytes * np_network_weight(problem->network, pair, directed_links, count);
         w->work -= 25 + 5 * count;
     }
 }
@@ -136,11 +137,12 @@ void np_solve_exactly(np_incumbent *best, double work)
     const np_problem *problem = scope->problem;
     if (np_rules_zones(scope->rules) != NULL)
         return;
-    uint32_t phases = problem->traffic->phase_count, lanes = 2 * problem->network->link_count;
+    uint32_t phases = problem->traffic->phase_count,
+             directed_links = 2 * problem->network->link_count;
     g_autofree uint32_t *order = g_new0(uint32_t, problem->size);
     g_autofree bool *used = g_new0(bool, scope->host_count);
     g_autofree uint32_t *twin = g_new(uint32_t, scope->host_count);
-    g_autofree double *load = g_new0(double, (size_t)phases *lanes);
+    g_autofree double *load = g_new0(double, (size_t)phases *directed_links);
     g_autofree double *floors = g_new0(double, phases);
     g_autofree phase_so_far *so_far = g_new0(phase_so_far, (problem->size + 1) * phases);
     np_lower_bound(scope, floors);
@@ -156,7 +158,7 @@ void np_solve_exactly(np_incumbent *best, double work)
                    scope,
                    problem,
                    phases,
-                   lanes,
+                   directed_links,
                    turns,
                    order,
                    used,

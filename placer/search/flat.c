@@ -11,14 +11,14 @@
 static bool links_are_ample(const np_scope *scope)
 {
     const np_network *network = scope->problem->network;
-    const double *pace = scope->problem->lane_pace;
+    const double *inverse_rate = scope->problem->link_inverse_rate;
     uint32_t rails = network->fabric->rail_count;
     g_autofree uint32_t *below = g_new0(uint32_t, network->link_count);
     double least = INFINITY, most = 0;
     for (uint32_t i = 0; i < scope->host_count * rails; i++) {
         uint32_t port = np_fabric_port(network->fabric, scope->hosts[i / rails], i % rails);
-        least = fmin(least, fmin(pace[2 * port], pace[2 * port + 1]));
-        most = fmax(most, fmax(pace[2 * port], pace[2 * port + 1]));
+        least = fmin(least, fmin(inverse_rate[2 * port], inverse_rate[2 * port + 1]));
+        most = fmax(most, fmax(inverse_rate[2 * port], inverse_rate[2 * port + 1]));
         for (uint32_t link = port; link != NP_NONE; link = network->above[link])
             below[link]++;
     }
@@ -27,10 +27,10 @@ static bool links_are_ample(const np_scope *scope)
             continue;
         uint32_t side = MIN(below[link], (scope->host_count - below[link] % scope->host_count));
         bool holds_all = below[link] % scope->host_count == 0;
-        if (!holds_all &&
-            (network->above[link] == NP_NONE ||
-             (double)side * network->members[link] * fmax(pace[2 * link], pace[2 * link + 1]) >
-                 least * FLAT_SPREAD))
+        if (!holds_all && (network->above[link] == NP_NONE ||
+                           (double)side * network->members[link] *
+                                   fmax(inverse_rate[2 * link], inverse_rate[2 * link + 1]) >
+                               least * FLAT_SPREAD))
             return false;
     }
     return most <= least * FLAT_SPREAD;

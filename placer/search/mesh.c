@@ -66,10 +66,11 @@ double np_mesh_longest_delay(const np_network *network, const np_mesh *mesh, con
     for (int pass = 0; pass < 2; pass++) {
         uint32_t from = end;
         for (uint32_t i = 0; i < mesh->count; i++) {
-            uint32_t to = order[mesh->positions[i]], lanes[NP_MAX_PATH], count = 0;
+            uint32_t to = order[mesh->positions[i]], directed_links[NP_MAX_PATH], count = 0;
             if (to == from)
                 continue;
-            double delay = np_network_route(network, from, to, mesh->rail, lanes, &count).delay;
+            double delay =
+                np_network_route(network, from, to, mesh->rail, directed_links, &count).delay;
             end = delay > longest ? to : end;
             longest = MAX(longest, delay);
         }
@@ -77,19 +78,19 @@ double np_mesh_longest_delay(const np_network *network, const np_mesh *mesh, con
     return longest;
 }
 
-/* A member's slowest lane of one direction, between its port and some switch. */
+/* A member's slowest directed link of one direction, between its port and some switch. */
 typedef struct {
     uint32_t crowd; /* the members that it is paired with: all below a switch, or below a link */
     np_direction way;
-    double pace;
+    double inverse_rate;
 } leg;
 
-static int by_crowd_and_pace(const void *first, const void *second)
+static int by_crowd_and_inverse_rate(const void *first, const void *second)
 {
     const leg *a = first, *b = second;
     if (a->crowd != b->crowd)
         return a->crowd < b->crowd ? -1 : 1;
-    return (a->pace > b->pace) - (a->pace < b->pace);
+    return (a->inverse_rate > b->inverse_rate) - (a->inverse_rate < b->inverse_rate);
 }
 
 /* The pairs that meet at a switch are those below it, less those below any one of its links. Even
@@ -99,12 +100,13 @@ static GArray *list_legs(const np_network *network, const np_mesh *mesh, const u
     GArray *legs = g_array_new(false, false, sizeof(leg));
     for (uint32_t i = 0; i < 2 * mesh->count; i++) {
         np_direction way = i % 2;
-        double pace = 0;
+        double inverse_rate = 0;
         for (uint32_t link =
                  np_fabric_port(network->fabric, order[mesh->positions[i / 2]], mesh->rail);
              network->above[link] != NP_NONE; link = network->above[link]) {
-            pace = MAX(pace, network->lane_pace[2 * link + way]);
-            leg both[] = {{2 * network->above[link], way, pace}, {2 * link + 1, way, pace}};
+            inverse_rate = MAX(inverse_rate, network->link_inverse_rate[2 * link + way]);
+            leg both[] = {{2 * network->above[link], way, inverse_rate},
+                          {2 * link + 1, way, inverse_rate}};
             g_array_append_vals(legs, both, 2);
         }
     }
@@ -114,7 +116,7 @@ static GArray *list_legs(const np_network *network, const np_mesh *mesh, const u
 double np_mesh_sum(const np_network *network, const np_mesh *mesh, const uint32_t *order)
 {
     g_autoptr(GArray) legs = list_legs(network, mesh, order);
-    g_array_sort(legs, by_crowd_and_pace);
+    g_array_sort(legs, by_crowd_and_inverse_rate);
     const leg *all = (const leg *)legs->data;
     double sum = 0;
     for (guint first = 0, end = 0; first < legs->len; first = end) {
@@ -122,7 +124,7 @@ double np_mesh_sum(const np_network *network, const np_mesh *mesh, const uint32_
         double crowd = 0;
         /* A leg sets the pace of its pairs with every faster leg of the other direction. */
         for (; end < legs->len && all[end].crowd == all[first].crowd; end++) {
-            crowd += all[end].pace * faster[!all[end].way];
+            crowd += all[end].inverse_rate * faster[!all[end].way];
             faster[all[end].way]++;
         }
         sum += all[first].crowd % 2 == 0 ? crowd : -crowd;

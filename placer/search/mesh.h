@@ -32,5 +32,6 @@ size_t np_mesh_visit_odd_pairs(const np_network *network, const np_mesh *mesh,
 
 double np_mesh_longest_delay(const np_network *network, const np_mesh *mesh, const uint32_t *order);
 
-/* The total over its pairs of bytes times the pace of the slowest lane between them. */
+/* The total over its pairs of bytes times the inverse rate of the slowest directed link between
+ * them. */
 double np_mesh_sum(const np_network *network, const np_mesh *mesh, const uint32_t *order);

@@ -13,12 +13,12 @@
 typedef struct {
     uint32_t host;
     bool required;
-    double pace[2]; /* of its slowest port */
+    double inverse_rate[2]; /* of its slowest port */
 } candidate;
 
 /* Switches whose uplinks are alike share one. */
 typedef struct uplink {
-    double pace[2];
+    double inverse_rate[2];
     double share; /* of the bytes of all rails */
     const np_hashed_class *hashed;
     double *allowed; /* by phase and direction: the most bytes that keep the limit */
@@ -54,8 +54,8 @@ struct np_packer {
     uplink *uplinks;
     uint32_t uplink_count;
     double *allowed;
-    double port_pace[2];   /* the slowest that keeps the limits */
-    bool hosts_are_scarce; /* hosts are scarce, so few should be left idle */
+    double port_inverse_rate[2]; /* the slowest that keeps the limits */
+    bool hosts_are_scarce;       /* hosts are scarce, so few should be left idle */
     np_random *random;
     double work;
 };
@@ -77,9 +77,10 @@ static candidate candidate_of(const np_scope *scope, uint32_t host)
     const np_fabric *fabric = scope->problem->network->fabric;
     candidate s = {host, scope->rules->required[host]};
     for (uint32_t rail = 0; rail < fabric->rail_count; rail++) {
-        const double *pace = &scope->problem->lane_pace[2 * np_fabric_port(fabric, host, rail)];
-        s.pace[NP_UP] = MAX(s.pace[NP_UP], pace[NP_UP]);
-        s.pace[NP_DOWN] = MAX(s.pace[NP_DOWN], pace[NP_DOWN]);
+        const double *inverse_rate =
+            &scope->problem->link_inverse_rate[2 * np_fabric_port(fabric, host, rail)];
+        s.inverse_rate[NP_UP] = MAX(s.inverse_rate[NP_UP], inverse_rate[NP_UP]);
+        s.inverse_rate[NP_DOWN] = MAX(s.inverse_rate[NP_DOWN], inverse_rate[NP_DOWN]);
     }
     return s;
 }
@@ -87,7 +88,8 @@ static candidate candidate_of(const np_scope *scope, uint32_t host)
 static int better_candidate_first(const void *a, const void *b, void *unused G_GNUC_UNUSED)
 {
     const candidate *x = a, *y = b;
-    double difference = x->pace[NP_UP] + x->pace[NP_DOWN] - (y->pace[NP_UP] + y->pace[NP_DOWN]);
+    double difference = x->inverse_rate[NP_UP] + x->inverse_rate[NP_DOWN] -
+                        (y->inverse_rate[NP_UP] + y->inverse_rate[NP_DOWN]);
     return x->required != y->required ? y->required - x->required
                                       : (difference > 0) - (difference < 0);
 }
@@ -131,9 +133,9 @@ static uplink *find_uplink(np_packer *packer, uplink wanted)
 {
     for (uint32_t back = 1; back <= MIN(packer->uplink_count, ALIKE); back++) {
         uplink *known = &packer->uplinks[packer->uplink_count - back];
-        if (known->pace[NP_UP] == wanted.pace[NP_UP] &&
-            known->pace[NP_DOWN] == wanted.pace[NP_DOWN] && known->share == wanted.share &&
-            known->hashed == wanted.hashed)
+        if (known->inverse_rate[NP_UP] == wanted.inverse_rate[NP_UP] &&
+            known->inverse_rate[NP_DOWN] == wanted.inverse_rate[NP_DOWN] &&
+            known->share == wanted.share && known->hashed == wanted.hashed)
             return known;
     }
     wanted.allowed = packer->allowed + 2 * (size_t)packer->phases * packer->uplink_count;
@@ -156,12 +158,14 @@ static void set_uplinks(np_packer *packer)
         ports[g->parent] += ports[number];
         if (g->hosts == 0)
             continue;
-        const double *pace = &problem->lane_pace[2 * (network->port_count + number)];
+        const double *inverse_rate =
+            &problem->link_inverse_rate[2 * (network->port_count + number)];
         double share = fmin(1, (double)ports[number] / (g->hosts * rails));
-        g->uplink = find_uplink(
-            packer, g->parent == packer->top
-                        ? (uplink){{INFINITY, INFINITY}, 1}
-                        : (uplink){{pace[NP_UP], pace[NP_DOWN]}, share, problem->class_of[number]});
+        g->uplink = find_uplink(packer, g->parent == packer->top
+                                            ? (uplink){{INFINITY, INFINITY}, 1}
+                                            : (uplink){{inverse_rate[NP_UP], inverse_rate[NP_DOWN]},
+                                                       share,
+                                                       problem->class_of[number]});
     }
 }
 
@@ -364,11 +368,12 @@ static uint32_t choose_child(np_packer *packer, run_loads *s, uint32_t *queue, u
 
 static bool keeps_limits(const np_packer *packer, const candidate *s)
 {
-    return s->required || (s->pace[NP_UP] <= packer->port_pace[NP_UP] &&
-                           s->pace[NP_DOWN] <= packer->port_pace[NP_DOWN]);
+    return s->required || (s->inverse_rate[NP_UP] <= packer->port_inverse_rate[NP_UP] &&
+                           s->inverse_rate[NP_DOWN] <= packer->port_inverse_rate[NP_DOWN]);
 }
 
-/* Nothing times an infinite pace is NaN, which passes: a root may hold a run that sends nothing. */
+/* Nothing times an infinite inverse rate is NaN, which passes: a root may hold a run that sends
+ * nothing. */
 static void raise_to(const np_packer *packer, double *seconds, const double *bytes,
                      const uplink *link)
 {
@@ -377,8 +382,8 @@ static void raise_to(const np_packer *packer, double *seconds, const double *byt
         double load = bytes[i] * link->share;
         if (link->hashed != NULL)
             load = np_collided_bytes(link->hashed->typical, phases[i / 2].stream_bytes, load);
-        if (load * link->pace[i % 2] > seconds[i / 2])
-            seconds[i / 2] = load * link->pace[i % 2];
+        if (load * link->inverse_rate[i % 2] > seconds[i / 2])
+            seconds[i / 2] = load * link->inverse_rate[i % 2];
     }
 }
 
@@ -386,17 +391,17 @@ static uint32_t take_hosts(np_packer *packer, const group *g, uint32_t start, ui
                            double *seconds)
 {
     uint32_t count = 0;
-    double pace[2] = {0, 0};
+    double inverse_rate[2] = {0, 0};
     for (uint32_t i = 0; i < g->candidate_count && count < wanted; i++) {
         const candidate *s = &packer->candidates[g->first_candidate + i];
         if (!keeps_limits(packer, s))
             continue;
         packer->order[packer->curve[start + count++]] = s->host;
-        pace[NP_UP] = MAX(pace[NP_UP], s->pace[NP_UP]);
-        pace[NP_DOWN] = MAX(pace[NP_DOWN], s->pace[NP_DOWN]);
+        inverse_rate[NP_UP] = MAX(inverse_rate[NP_UP], s->inverse_rate[NP_UP]);
+        inverse_rate[NP_DOWN] = MAX(inverse_rate[NP_DOWN], s->inverse_rate[NP_DOWN]);
     }
     raise_to(packer, seconds, (const double *)packer->scope->problem->peak_bytes,
-             &(uplink){{pace[NP_UP], pace[NP_DOWN]}, 1});
+             &(uplink){{inverse_rate[NP_UP], inverse_rate[NP_DOWN]}, 1});
     return count;
 }
 
@@ -451,7 +456,7 @@ static void set_allowed(const np_problem *problem, uplink *link, uint32_t phase,
 {
     double stream = problem->traffic->phases[phase].stream_bytes;
     for (np_direction way = NP_UP; way <= NP_DOWN; way++) {
-        double bytes = limit / link->pace[way];
+        double bytes = limit / link->inverse_rate[way];
         if (link->hashed != NULL)
             bytes = stream * np_collision_curve_inverse(link->hashed->typical, bytes / stream);
         link->allowed[2 * phase + way] = bytes / link->share;
@@ -463,14 +468,14 @@ bool np_packer_run(np_packer *packer, const double *limits, uint32_t count, np_r
 {
     const np_problem *problem = packer->scope->problem;
     packer->random = random;
-    packer->port_pace[NP_UP] = packer->port_pace[NP_DOWN] = INFINITY;
+    packer->port_inverse_rate[NP_UP] = packer->port_inverse_rate[NP_DOWN] = INFINITY;
     for (uint32_t p = 0; p < packer->phases; p++) {
         double limit = limits[p] * (1 + NP_SAME_COST);
         for (uint32_t i = 0; i < packer->uplink_count; i++)
             set_allowed(problem, &packer->uplinks[i], p, limit);
         for (np_direction way = NP_UP; way <= NP_DOWN; way++)
-            packer->port_pace[way] =
-                fmin(packer->port_pace[way], limit / problem->peak_bytes[p][way]);
+            packer->port_inverse_rate[way] =
+                fmin(packer->port_inverse_rate[way], limit / problem->peak_bytes[p][way]);
     }
     count_room(packer);
     const group *top = &packer->groups[packer->top];

@@ -147,14 +147,14 @@ static const np_hashed_class *find_class(np_problem *problem, uint32_t members, 
         if (known->members == members && known->level == level)
             return known;
     }
-    double lanes =
+    double directed_links =
         2 * fmax((double)level_uplinks * problem->size / problem->network->host_count, 1);
     double streams = most_streams(problem);
     np_hashed_class *hashed = g_new(np_hashed_class, 1);
     *hashed = (np_hashed_class){
         members, level, np_collision_curves_get(problem->network->curves, members, 1, 0, streams),
-        np_collision_curves_get(problem->network->curves, members, lanes, problem->balanced_weight,
-                                streams)};
+        np_collision_curves_get(problem->network->curves, members, directed_links,
+                                problem->balanced_weight, streams)};
     g_ptr_array_add(problem->classes, hashed);
     return hashed;
 }
@@ -194,11 +194,15 @@ np_status np_problem_new(const np_network *network, const np_place_request *requ
     classify_uplinks(problem);
 
     /* Flows share a link fairly, so others who would fill it leave half of it. */
-    problem->lane_pace = g_memdup2(network->lane_pace, 2 * network->link_count * sizeof(double));
-    for (uint32_t lane = 0; request->others_gbit && lane < np_network_lane_count(network); lane++)
-        if (request->others_gbit[lane] > 0)
-            problem->lane_pace[lane] *=
-                1 + network->lane_pace[lane] / np_pace(request->others_gbit[lane]);
+    problem->link_inverse_rate =
+        g_memdup2(network->link_inverse_rate, 2 * network->link_count * sizeof(double));
+    for (uint32_t directed_link = 0;
+         request->others_gbit && directed_link < np_network_directed_link_count(network);
+         directed_link++)
+        if (request->others_gbit[directed_link] > 0)
+            problem->link_inverse_rate[directed_link] *=
+                1 + network->link_inverse_rate[directed_link] /
+                        np_inverse_rate(request->others_gbit[directed_link]);
     *out = g_steal_pointer(&problem);
     return NP_OK;
 }
@@ -208,7 +212,7 @@ void np_problem_free(np_problem *problem)
     if (problem == NULL)
         return;
     np_traffic_free(problem->traffic);
-    g_free(problem->lane_pace);
+    g_free(problem->link_inverse_rate);
     g_clear_pointer(&problem->classes, g_ptr_array_unref);
     g_free(problem->class_of);
     g_free(problem->edge_start);

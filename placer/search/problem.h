@@ -38,7 +38,7 @@ typedef struct {
     const np_place_request *request;
     uint32_t size; /* positions */
     np_traffic *traffic;
-    double *lane_pace;                /* slowed by other jobs */
+    double *link_inverse_rate;        /* slowed by other jobs */
     GPtrArray *classes;               /* np_hashed_class */
     const np_hashed_class **class_of; /* by switch; NULL where its uplink is balanced */
     double balanced_weight; /* the share of the time lost to collisions that searches forgive */
@@ -56,21 +56,22 @@ NP_CHECKED np_status np_problem_new(const np_network *network, const np_place_re
 void np_problem_free(np_problem *problem);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_problem, np_problem_free)
 
-static inline const np_hashed_class *np_problem_hashed(const np_problem *problem, uint32_t lane)
+static inline const np_hashed_class *np_problem_hashed(const np_problem *problem,
+                                                       uint32_t directed_link)
 {
     uint32_t ports = problem->network->port_count;
-    return lane / 2 < ports ? NULL : problem->class_of[lane / 2 - ports];
+    return directed_link / 2 < ports ? NULL : problem->class_of[directed_link / 2 - ports];
 }
 
-/* No phase that puts these bytes on a lane is faster. */
-static inline double np_least_seconds(const np_problem *problem, uint32_t phase, uint32_t lane,
-                                      double bytes)
+/* No phase that puts these bytes on a directed link is faster. */
+static inline double np_least_seconds(const np_problem *problem, uint32_t phase,
+                                      uint32_t directed_link, double bytes)
 {
-    const np_hashed_class *hashed = np_problem_hashed(problem, lane);
+    const np_hashed_class *hashed = np_problem_hashed(problem, directed_link);
     if (hashed != NULL)
         bytes =
             np_collided_bytes(hashed->alone, problem->traffic->phases[phase].stream_bytes, bytes);
-    return bytes * problem->lane_pace[lane];
+    return bytes * problem->link_inverse_rate[directed_link];
 }
 
 /* What searches multiply a step by, for the bytes that it sends up out of switches. */

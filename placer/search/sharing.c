@@ -23,7 +23,7 @@ typedef struct {
 
 typedef struct {
     uint32_t least, most; /* hosts */
-    double pace;
+    double inverse_rate;
     const np_hashed_class *hashed; /* if all that it may be are of one class */
 } fullest_switch;
 
@@ -74,20 +74,22 @@ static fullest_switch fullest_of_level(const np_scope *scope, uint32_t level)
             return (fullest_switch){0};
         room[size]++;
     }
-    fullest_switch fullest = {.pace = INFINITY};
+    fullest_switch fullest = {.inverse_rate = INFINITY};
     for (uint32_t held = 0; held < scope->problem->size;)
         held += room[++fullest.least];
     /* A lone host may hang from a higher switch. */
     if (fullest.least == 1)
         return (fullest_switch){0};
     for (uint32_t group = 0; group < network->fabric->switch_count; group++) {
-        const double *pace = &scope->problem->lane_pace[2 * (network->port_count + group)];
+        const double *inverse_rate =
+            &scope->problem->link_inverse_rate[2 * (network->port_count + group)];
         if (sizes[group] < fullest.least)
             continue;
         const np_hashed_class *hashed = scope->problem->class_of[group];
         fullest.hashed = fullest.most == 0 || fullest.hashed == hashed ? hashed : NULL;
         fullest.most = MAX(fullest.most, sizes[group]);
-        fullest.pace = fmin(fullest.pace, fmin(pace[NP_UP], pace[NP_DOWN]));
+        fullest.inverse_rate =
+            fmin(fullest.inverse_rate, fmin(inverse_rate[NP_UP], inverse_rate[NP_DOWN]));
     }
     return fullest;
 }
@@ -106,7 +108,7 @@ static double excess(const phase_shape *shape, fullest_switch fullest, uint32_t 
         bytes = fmax(bytes, shape->mesh_bytes * fullest.least * (size - each));
     if (fullest.hashed != NULL)
         bytes = np_collided_bytes(fullest.hashed->alone, shape->stream_bytes, bytes);
-    return fmax(bytes * fullest.pace - shape->floor, 0);
+    return fmax(bytes * fullest.inverse_rate - shape->floor, 0);
 }
 
 /* Where the two families are one, each position is a column of its own. */

@@ -27,15 +27,15 @@ bool np_problem_is_ring(const np_problem *problem)
 static double rail_weight(const np_problem *problem, uint32_t from, uint32_t to, uint32_t rail,
                           double bytes, double steps)
 {
-    uint32_t lanes[NP_MAX_PATH], count = 0;
-    np_pair_cost pair = np_network_route(problem->network, from, to, rail, lanes, &count);
+    uint32_t directed_links[NP_MAX_PATH], count = 0;
+    np_pair_cost pair = np_network_route(problem->network, from, to, rail, directed_links, &count);
     if (pair.unreachable || pair.unknown)
         return pair.unreachable ? INFINITY : NAN;
     if (problem->request->objective == NP_OBJECTIVE_SUM)
-        return np_network_weight(problem->network, pair, lanes, count);
+        return np_network_weight(problem->network, pair, directed_links, count);
     for (uint32_t i = 0; i < count; i++)
-        pair.pace = MAX(pair.pace, problem->lane_pace[lanes[i]]);
-    return bytes * pair.pace + steps * pair.delay;
+        pair.inverse_rate = MAX(pair.inverse_rate, problem->link_inverse_rate[directed_links[i]]);
+    return bytes * pair.inverse_rate + steps * pair.delay;
 }
 
 np_weights np_pair_weights(const np_scope *scope)

@@ -1,7 +1,8 @@
 /* What a placed job puts on a switched fabric, and how jobs slow each other there.
  *
- * A job's duty on a lane is the share of its step for which it would keep that lane full. Jobs are
- * not in step with each other, so a phase gets 1 / (1 + the others' duties) of each lane. */
+ * A job's duty on a directed link is the share of its step for which it would keep that directed
+ * link full. Jobs are not in step with each other, so a phase gets 1 / (1 + the others' duties) of
+ * each directed link. */
 #pragma once
 
 #include "matrix/fabric.h"
@@ -15,8 +16,8 @@ np_footprint *np_footprint_new(const np_fabric *fabric, const np_traffic *traffi
 void np_footprint_free(np_footprint *footprint);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_footprint, np_footprint_free)
 
-/* Adds the job's duties, times `sign`, to `duty`, which is by lane, and marks its hosts as taken
- * or, for a negative sign, free. */
+/* Adds the job's duties, times `sign`, to `duty`, which is by directed link, and marks its hosts as
+ * taken or, for a negative sign, free. */
 void np_footprint_apply(const np_footprint *footprint, int sign, double *duty, bool *taken);
 
 /* A step's time, against that with only the NICs in the way. `applied` says whether `duty` holds

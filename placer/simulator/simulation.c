@@ -95,12 +95,12 @@ static np_status choose_policies(plan *p, np_error *err)
 static bool can_reach(const np_fabric *fabric, uint32_t from, uint32_t to)
 {
     for (uint32_t rail = 0; rail < fabric->rail_count; rail++) {
-        uint32_t lanes[NP_MAX_PATH];
+        uint32_t directed_links[NP_MAX_PATH];
         const np_link *port = &fabric->ports[np_fabric_port(fabric, to, rail)];
         if (port->parent == NP_NONE || isnan(port->gbit[NP_UP] + port->gbit[NP_DOWN]))
             return false;
         if (from != to && np_fabric_path(fabric, np_fabric_port(fabric, from, rail),
-                                         np_fabric_port(fabric, to, rail), lanes) == 0)
+                                         np_fabric_port(fabric, to, rail), directed_links) == 0)
             return false;
     }
     return true;

@@ -39,13 +39,13 @@ static void summarise_use(const GArray *jobs, const np_outcome *outcomes, uint32
         if (!(outcome->end > outcome->start))
             continue;
         double share = (double)job->nodes / nodes;
-        double pace = job->duration / (outcome->end - outcome->start);
+        double inverse_rate = job->duration / (outcome->end - outcome->start);
         summary->figures[NP_OCCUPANCY] += share * overlap(outcome, 0, span) / span;
-        summary->figures[NP_UTILISATION] += share * pace * overlap(outcome, 0, span) / span;
+        summary->figures[NP_UTILISATION] += share * inverse_rate * overlap(outcome, 0, span) / span;
         for (int point = (int)(outcome->start / slice);
              point < NP_CURVE_POINTS && point * slice < outcome->end; point++)
             summary->utilisation[point] +=
-                share * pace * overlap(outcome, point * slice, (point + 1) * slice) / slice;
+                share * inverse_rate * overlap(outcome, point * slice, (point + 1) * slice) / slice;
     }
     for (int point = 0; point < NP_CURVE_POINTS; point++)
         summary->time[point] = (point + 0.5) * slice;

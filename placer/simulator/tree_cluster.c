@@ -20,7 +20,7 @@ typedef struct {
     uint32_t *sorted_hosts;
     uint32_t usable_count, free_count;
     bool *taken;
-    double *duty, *others_gbit; /* by lane */
+    double *duty, *others_gbit; /* by directed link */
     GPtrArray *footprints;      /* by job, while it runs */
     np_job *job;                /* the one on offer */
     np_traffic *traffic;
@@ -87,10 +87,12 @@ static np_status place_job(cluster *c, np_footprint **out, np_error *err)
         *out = np_footprint_new(c->fabric, c->traffic, hosts, c->setting.compute_share);
         return NP_OK;
     }
-    for (uint32_t lane = 2 * np_fabric_uplink(c->fabric, 0);
-         lane < 2 * np_fabric_link_count(c->fabric); lane++)
-        c->others_gbit[lane] =
-            c->duty[lane] > 0 ? c->duty[lane] * np_fabric_lane_gbit(c->fabric, lane) : 0;
+    for (uint32_t directed_link = 2 * np_fabric_uplink(c->fabric, 0);
+         directed_link < 2 * np_fabric_link_count(c->fabric); directed_link++)
+        c->others_gbit[directed_link] =
+            c->duty[directed_link] > 0
+                ? c->duty[directed_link] * np_fabric_directed_link_gbit(c->fabric, directed_link)
+                : 0;
     np_place_request request = {
         .job = c->job, .unavailable = c->taken, .others_gbit = c->others_gbit, .brief = true};
     g_autoptr(np_placement) placement = NULL;

@@ -15,7 +15,7 @@ typedef enum {
 typedef struct {
     np_guard *guard;
     np_snapshot *snapshot;      /* the guard's: it extends the last one, and gets the results */
-    const double *baseline;     /* for each lane, from np_baseline_rates */
+    const double *baseline;     /* for each directed link, from np_baseline_rates */
     const np_matrix *reference; /* what pairs, and hosts' health and NICs, are held against */
     double tolerance;
     uint64_t seed;

@@ -10,21 +10,21 @@
 #define OUR_SHARE 0.01
 #define LONGEST_REST_S 4
 
-uint32_t np_guard_path(const np_guard *guard, np_route route, uint32_t *lanes)
+uint32_t np_guard_path(const np_guard *guard, np_route route, uint32_t *directed_links)
 {
     const np_fabric *fabric = guard->snapshot->fabric;
     if (fabric == NULL)
         return 0;
     return np_fabric_path(fabric, np_fabric_port(fabric, route.from, route.from_rail),
-                          np_fabric_port(fabric, route.to, route.to_rail), lanes);
+                          np_fabric_port(fabric, route.to, route.to_rail), directed_links);
 }
 
 double np_guard_wired_gbit(const np_guard *guard, np_route route)
 {
-    uint32_t lanes[NP_MAX_PATH];
+    uint32_t directed_links[NP_MAX_PATH];
     double gbit = NAN;
-    for (uint32_t i = np_guard_path(guard, route, lanes); i-- > 0;)
-        gbit = fmin(gbit, np_fabric_lane_gbit(guard->snapshot->fabric, lanes[i]));
+    for (uint32_t i = np_guard_path(guard, route, directed_links); i-- > 0;)
+        gbit = fmin(gbit, np_fabric_directed_link_gbit(guard->snapshot->fabric, directed_links[i]));
     return gbit;
 }
 
@@ -77,9 +77,9 @@ static bool is_clear(const np_guard *self, np_route route)
     /* With no wiring known, any two flows may share a link. */
     if (self->snapshot->fabric == NULL && any_busy(self))
         return false;
-    uint32_t lanes[NP_MAX_PATH];
-    for (uint32_t i = np_guard_path(self, route, lanes); i-- > 0;)
-        if (self->closed[lanes[i] / 2])
+    uint32_t directed_links[NP_MAX_PATH];
+    for (uint32_t i = np_guard_path(self, route, directed_links); i-- > 0;)
+        if (self->closed[directed_links[i] / 2])
             return false;
     return self->busy[route.from] == NULL && self->busy[route.to] == NULL &&
            self->inner_host[route.from] != NP_NONE && self->inner_host[route.to] != NP_NONE;
@@ -87,8 +87,8 @@ static bool is_clear(const np_guard *self, np_route route)
 
 bool np_guard_allows(const np_guard *guard, np_route route)
 {
-    uint32_t lanes[NP_MAX_PATH];
-    return route.from != route.to && np_guard_path(guard, route, lanes) > 0 &&
+    uint32_t directed_links[NP_MAX_PATH];
+    return route.from != route.to && np_guard_path(guard, route, directed_links) > 0 &&
            is_clear(guard, route) && lost(&guard->engine, route.from) == NULL &&
            lost(&guard->engine, route.to) == NULL;
 }
@@ -138,16 +138,16 @@ static void keep_lone_flows(np_guard *self, const np_round *round)
 {
     const np_fabric *fabric = self->snapshot->fabric;
     g_autofree uint32_t *users = g_new0(uint32_t, np_fabric_link_count(fabric));
-    uint32_t lanes[NP_MAX_PATH];
+    uint32_t directed_links[NP_MAX_PATH];
     for (size_t i = 0; i < round->flow_count; i++)
-        for (uint32_t k = np_guard_path(self, round->flows[i].route, lanes); k-- > 0;)
-            users[lanes[k] / 2]++;
+        for (uint32_t k = np_guard_path(self, round->flows[i].route, directed_links); k-- > 0;)
+            users[directed_links[k] / 2]++;
     for (size_t i = 0; i < round->flow_count; i++) {
         np_lone_flow lone = {round->flows[i], self->rounds};
         bool alone = lone.flow.streams == 0 &&
                      (round->flow_count == 1 || !(lone.flow.flags & NP_SAMPLE_CPU_BOUND));
-        for (uint32_t k = np_guard_path(self, lone.flow.route, lanes); k-- > 0;)
-            alone &= users[lanes[k] / 2] == 1;
+        for (uint32_t k = np_guard_path(self, lone.flow.route, directed_links); k-- > 0;)
+            alone &= users[directed_links[k] / 2] == 1;
         if (alone)
             g_array_append_val(self->lone_flows, lone);
     }
@@ -158,10 +158,11 @@ static void keep_loads(np_guard *self, const np_round *round)
     const np_fabric *fabric = self->snapshot->fabric;
     g_autofree double *loads = g_new0(double, 2 * (size_t)np_fabric_link_count(fabric));
     for (size_t i = 0; i < round->flow_count; i++) {
-        uint32_t lanes[NP_MAX_PATH];
-        for (uint32_t k = np_guard_path(self, round->flows[i].route, lanes); k-- > 0;) {
-            loads[lanes[k]] += fmax(round->flows[i].gbit, 0);
-            self->most_carried[lanes[k]] = fmax(self->most_carried[lanes[k]], loads[lanes[k]]);
+        uint32_t directed_links[NP_MAX_PATH];
+        for (uint32_t k = np_guard_path(self, round->flows[i].route, directed_links); k-- > 0;) {
+            loads[directed_links[k]] += fmax(round->flows[i].gbit, 0);
+            self->most_carried[directed_links[k]] =
+                fmax(self->most_carried[directed_links[k]], loads[directed_links[k]]);
         }
     }
 }

@@ -40,7 +40,7 @@ struct np_guard {
     double deadline; /* on np_clock */
     double max_bytes, bytes;
     uint32_t rounds;
-    double *most_carried; /* by each lane, in any one round */
+    double *most_carried; /* by each directed link, in any one round */
     GArray *lone_flows;   /* np_lone_flow */
     np_guard_state state; /* why it last refused a round, which it does with NP_ECONFLICT */
 };
@@ -54,8 +54,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_guard, np_guard_free)
 /* Brings `busy` and `closed` up to date. */
 NP_CHECKED np_status np_guard_look(np_guard *guard, np_error *err);
 
-/* A route's lanes, and the rate of the slowest. None and NaN where the wiring is unknown. */
-uint32_t np_guard_path(const np_guard *guard, np_route route, uint32_t *lanes);
+/* A route's directed links, and the rate of the slowest. None and NaN where the wiring is unknown.
+ */
+uint32_t np_guard_path(const np_guard *guard, np_route route, uint32_t *directed_links);
 double np_guard_wired_gbit(const np_guard *guard, np_route route);
 
 /* Whether a route joins two hosts that answer, over no closed link. */

@@ -73,8 +73,8 @@ static bool is_degraded(const np_check *check, uint32_t link, const double gbit[
 
 static void read_rates(const np_survey *survey, uint32_t link, double gbit[2])
 {
-    gbit[NP_UP] = np_survey_lane_gbit(survey, 2 * link + NP_UP);
-    gbit[NP_DOWN] = np_survey_lane_gbit(survey, 2 * link + NP_DOWN);
+    gbit[NP_UP] = np_survey_directed_link_gbit(survey, 2 * link + NP_UP);
+    gbit[NP_DOWN] = np_survey_directed_link_gbit(survey, 2 * link + NP_DOWN);
 }
 
 static bool differs(const np_link *link, const double gbit[2])
@@ -150,25 +150,26 @@ static np_status measure_again(np_check *check, const GArray *suspects, double *
     NP_TRY(start_survey(check, open, &survey, err));
     NP_TRY(np_survey_remeasure(survey, links, suspects->len, err));
     for (guint i = 0; i < 2 * suspects->len && !np_survey_cut_short(survey); i++) {
-        uint32_t lane = 2 * links[i / 2] + i % 2;
-        double gbit = np_survey_lane_gbit(survey, lane);
-        seen[lane] |= !isnan(gbit) && !isnan(rates[lane]);
-        rates[lane] = fmax(rates[lane], gbit);
+        uint32_t directed_link = 2 * links[i / 2] + i % 2;
+        double gbit = np_survey_directed_link_gbit(survey, directed_link);
+        seen[directed_link] |= !isnan(gbit) && !isnan(rates[directed_link]);
+        rates[directed_link] = fmax(rates[directed_link], gbit);
     }
     return NP_OK;
 }
 
-/* A lane that has just carried its usual rate is not degraded, whatever else held it back. */
+/* A directed link that has just carried its usual rate is not degraded, whatever else held it back.
+ */
 static void accept_confirmed(np_check *check, uint32_t link, const double *rates, const bool *seen)
 {
     double gbit[2];
     for (int way = NP_UP; way <= NP_DOWN; way++) {
-        size_t lane = 2 * (size_t)link + (size_t)way;
-        double least = (1 - check->tolerance) * check->baseline[lane];
-        double carried = check->guard->most_carried[lane];
-        gbit[way] = seen[lane] ? rates[lane] : NAN;
-        if (rates[lane] < least && carried >= least)
-            gbit[way] = fmin(carried, check->baseline[lane]);
+        size_t directed_link = 2 * (size_t)link + (size_t)way;
+        double least = (1 - check->tolerance) * check->baseline[directed_link];
+        double carried = check->guard->most_carried[directed_link];
+        gbit[way] = seen[directed_link] ? rates[directed_link] : NAN;
+        if (rates[directed_link] < least && carried >= least)
+            gbit[way] = fmin(carried, check->baseline[directed_link]);
     }
     if (!isnan(gbit[NP_UP]) || !isnan(gbit[NP_DOWN]))
         accept(check, link, gbit);

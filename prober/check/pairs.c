@@ -47,9 +47,9 @@ static void add_suspect(GArray *suspects, suspect added)
 
 static bool crosses_open_question(const np_check *check, np_route route)
 {
-    uint32_t lanes[NP_MAX_PATH];
-    for (uint32_t i = np_guard_path(check->guard, route, lanes); i-- > 0;)
-        if (check->links[lanes[i] / 2] == NP_LINK_UNCONFIRMED)
+    uint32_t directed_links[NP_MAX_PATH];
+    for (uint32_t i = np_guard_path(check->guard, route, directed_links); i-- > 0;)
+        if (check->links[directed_links[i] / 2] == NP_LINK_UNCONFIRMED)
             return true;
     return false;
 }

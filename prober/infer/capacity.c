@@ -212,7 +212,7 @@ np_capacity *np_capacities_infer(const np_recording *recording, const np_tree *t
     g_autoptr(GArray) used = g_array_new(false, false, sizeof(uint32_t));
     filter self = {tree, g_new0(np_capacity, count + 1), usages, used, usual->tolerance};
     for (uint32_t link = 0; link < count; link++) {
-        double given = known ? np_fabric_lane_gbit(tree->fabric, link) : NAN;
+        double given = known ? np_fabric_directed_link_gbit(tree->fabric, link) : NAN;
         double assumed = np_tree_is_port(tree, link) ? usual->gbit : 0;
         self.capacities[link] = (np_capacity){given > 0 ? given : assumed, .given = given > 0};
     }

@@ -40,7 +40,7 @@ static void add_flow(network *self, const np_fabric *fabric, const np_recorded_r
         for (uint32_t at = np_fabric_link(fabric, path[k] / 2)->parent; at != NP_NONE; depth[k]++)
             at = fabric->switches[at].uplink.parent;
         uint32_t width = width_of(fabric, path[k]);
-        member fresh = {fmax(np_fabric_lane_gbit(fabric, path[k]), 0) / width};
+        member fresh = {fmax(np_fabric_directed_link_gbit(fabric, path[k]), 0) / width};
         hashed |= width > 1;
         if (first[path[k]] != 0)
             continue;
@@ -131,6 +131,6 @@ double np_lone_gbit(const np_fabric *fabric, uint32_t from, uint32_t to)
     uint32_t path[NP_MAX_PATH];
     double gbit = NAN;
     for (uint32_t k = np_fabric_path(fabric, from, to, path); k-- > 0;)
-        gbit = fmin(gbit, np_fabric_lane_gbit(fabric, path[k]));
+        gbit = fmin(gbit, np_fabric_directed_link_gbit(fabric, path[k]));
     return gbit;
 }

@@ -438,10 +438,11 @@ np_status np_survey_remeasure(np_survey *survey, const uint32_t *links, size_t c
     return settle(survey, remeasuring, err);
 }
 
-double np_survey_lane_gbit(const np_survey *survey, uint32_t lane)
+double np_survey_directed_link_gbit(const np_survey *survey, uint32_t directed_link)
 {
-    return np_link_is_settled(&survey->planner, lane) ? survey->planner.fit->capacities[lane].gbit
-                                                      : NAN;
+    return np_link_is_settled(&survey->planner, directed_link)
+               ? survey->planner.fit->capacities[directed_link].gbit
+               : NAN;
 }
 
 /* The uplinks of a path, or with `ports` all of its links. */
@@ -459,8 +460,8 @@ static bool got_worse(const np_tree *before, const np_fit *fit)
     if (!have_same_switches(before, fit->tree))
         return true;
     for (uint32_t link = 0; link < 2 * np_fabric_link_count(before->fabric); link++)
-        if (np_fabric_lane_gbit(fit->tree->fabric, link) <
-            (1 - fit->usual.tolerance) * np_fabric_lane_gbit(before->fabric, link))
+        if (np_fabric_directed_link_gbit(fit->tree->fabric, link) <
+            (1 - fit->usual.tolerance) * np_fabric_directed_link_gbit(before->fabric, link))
             return true;
     return false;
 }

@@ -59,13 +59,13 @@ NP_CHECKED np_status np_survey_confirm(np_survey *survey, const np_route *routes
 NP_CHECKED np_status np_survey_adopt(np_survey *survey, const np_fabric *fabric, np_error *err);
 
 /* Measures ports and uplinks again, both ways, and as many at once as do not disturb each other. A
- * lane that is not as it was is retested with other partners. */
+ * directed link that is not as it was is retested with other partners. */
 NP_CHECKED np_status np_survey_remeasure(np_survey *survey, const uint32_t *links, size_t count,
                                          np_error *err);
 
-/* After np_survey_remeasure: the lane's capacity, which is exactly the old one unless it has
- * clearly changed. NaN if no traffic could fill it. */
-double np_survey_lane_gbit(const np_survey *survey, uint32_t lane);
+/* After np_survey_remeasure: the directed link's capacity, which is exactly the old one unless it
+ * has clearly changed. NaN if no traffic could fill it. */
+double np_survey_directed_link_gbit(const np_survey *survey, uint32_t directed_link);
 
 /* Why a host was given up, or NULL. Borrowed. */
 const char *np_survey_fault(const np_survey *survey, uint32_t host);

@@ -1,7 +1,7 @@
 /* Every import format. What imports must also export, and its JSON must come back the same. */
 #include "matrix/formats/import.h"
-#include "ops/export.h"
-#include "ops/show.h"
+#include "ops/snapshots/export.h"
+#include "ops/snapshots/show.h"
 #include "tests/fuzz/fuzz.h"
 #include <string.h>
 

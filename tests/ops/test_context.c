@@ -1,5 +1,5 @@
 #include "matrix/matrix.h"
-#include "ops/import.h"
+#include "ops/snapshots/import.h"
 #include "sql/db.h"
 #include "tests/support/racks.h"
 #include "tests/support/stores.h"

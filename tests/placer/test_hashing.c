@@ -83,13 +83,15 @@ static double drawn_step(const example *e, const uint32_t *order, uint32_t membe
         double slowest = 0;
         for (size_t at = 0; at < phase->flow_count * streams; at++) {
             np_job_flow flow = phase->flows[at / streams];
-            uint32_t lanes[NP_MAX_PATH];
-            for (uint32_t hop = np_fabric_path(fabric, order[flow.from], order[flow.to], lanes);
+            uint32_t directed_links[NP_MAX_PATH];
+            for (uint32_t hop =
+                     np_fabric_path(fabric, order[flow.from], order[flow.to], directed_links);
                  hop-- > 0;) {
-                uint32_t ways = lanes[hop] / 2 < fabric->host_count ? 1 : members;
-                double *seconds = &busy[lanes[hop] * members + np_random_below(&random, ways)];
-                *seconds +=
-                    flow.bytes / streams * 8e-9 * ways / np_fabric_lane_gbit(fabric, lanes[hop]);
+                uint32_t ways = directed_links[hop] / 2 < fabric->host_count ? 1 : members;
+                double *seconds =
+                    &busy[directed_links[hop] * members + np_random_below(&random, ways)];
+                *seconds += flow.bytes / streams * 8e-9 * ways /
+                            np_fabric_directed_link_gbit(fabric, directed_links[hop]);
                 slowest = fmax(slowest, *seconds);
             }
         }

@@ -81,10 +81,11 @@ static double plain_tree_phase(const np_fabric *fabric, const np_traffic_phase *
             bool up = is_above(fabric, link, np_fabric_port(fabric, order[flow.from], flow.rail));
             if (up == is_above(fabric, link, np_fabric_port(fabric, order[flow.to], flow.rail)))
                 continue;
-            uint32_t lane = 2 * link + (up ? NP_UP : NP_DOWN);
-            load[lane] += flow.bytes;
-            seconds = fmax(seconds, load[lane] * 8e-9 / np_fabric_lane_gbit(fabric, lane));
-            slowest = fmin(slowest, np_fabric_lane_gbit(fabric, lane));
+            uint32_t directed_link = 2 * link + (up ? NP_UP : NP_DOWN);
+            load[directed_link] += flow.bytes;
+            seconds = fmax(seconds, load[directed_link] * 8e-9 /
+                                        np_fabric_directed_link_gbit(fabric, directed_link));
+            slowest = fmin(slowest, np_fabric_directed_link_gbit(fabric, directed_link));
             latency += np_fabric_link(fabric, link)->latency_us;
         }
         round_trip = fmax(round_trip, latency);
@@ -421,14 +422,15 @@ TEST(the_sharing_bound_never_passes_the_best_order)
 TEST(other_jobs_traffic_is_avoided)
 {
     g_auto(example) e = new_example(test_racks(12, 3, 100, 100), 8, "");
-    g_autofree double *others = g_new0(double, np_network_lane_count(e.network));
+    g_autofree double *others = g_new0(double, np_network_directed_link_count(e.network));
     others[2 * np_fabric_uplink(e.snapshot->fabric, 1) + NP_UP] = 50;
     e.request.others_gbit = others;
     g_autoptr(np_placement) placement = place(&e);
     for (uint32_t i = 0; i < 8; i++)
         assert_int_not_equal(placement->hosts[i] % 3, 0);
-    assert_near(np_placement_lane_gbit(placement, 2 * np_fabric_uplink(e.snapshot->fabric, 2)), 100,
-                1e-6);
+    assert_near(
+        np_placement_directed_link_gbit(placement, 2 * np_fabric_uplink(e.snapshot->fabric, 2)),
+        100, 1e-6);
     assert_near(placement->price.crossing[0], 2 / 8.0, 1e-9);
 }
 
@@ -463,14 +465,15 @@ TEST(nvlink_blocks_stay_in_their_domains_under_pins)
     }
 }
 
-static double slowest_lane(const np_fabric *fabric, uint32_t from, uint32_t to, uint32_t rail)
+static double slowest_directed_link(const np_fabric *fabric, uint32_t from, uint32_t to,
+                                    uint32_t rail)
 {
-    uint32_t lanes[NP_MAX_PATH];
+    uint32_t directed_links[NP_MAX_PATH];
     double gbit = INFINITY;
     for (uint32_t i = np_fabric_path(fabric, np_fabric_port(fabric, from, rail),
-                                     np_fabric_port(fabric, to, rail), lanes);
+                                     np_fabric_port(fabric, to, rail), directed_links);
          i-- > 0;)
-        gbit = fmin(gbit, np_fabric_lane_gbit(fabric, lanes[i]));
+        gbit = fmin(gbit, np_fabric_directed_link_gbit(fabric, directed_links[i]));
     return gbit;
 }
 
@@ -489,8 +492,8 @@ TEST(the_sum_of_a_large_all_to_all_agrees_with_its_pairs)
             for (const np_job_flow *flow = phase->flows; flow < phase->flows + phase->flow_count;
                  flow++) {
                 sum += flow->bytes * 8e-9 /
-                       slowest_lane(e.snapshot->fabric, placement->hosts[flow->from],
-                                    placement->hosts[flow->to], flow->rail);
+                       slowest_directed_link(e.snapshot->fabric, placement->hosts[flow->from],
+                                             placement->hosts[flow->to], flow->rail);
             }
         }
         assert_near(placement->price.cost, sum, 1e-6);

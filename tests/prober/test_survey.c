@@ -313,8 +313,9 @@ TEST(remeasures_the_links_of_a_known_fabric)
         np_fabric_uplink(now, now->ports[test_other_host(t, 0, false)].parent)};
     assert_ok(np_survey_remeasure(t->survey, links, G_N_ELEMENTS(links), &test_error));
     for (uint32_t i = 0; i < 2 * G_N_ELEMENTS(links); i++) {
-        uint32_t lane = 2 * links[i / 2] + i % 2;
-        assert_near(np_survey_lane_gbit(t->survey, lane), np_fabric_lane_gbit(now, lane), 0.03);
+        uint32_t directed_link = 2 * links[i / 2] + i % 2;
+        assert_near(np_survey_directed_link_gbit(t->survey, directed_link),
+                    np_fabric_directed_link_gbit(now, directed_link), 0.03);
     }
 }
 

@@ -1,7 +1,7 @@
 /* Probing some hosts of a cluster that is in use. */
 #pragma once
 
-#include "ops/probe.h"
+#include "ops/probe/probe.h"
 
 /* Those of `wanted` that can be probed together without loading a link above a reserved host, with
  * their labels. `known` is the cluster's snapshot, or NULL if it has none. */

@@ -1,4 +1,4 @@
-#include "ops/kubernetes/client.h"
+#include "cloud/kubernetes/client.h"
 
 #include <string.h>
 

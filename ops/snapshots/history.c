@@ -1,4 +1,4 @@
-#include "ops/history.h"
+#include "ops/snapshots/history.h"
 
 #include "base/units.h"
 #include "matrix/choice.h"

@@ -1,4 +1,4 @@
-#include "ops/doctor.h"
+#include "ops/probe/doctor.h"
 
 #include "base/statistics.h"
 #include "base/units.h"

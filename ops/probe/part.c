@@ -1,9 +1,9 @@
-#include "ops/probe_part.h"
+#include "ops/probe/part.h"
 
 #include "base/hostlist.h"
 #include "base/units.h"
 #include "matrix/history/match.h"
-#include "ops/check_state.h"
+#include "ops/check/steps.h"
 #include "ops/place/occupancy.h"
 #include "sql/placements.h"
 #include <math.h>

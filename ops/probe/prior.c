@@ -1,4 +1,4 @@
-#include "ops/probe_prior.h"
+#include "ops/probe/prior.h"
 
 #include "matrix/merge.h"
 #include "prober/infer/declared.h"

@@ -1,4 +1,4 @@
-#include "ops/export.h"
+#include "ops/snapshots/export.h"
 
 #include "matrix/choice.h"
 #include "matrix/formats/formats.h"

@@ -1,10 +1,10 @@
 /* What the parts of the check operation share. */
 #pragma once
 
-#include "ops/check.h"
+#include "ops/check/check.h"
 #include "prober/check/check.h"
 
-/* check_hosts.c */
+/* hosts.c */
 
 /* The snapshot that a check fills in: `last`, with the hosts as their agents describe them in
  * `live`. A host that is new, or is another machine now, has no place in the fabric. One that is
@@ -20,7 +20,7 @@ NP_CHECKED np_status np_check_mark_busy(np_context *context, const GArray *liste
 /* --busy, as np_listed_host. It may be a pipe, so it is read once. Leaves `out` NULL for none. */
 NP_CHECKED np_status np_check_read_busy(const np_options *options, GArray **out, np_error *err);
 
-/* check_report.c */
+/* report.c */
 
 cJSON *np_check_report(const np_check *check, const char *cluster, int64_t pinned);
 cJSON *np_first_check_report(const np_guard *guard, const np_snapshot *snapshot,

@@ -4,7 +4,7 @@
 #include "matrix/history/age.h"
 #include "matrix/history/match.h"
 #include "matrix/merge.h"
-#include "ops/check_state.h"
+#include "ops/check/steps.h"
 #include "ops/place/occupancy.h"
 
 static np_host *add_copy(np_snapshot *snapshot, const np_host *original)

@@ -1,4 +1,4 @@
-#include "ops/check_state.h"
+#include "ops/check/steps.h"
 
 #include "base/units.h"
 #include <math.h>

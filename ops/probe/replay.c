@@ -1,4 +1,4 @@
-#include "ops/replay.h"
+#include "ops/probe/replay.h"
 
 #include "base/text.h"
 #include "base/units.h"

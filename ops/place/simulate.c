@@ -1,4 +1,4 @@
-#include "ops/simulate.h"
+#include "ops/place/simulate.h"
 
 #include "base/text.h"
 

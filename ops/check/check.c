@@ -2,9 +2,9 @@
 #include "matrix/choice.h"
 #include "matrix/history/baseline.h"
 #include "matrix/history/match.h"
-#include "ops/check_state.h"
-#include "ops/probe.h"
-#include "ops/probe_prior.h"
+#include "ops/check/steps.h"
+#include "ops/probe/prior.h"
+#include "ops/probe/probe.h"
 #include "prober/plan/survey.h"
 #include "sql/access.h"
 #include <math.h>

@@ -1,7 +1,7 @@
 /* The periodic check: measure a known cluster again, store that, and say what got slow. */
 #pragma once
 
-#include "ops/history.h"
+#include "ops/snapshots/history.h"
 #include "prober/launch/agents.h"
 
 extern const np_option_group np_check_options;

@@ -1,4 +1,4 @@
-#include "ops/hosts.h"
+#include "ops/snapshots/hosts.h"
 
 #include "matrix/formats/snapshot_json.h"
 #include "ops/place/occupancy.h"

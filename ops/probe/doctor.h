@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cloud/cloud.h"
-#include "ops/probe.h"
+#include "ops/probe/probe.h"
 
 /* --hosts */
 extern const np_option_group np_doctor_options;

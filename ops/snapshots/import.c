@@ -1,4 +1,4 @@
-#include "ops/import.h"
+#include "ops/snapshots/import.h"
 
 #include "base/hostlist.h"
 #include "base/text.h"

@@ -1,8 +1,8 @@
-#include "ops/probe.h"
+#include "ops/probe/probe.h"
 
 #include "base/hostfile.h"
 #include "base/units.h"
-#include "ops/probe_prior.h"
+#include "ops/probe/prior.h"
 #include <math.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "ops/diagnose.h"
+#include "ops/place/diagnose.h"
 
 #include "base/text.h"
 #include "report/page.h"

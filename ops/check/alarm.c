@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "matrix/history/change.h"
-#include "ops/check.h"
+#include "ops/check/check.h"
 #include <string.h>
 
 enum { MOST_LINES = 20, WEBHOOK_ATTEMPTS = 3, WEBHOOK_TIMEOUT_S = 10 };

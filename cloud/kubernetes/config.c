@@ -1,7 +1,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/yaml.h"
-#include "ops/kubernetes/client.h"
+#include "cloud/kubernetes/client.h"
 #include <string.h>
 
 #define MAX_FILE_BYTES (16 << 20)

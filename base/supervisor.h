@@ -1,0 +1,20 @@
+/* Keeps a set of processes together: the first to fail ends the others. */
+#pragma once
+
+#include "base/progress.h"
+#include <stdint.h>
+
+typedef struct {
+    const GPtrArray *commands; /* each a GStrv */
+    /* They log in to other hosts. So they start a few at a time, and their input is a pipe that
+     * stays silent until it closes, which tells those hosts to stop. */
+    bool remote;
+    np_progress *progress;
+    /* Told of the first failure; may be NULL. */
+    void (*failed)(const void *self, uint32_t command, int exit_code);
+    const void *self;
+} np_supervised;
+
+/* Runs them to their end, on this process's standard streams. `exit_code` is that of the first to
+ * fail. Cancelling ends them too. */
+NP_CHECKED np_status np_supervise(const np_supervised *set, int *exit_code, np_error *err);

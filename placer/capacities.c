@@ -80,6 +80,14 @@ static uint32_t settle_members(const np_link *link, double nic_gbit, double gbit
     return (uint32_t)members;
 }
 
+static np_hashing_evidence evidence_of(const np_link *link)
+{
+    if (link->members > 1)
+        return NP_HASHING_KNOWN;
+    bool probed = link->origin == NP_LINK_MEASURED || link->origin == NP_LINK_AT_LEAST;
+    return probed && link->members == 0 ? NP_HASHING_UNDECIDED : NP_HASHING_PRESUMED;
+}
+
 void np_network_settle_capacities(np_network *network)
 {
     peers by_level[NP_MAX_DEPTH + 1] = {survey_ports(network)};
@@ -100,7 +108,8 @@ void np_network_settle_capacities(np_network *network)
                 gbit[way] = is_port ? nic_gbit : INFINITY;
         }
         network->members[i] = is_uplink ? settle_members(link, nic_gbit, gbit) : 1;
-        network->is_known_to_hash |= is_uplink && link->members > 1;
+        if (is_uplink)
+            network->hashing = MAX(network->hashing, evidence_of(link));
         for (np_direction way = NP_UP; way <= NP_DOWN; way++) {
             network->link_inverse_rate[2 * i + way] = np_inverse_rate(gbit[way]);
             if (is_port || is_uplink)

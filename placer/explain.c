@@ -116,7 +116,9 @@ static void append_collisions(GString *text, const np_placement *placement)
     if (percent >= 1)
         g_string_append_printf(
             text, "Streams that collide on hashed uplinks take %.0f%% of the step%s.\n", percent,
-            placement->network->is_known_to_hash ? "" : ", unless those uplinks spray packets");
+            placement->network->hashing == NP_HASHING_KNOWN
+                ? ""
+                : ", unless those uplinks spray packets");
 }
 
 static void append_verdict(GString *text, const np_placement *placement)

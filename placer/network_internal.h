@@ -11,6 +11,13 @@ typedef struct {
     float inverse_rate; /* INFINITY: unreachable */
 } np_odd_pair;
 
+/* The strongest evidence, on any uplink, that streams are hashed over its members. */
+typedef enum {
+    NP_HASHING_PRESUMED,  /* only a rate was stated */
+    NP_HASHING_UNDECIDED, /* a probe loaded it with many streams, and could not tell */
+    NP_HASHING_KNOWN,
+} np_hashing_evidence;
+
 typedef struct np_network np_network;
 
 struct np_network {
@@ -30,7 +37,7 @@ struct np_network {
     uint32_t *sorted;          /* hosts, largest group first */
     double *link_inverse_rate; /* 0 for a switch that is not known to limit anything */
     uint32_t *members;         /* by link: how many a hash chooses among; 1 where it is balanced */
-    bool is_known_to_hash;     /* some uplink; else any hashing is presumed */
+    np_hashing_evidence hashing;
     np_collision_curves *curves;
     double *link_delay; /* NULL where the links have no latency */
 

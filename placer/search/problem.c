@@ -6,10 +6,13 @@
 
 /* A link's rate is certain to hold a job back. Its collisions are not: the job may open more
  * streams than it says, and a link whose members nobody knows may spray. So searches also weigh the
- * step on balanced links. Collisions about double a step, so at two thirds a percent of either
- * counts alike. */
-#define BALANCED_WEIGHT (1 / 3.0)
-#define BALANCED_WEIGHT_IF_PRESUMED (2 / 3.0)
+ * step on balanced links, the more the less is known. Collisions about double a step, so at two
+ * thirds a percent of either counts alike. Against a stated rate they only decide near ties. */
+static const double balanced_weights[] = {
+    [NP_HASHING_PRESUMED] = 0.9,
+    [NP_HASHING_UNDECIDED] = 2 / 3.0,
+    [NP_HASHING_KNOWN] = 1 / 3.0,
+};
 
 /* A mesh is priced on its links and on the few pairs that those do not explain. Where such pairs
  * are many, or under the sum, listed flows are quicker to move, until there are too many to list.
@@ -168,8 +171,7 @@ static void classify_uplinks(np_problem *problem)
     problem->class_of = g_new0(const np_hashed_class *, count);
     for (uint32_t i = 0; i < count; i++)
         uplinks[network->levels[i]] += members[i] > 1;
-    problem->balanced_weight =
-        network->is_known_to_hash ? BALANCED_WEIGHT : BALANCED_WEIGHT_IF_PRESUMED;
+    problem->balanced_weight = balanced_weights[network->hashing];
     for (uint32_t i = 0; i < count; i++)
         if (members[i] > 1)
             problem->class_of[i] =

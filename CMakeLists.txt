@@ -46,7 +46,7 @@ function(netplace_sources out)
 endfunction()
 
 # Everything below the command line, compiled once for the program and the tests.
-netplace_sources(core_sources base matrix sql prober placer cloud report ops server)
+netplace_sources(core_sources base matrix sql prober placer cloud report ops api library server)
 add_library(netplace_core OBJECT ${core_sources})
 target_link_libraries(netplace_core PUBLIC PkgConfig::LIBRARIES ${CSV_LIBRARY} OpenMP::OpenMP_C m)
 

@@ -45,3 +45,23 @@ np_status np_error_prefix(np_error *err, const char *format, ...)
     np_reason reason = err->reason;
     return np_error_because(err, err->status, reason, "%s: %s", context, err->message);
 }
+
+static const char *const codes[] = {
+    [NP_EFAILED] = "failed",      [NP_EINVAL] = "invalid",   [NP_ETOOBIG] = "too-big",
+    [NP_ENOTFOUND] = "not-found", [NP_ENOFIT] = "no-fit",    [NP_ECONFLICT] = "conflict",
+    [NP_ESTORE] = "store",        [NP_ETIMEOUT] = "timeout", [NP_EINTERRUPTED] = "interrupted",
+    [NP_EDEGRADED] = "degraded",
+};
+
+const char *np_status_code(np_status status)
+{
+    return codes[status];
+}
+
+np_status np_status_of_code(const char *code)
+{
+    for (np_status status = NP_EFAILED; status < G_N_ELEMENTS(codes); status++)
+        if (g_strcmp0(code, codes[status]) == 0)
+            return status;
+    return NP_EFAILED;
+}

@@ -199,10 +199,16 @@ static np_status read_inventory_line(host_reader *self, char *line, np_error *er
     return add_hosts(self, words[0], NULL, &settings, err);
 }
 
-np_status np_hostfile_parse(const char *text, GArray **out, np_error *err)
+static GArray *listed_hosts_new(void)
 {
-    g_autoptr(GArray) hosts = g_array_new(false, false, sizeof(np_listed_host));
+    GArray *hosts = g_array_new(false, false, sizeof(np_listed_host));
     g_array_set_clear_func(hosts, listed_host_clear);
+    return hosts;
+}
+
+static np_status parse(const char *text, bool may_be_empty, GArray **out, np_error *err)
+{
+    g_autoptr(GArray) hosts = listed_hosts_new();
     g_autoptr(GHashTable) seen = g_hash_table_new(np_host_name_hash, np_host_names_equal);
     host_reader self = {
         hosts, seen, .has_lines = strchr(text, '\n') != NULL,
@@ -220,14 +226,19 @@ np_status np_hostfile_parse(const char *text, GArray **out, np_error *err)
             return status;
         }
     }
-    if (hosts->len == 0)
-        return np_error_set(err, NP_EINVAL, NP_NO_HOSTS_LISTED);
+    if (hosts->len == 0 && !may_be_empty)
+        return np_error_set(err, NP_EINVAL, "no hosts are listed");
     *out = g_steal_pointer(&hosts);
     return NP_OK;
 }
 
-np_status np_hostfile_read(const char *file_or_list, const char *encoding, GArray **out,
-                           np_error *err)
+np_status np_hostfile_parse(const char *text, GArray **out, np_error *err)
+{
+    return parse(text, false, out, err);
+}
+
+static np_status read_list(const char *file_or_list, const char *encoding, bool may_be_empty,
+                           GArray **out, np_error *err)
 {
     /* A mistyped path must not pass for a host. */
     bool is_path = strcmp(file_or_list, "-") == 0 || strchr(file_or_list, '/') != NULL ||
@@ -236,8 +247,57 @@ np_status np_hostfile_read(const char *file_or_list, const char *encoding, GArra
     g_autofree char *text = NULL;
     if (is_path)
         NP_TRY(np_text_read(file_or_list, encoding, NP_MAX_HOSTFILE_BYTES, &text, err));
-    np_status status = np_hostfile_parse(is_path ? text : file_or_list, out, err);
+    np_status status = parse(is_path ? text : file_or_list, may_be_empty, out, err);
     if (status != NP_OK)
         np_error_prefix(err, "%.80s", file_or_list);
     return status;
+}
+
+np_status np_hostfile_read(const char *file_or_list, const char *encoding, GArray **out,
+                           np_error *err)
+{
+    return read_list(file_or_list, encoding, false, out, err);
+}
+
+np_status np_hostfile_read_any(const char *file_or_list, const char *encoding, GArray **out,
+                               np_error *err)
+{
+    return read_list(file_or_list, encoding, true, out, err);
+}
+
+np_status np_listed_hosts_from_json(const cJSON *json, GArray **out, np_error *err)
+{
+    g_autoptr(GArray) hosts = listed_hosts_new();
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    for (const cJSON *item = cJSON_IsArray(json) ? json->child : json; item != NULL;
+         item = item->next) {
+        const char *list = cJSON_GetStringValue(item) ?: np_json_text(item, "name");
+        double slots = np_json_number(item, "slots", 0);
+        if (list == NULL || slots < 0 || slots > G_MAXUINT16 || slots != (unsigned)slots)
+            return np_error_set(err, NP_EINVAL,
+                                "expected a host list, or an array of names or of {name, slots}");
+        NP_TRY(np_hostlist_expand(list, names, err));
+        while (hosts->len < names->len) {
+            np_listed_host host = {g_steal_pointer(&names->pdata[hosts->len]), (unsigned)slots, 1};
+            g_array_append_val(hosts, host);
+        }
+    }
+    *out = g_steal_pointer(&hosts);
+    return NP_OK;
+}
+
+cJSON *np_listed_hosts_to_json(const GArray *hosts)
+{
+    cJSON *json = cJSON_CreateArray();
+    for (guint i = 0; i < hosts->len; i++) {
+        const np_listed_host *host = &g_array_index(hosts, np_listed_host, i);
+        if (np_listed_ranks(host) == 0) {
+            np_json_append_text(json, host->name);
+            continue;
+        }
+        cJSON *item = np_json_append_object(json);
+        np_json_add_text(item, "name", host->name);
+        cJSON_AddNumberToObject(item, "slots", MIN(np_listed_ranks(host), G_MAXUINT16));
+    }
+    return json;
 }

@@ -3,8 +3,6 @@
 
 #include "base/pairs.h"
 
-#define NP_NO_HOSTS_LISTED "no hosts are listed" /* how the error for an empty list ends */
-
 #define NP_MAX_HOSTFILE_BYTES (64 << 20)
 
 typedef struct {
@@ -29,3 +27,12 @@ NP_CHECKED np_status np_hostfile_parse(const char *text, GArray **out, np_error 
 /* What --hosts takes: the path of a host file, or else a host list. */
 NP_CHECKED np_status np_hostfile_read(const char *file_or_list, const char *encoding, GArray **out,
                                       np_error *err);
+
+/* The same, for a list that may well be empty. */
+NP_CHECKED np_status np_hostfile_read_any(const char *file_or_list, const char *encoding,
+                                          GArray **out, np_error *err);
+
+/* Hosts as a request carries them: a host list, or an array of those and of {"name", "slots"}. It
+ * opens no file. */
+NP_CHECKED np_status np_listed_hosts_from_json(const cJSON *json, GArray **out, np_error *err);
+cJSON *np_listed_hosts_to_json(const GArray *hosts);

@@ -10,6 +10,7 @@ typedef struct {
     const np_option *option;
     GPtrArray *texts; /* ends with NULL; itself NULL until given */
     double number;    /* of the value or the default; NaN with neither */
+    GArray *hosts;    /* from np_options_set_hosts */
     bool yields;
 } setting;
 
@@ -71,6 +72,18 @@ static np_status parse_value(const np_option *option, const char *text, double *
     }
 }
 
+const np_option_group **np_groups_join(const np_option_group *const *first,
+                                       const np_option_group *const *second)
+{
+    GPtrArray *groups = g_ptr_array_new();
+    for (; first != NULL && *first != NULL; first++)
+        g_ptr_array_add(groups, (void *)*first);
+    for (; second != NULL && *second != NULL; second++)
+        g_ptr_array_add(groups, (void *)*second);
+    g_ptr_array_add(groups, NULL);
+    return (const np_option_group **)g_ptr_array_free(groups, false);
+}
+
 np_options *np_options_new(const np_option_group *const *groups)
 {
     size_t count = 0;
@@ -91,8 +104,15 @@ np_options *np_options_new(const np_option_group *const *groups)
     return options;
 }
 
+static void forget(setting *target)
+{
+    g_clear_pointer(&target->texts, g_ptr_array_unref);
+    g_clear_pointer(&target->hosts, g_array_unref);
+}
+
 static void store_text(setting *target, const char *text)
 {
+    g_clear_pointer(&target->hosts, g_array_unref);
     if (target->texts == NULL)
         target->texts = g_ptr_array_new_with_free_func(g_free);
     bool adds = target->option->type == NP_OPTION_LIST && target->texts->len > 0;
@@ -105,7 +125,7 @@ static void store_text(setting *target, const char *text)
 void np_options_free(np_options *options)
 {
     for (size_t i = 0; options != NULL && i < options->count; i++)
-        g_clear_pointer(&options->settings[i].texts, g_ptr_array_unref);
+        forget(&options->settings[i]);
     g_free(options);
 }
 
@@ -123,6 +143,7 @@ static void copy_value(setting *target, const setting *source)
     g_clear_pointer(&target->texts, g_ptr_array_unref);
     for (size_t i = 0; source->texts->pdata[i] != NULL; i++)
         store_text(target, source->texts->pdata[i]);
+    target->hosts = source->hosts != NULL ? g_array_ref(source->hosts) : NULL;
     target->number = source->number;
     target->yields = source->yields;
 }
@@ -140,6 +161,7 @@ np_options *np_options_copy(const np_options *options)
     np_options *copy = g_memdup2(options, sizeof *options + options->count * sizeof(setting));
     for (size_t i = 0; i < copy->count; i++) {
         copy->settings[i].texts = NULL;
+        copy->settings[i].hosts = NULL;
         if (options->settings[i].texts != NULL)
             copy_value(&copy->settings[i], &options->settings[i]);
     }
@@ -180,9 +202,24 @@ np_status np_options_set(np_options *options, const char *name, const char *valu
     return NP_OK;
 }
 
+void np_options_set_hosts(np_options *options, const char *name, GArray *hosts)
+{
+    setting *target = (setting *)find(options, name);
+    g_array_ref(hosts);
+    store_text(target, "");
+    target->hosts = hosts;
+    target->yields = false;
+}
+
+GArray *np_options_hosts(const np_options *options, const char *name)
+{
+    const setting *found = find(options, name);
+    return found != NULL ? found->hosts : NULL;
+}
+
 void np_options_unset(np_options *options, const char *name)
 {
-    g_clear_pointer(&((setting *)find(options, name))->texts, g_ptr_array_unref);
+    forget((setting *)find(options, name));
 }
 
 np_status np_options_set_count(np_options *options, const char *name, uint32_t count, np_error *err)

@@ -32,6 +32,13 @@ typedef struct {
     const np_option *options; /* ends with a NULL name */
 } np_option_group;
 
+/* A list of groups that ends with NULL. */
+#define NP_GROUPS(...) ((const np_option_group *const[]){__VA_ARGS__, NULL})
+
+/* One list after the other. Either may be NULL. Free with g_free. */
+const np_option_group **np_groups_join(const np_option_group *const *first,
+                                       const np_option_group *const *second);
+
 /* Checked values for some groups of options. Concurrent readers are safe. */
 typedef struct np_options np_options;
 
@@ -54,6 +61,13 @@ NP_CHECKED np_status np_options_set(np_options *options, const char *name, const
 
 NP_CHECKED np_status np_options_set_count(np_options *options, const char *name, uint32_t count,
                                           np_error *err);
+
+/* Gives an option that names hosts their np_listed_host elements, so that no file is read for it.
+ * The options keep a reference. */
+void np_options_set_hosts(np_options *options, const char *name, GArray *hosts);
+
+/* Those hosts, or NULL. Borrowed. */
+GArray *np_options_hosts(const np_options *options, const char *name);
 
 /* As if a text or a list had never been given. */
 void np_options_unset(np_options *options, const char *name);

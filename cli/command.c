@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "api/operation.h"
 #include "base/process.h"
 #include <stdio.h>
 #include <string.h>
@@ -63,10 +64,9 @@ static const np_option_group common_options = {
 
 const np_option_group **np_command_groups(const np_command *command)
 {
-    GPtrArray *groups = g_ptr_array_new();
-    for (size_t i = 0; command->groups[i] != NULL; i++)
-        g_ptr_array_add(groups, (void *)command->groups[i]);
-    g_ptr_array_add(groups, (void *)&common_options);
-    g_ptr_array_add(groups, NULL);
-    return (const np_option_group **)g_ptr_array_free(groups, false);
+    const np_operation *operation = np_operation_named(command->operation);
+    g_autofree const np_option_group **own =
+        np_groups_join(operation != NULL ? operation->groups : NULL,
+                       command->groups ?: NP_GROUPS(&np_text_or_json_options));
+    return np_groups_join(own, NP_GROUPS(&common_options));
 }

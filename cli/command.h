@@ -5,7 +5,11 @@
 #include "base/options.h"
 #include "base/progress.h"
 
+typedef struct np_command np_command;
+
 typedef struct {
+    const np_command *command;
+
     /* The command's groups, and the common one. */
     np_options *options;
     const char *const *operands; /* ends with NULL */
@@ -13,15 +17,17 @@ typedef struct {
     int *exit_code; /* for a command that succeeds, and passes another program's status on */
 } np_call;
 
-typedef struct {
+struct np_command {
     const char *name;     /* "place", "cloud acquire" */
     const char *operands; /* "FILE..."; NULL if it takes none */
     const char *summary;
     const char *example;
-    const np_option_group *const *groups; /* ends with NULL */
+    const char *operation;                /* of the table, whose options it takes; may be NULL */
+    const np_option_group *const *groups; /* besides those; NULL for --format text|json alone */
+    const char *columns;                  /* for np_print_table */
     bool winds_down; /* it watches `progress`; other commands die of Ctrl-C at once */
     np_status (*run)(const np_call *call, np_error *err);
-} np_command;
+};
 
 /* Ends with NULL. */
 extern const np_command *const np_commands[];

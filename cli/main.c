@@ -121,6 +121,7 @@ static np_status run_command(const np_command *command, char **words, np_error *
     NP_TRY(read_arguments(command, words, options, operands, err));
     NP_TRY(np_keep_piped_hosts(options, err));
     np_call call = {
+        .command = command,
         .options = options,
         .operands = (const char *const *)operands->pdata,
         .progress = np_terminal_progress(np_options_flag(options, "quiet"), command->winds_down),

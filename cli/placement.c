@@ -1,8 +1,8 @@
 #include "cli/placement.h"
 
 #include "base/text.h"
+#include "cli/api.h"
 #include "cli/circuits.h"
-#include "cli/remote.h"
 #include "ops/place/repair.h"
 #include <stdio.h>
 #include <string.h>
@@ -31,8 +31,10 @@ static np_status place_here(np_context *context, const np_job_request *request,
 
 np_status np_call_place(const np_call *call, np_placed_answer *out, np_error *err)
 {
+    if (np_call_server(call) != NULL && np_options_flag(call->options, "probe"))
+        return np_error_set(err, NP_EINVAL, "--probe cannot be used with --server; probe first");
     if (np_call_server(call) != NULL)
-        return np_remote_place(call, &out->json, err);
+        return np_call_json(call, (np_ask){"place", call->options}, &out->json, err);
     g_autoptr(np_context) context = NULL;
     g_autoptr(np_job_request) request = NULL;
     NP_TRY(np_call_context(call, &context, err));
@@ -50,7 +52,9 @@ np_status np_call_repair(const np_call *call, np_placed_answer *out, np_error *e
                             "a job that is on record is named by --placement ID alone, without "
                             "--order; netplace reservation list has the ids");
     if (remote)
-        return np_remote_repair(call, &out->json, err);
+        return np_call_json(
+            call, (np_ask){"repair", options, NP_OPERAND(np_options_text(options, "placement"))},
+            &out->json, err);
     g_autoptr(np_context) context = NULL;
     g_autoptr(np_job_request) request = NULL;
     int64_t id = np_options_count(options, "placement");
@@ -81,12 +85,8 @@ static np_status fetch_launch_file(const np_call *call, const cJSON *record, cha
                                    np_error *err)
 {
     g_autofree char *id = g_strdup_printf("%.0f", np_json_number(record, "id", 0));
-    g_autoptr(np_api) api = NULL;
-    NP_TRY(np_api_open(call, &api, err));
-    return np_api_text(api,
-                       &(np_api_request){"GET", "/v1/clusters/{cluster}/placements/{id}/launch", id,
-                                         call->options, .any_cluster = true},
-                       file, err);
+    return np_call_text(call, (np_ask){"reservation launch", call->options, NP_OPERAND(id)}, file,
+                        err);
 }
 
 np_status np_print_placement(const np_call *call, const np_placed_answer *answer, np_error *err)

@@ -1,6 +1,5 @@
 #include "matrix/fabric.h"
 
-#include "matrix/torus.h"
 #include <math.h>
 
 const char *const np_fabric_kind_names[] = {"none", "tree", "torus", NULL};

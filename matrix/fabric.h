@@ -51,6 +51,11 @@ typedef struct {
     uint32_t *host_at; /* at x + X * (y + Y * z); NP_NONE for a hole */
 } np_torus;
 
+static inline uint32_t np_torus_volume(const uint32_t length[3])
+{
+    return length[0] * length[1] * length[2];
+}
+
 typedef struct {
     np_fabric_kind kind;
     uint32_t host_count, rail_count, switch_count;

@@ -1,7 +1,8 @@
 /* The cells of one metric that have samples, a sorted row a sender. Private to matrix.c. */
 #pragma once
 
-#include "matrix/matrix.h"
+#include "matrix/cell.h"
+#include "matrix/snapshot.h"
 #include <math.h>
 
 typedef struct {

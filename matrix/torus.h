@@ -3,11 +3,6 @@
 
 #include "matrix/fabric.h"
 
-static inline uint32_t np_torus_volume(const uint32_t length[3])
-{
-    return length[0] * length[1] * length[2];
-}
-
 /* That it has from 1 to NP_MAX_HOSTS nodes, and that its cubes, if any, tile it. */
 NP_CHECKED np_status np_torus_check(const uint32_t size[3], uint32_t cube, np_error *err);
 

@@ -1,6 +1,7 @@
 #include "ops/access.h"
 
 #include "base/units.h"
+#include "sql/access.h"
 #include "sql/placements.h"
 #include <math.h>
 #include <openssl/rand.h>
@@ -73,7 +74,22 @@ np_status np_op_identify(np_context *context, const char *token, np_caller *out,
     return NP_OK;
 }
 
-cJSON *np_tenant_to_json(const np_tenant *tenant)
+np_status np_op_has_tokens(np_context *context, bool *out, np_error *err)
+{
+    return np_store_has_tokens(context->store, out, err);
+}
+
+np_status np_op_tokens(np_context *context, cJSON **out, np_error *err)
+{
+    return np_store_tokens(context->store, out, err);
+}
+
+np_status np_op_revoke_token(np_context *context, int64_t id, cJSON **out, np_error *err)
+{
+    return np_store_revoke_token(context->store, id, np_date_now(), out, err);
+}
+
+static cJSON *tenant_to_json(const np_tenant *tenant)
 {
     cJSON *json = cJSON_CreateObject();
     np_json_add_text(json, "name", tenant->name);
@@ -97,7 +113,7 @@ np_status np_op_set_tenant(np_context *context, const np_options *options, const
     if (np_options_given(options, "max-hosts"))
         tenant->max_hosts = np_options_count(options, "max-hosts");
     NP_TRY(np_store_set_tenant(context->store, tenant, err));
-    *out = np_tenant_to_json(tenant);
+    *out = tenant_to_json(tenant);
     return NP_OK;
 }
 
@@ -117,7 +133,17 @@ np_status np_op_tenant(np_context *context, const char *name, cJSON **out, np_er
     for (guint i = 0; i < tenants->len; i++)
         if (strcmp(((const np_tenant *)tenants->pdata[i])->name, name) == 0)
             tenant = tenants->pdata[i];
-    *out = np_tenant_to_json(tenant);
+    *out = tenant_to_json(tenant);
     cJSON_AddNumberToObject(*out, "held_hosts", (double)held);
+    return NP_OK;
+}
+
+np_status np_op_tenants(np_context *context, cJSON **out, np_error *err)
+{
+    g_autoptr(GPtrArray) tenants = NULL;
+    NP_TRY(np_store_tenants(context->store, &tenants, err));
+    *out = cJSON_CreateArray();
+    for (guint i = 0; i < tenants->len; i++)
+        cJSON_AddItemToArray(*out, tenant_to_json(tenants->pdata[i]));
     return NP_OK;
 }

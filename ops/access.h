@@ -3,7 +3,6 @@
 
 #include "base/options.h"
 #include "ops/context.h"
-#include "sql/access.h"
 
 typedef enum {
     NP_ROLE_NONE,
@@ -30,6 +29,16 @@ NP_CHECKED np_status np_op_create_token(np_context *context, const np_options *o
 NP_CHECKED np_status np_op_identify(np_context *context, const char *token, np_caller *out,
                                     np_error *err);
 
+/* Revoked ones count, so that revoking the last token never opens a server. */
+NP_CHECKED np_status np_op_has_tokens(np_context *context, bool *out, np_error *err);
+
+/* Arrays, of tokens without their secrets, and of the tenants that have been set. */
+NP_CHECKED np_status np_op_tokens(np_context *context, cJSON **out, np_error *err);
+NP_CHECKED np_status np_op_tenants(np_context *context, cJSON **out, np_error *err);
+
+NP_CHECKED np_status np_op_revoke_token(np_context *context, int64_t id, cJSON **out,
+                                        np_error *err);
+
 /* Replaces the tenant's pools and quota. */
 NP_CHECKED np_status np_op_set_tenant(np_context *context, const np_options *options,
                                       const char *name, cJSON **out, np_error *err);
@@ -37,5 +46,3 @@ NP_CHECKED np_status np_op_set_tenant(np_context *context, const np_options *opt
 /* Its quota and pools, and how many hosts it holds. A NULL name is the caller's tenant. */
 NP_CHECKED np_status np_op_tenant(np_context *context, const char *name, cJSON **out,
                                   np_error *err);
-
-cJSON *np_tenant_to_json(const np_tenant *tenant);

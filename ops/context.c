@@ -59,6 +59,22 @@ void np_context_free(np_context *context)
     g_free(context);
 }
 
+np_status np_connection_open(const char *location, bool create, np_store **out, np_error *err)
+{
+    return create ? np_store_open(location, out, err) : np_store_reopen(location, out, err);
+}
+
+void np_connection_close(np_store *connection)
+{
+    np_store_close(connection);
+}
+
+np_status np_context_await_turn(np_context *context, np_error *err)
+{
+    return context->server != NULL ? context->server->await_turn(context->server->self, err)
+                                   : NP_OK;
+}
+
 static const char *cluster_name(const GArray *clusters, guint index)
 {
     return g_array_index(clusters, np_cluster_entry, index).name;
@@ -108,7 +124,7 @@ static np_status refuse_unknown_cluster(const np_context *context, np_error *err
                         context->cluster);
 }
 
-static np_status find_cluster(np_context *context, np_cluster_entry *out, np_error *err)
+np_status np_context_cluster(np_context *context, np_cluster_entry *out, np_error *err)
 {
     NP_TRY(np_context_settle(context, err));
     np_status status = np_store_cluster(context->store, context->cluster, out, err);
@@ -117,22 +133,27 @@ static np_status find_cluster(np_context *context, np_cluster_entry *out, np_err
 
 np_status np_context_load_without_facts(np_context *context, np_snapshot **out, np_error *err)
 {
-    NP_TRY(find_cluster(context, &(np_cluster_entry){0}, err));
+    NP_TRY(np_context_cluster(context, &(np_cluster_entry){0}, err));
     return np_store_load_without_facts(context->store, context->cluster, context->snapshot_id, out,
                                        err);
+}
+
+np_status np_context_load_beside(np_context *context, int64_t id, const np_snapshot *known,
+                                 np_snapshot **out, np_error *err)
+{
+    return np_store_load_beside(context->store, context->cluster, id, known, out, err);
 }
 
 np_status np_context_load(np_context *context, np_snapshot **out, np_error *err)
 {
     np_cluster_entry entry = {0};
-    NP_TRY(find_cluster(context, &entry, err));
+    NP_TRY(np_context_cluster(context, &entry, err));
     bool newest = context->snapshot_id == 0 || context->snapshot_id == entry.newest;
     if (newest && context->cached != NULL && context->cached->id == entry.newest) {
         *out = np_snapshot_ref(context->cached);
         return NP_OK;
     }
-    return np_store_load_beside(context->store, context->cluster, context->snapshot_id,
-                                context->cached, out, err);
+    return np_context_load_beside(context, context->snapshot_id, context->cached, out, err);
 }
 
 /* `wanted` maps names to identities or NULL. A name that another machine now has does not count. */

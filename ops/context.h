@@ -12,11 +12,16 @@
 
 struct np_network;
 
-/* What a server does for the operations that it runs. Both may swap the context's store. */
+struct np_queue;
+
+/* What a server does for the operations that it runs. Each call may swap the context's store. */
 typedef struct {
-    /* The settled cluster's network of default samples, from a cache. */
-    np_status (*load_network)(void *self, struct np_network **out, np_error *err);
+    /* The settled cluster's snapshot and its network of default samples, from a cache. Either
+     * result may be NULL. */
+    np_status (*load)(void *self, np_snapshot **snapshot, struct np_network **network,
+                      np_error *err);
     np_status (*await_turn)(void *self, np_error *err); /* before work that may take long */
+    const struct np_queue *queue;                       /* which measures for it */
     void *self;
 } np_server_hooks;
 
@@ -55,8 +60,26 @@ NP_CHECKED np_status np_context_open(const char *db, const char *cluster, int64_
 void np_context_free(np_context *context);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_context, np_context_free)
 
+/* For a context that borrows one connection after another. One that may not `create` its store is
+ * lost if the store is missing. */
+NP_CHECKED np_status np_connection_open(const char *location, bool create, np_store **out,
+                                        np_error *err);
+void np_connection_close(np_store *connection);
+
+/* Call before work that may take long. In a server it fails if too many requests are at such work.
+ */
+NP_CHECKED np_status np_context_await_turn(np_context *context, np_error *err);
+
+/* The settled cluster's entry, without its name. NP_ENOTFOUND says what to run first. */
+NP_CHECKED np_status np_context_cluster(np_context *context, np_cluster_entry *out, np_error *err);
+
 /* Loads the chosen snapshot, and settles the cluster. NP_ENOTFOUND says what to run first. */
 NP_CHECKED np_status np_context_load(np_context *context, np_snapshot **out, np_error *err);
+
+/* The same, as np_store_load_beside. */
+NP_CHECKED np_status np_context_load_beside(np_context *context, int64_t id,
+                                            const np_snapshot *known, np_snapshot **out,
+                                            np_error *err);
 
 /* As np_store_load_without_facts. */
 NP_CHECKED np_status np_context_load_without_facts(np_context *context, np_snapshot **out,

@@ -61,8 +61,8 @@ static np_status refresh(np_service *service, np_context *context, const np_clus
     if (!is_newest(cached, entry)) {
         bool older = cached->snapshot != NULL && cached->snapshot->id < entry->newest;
         np_snapshot *snapshot = NULL;
-        NP_TRY(np_store_load_beside(context->store, context->cluster, entry->newest,
-                                    older ? cached->snapshot : NULL, &snapshot, err));
+        NP_TRY(np_context_load_beside(context, entry->newest, older ? cached->snapshot : NULL,
+                                      &snapshot, err));
         cached_cluster_clear(cached);
         cached->snapshot = snapshot;
     }
@@ -76,7 +76,7 @@ np_status np_service_load(np_service *service, np_context *context, np_snapshot 
                           np_network **network, np_error *err)
 {
     np_cluster_entry entry;
-    NP_TRY(np_store_cluster(context->store, context->cluster, &entry, err));
+    NP_TRY(np_context_cluster(context, &entry, err));
     g_auto(cached_cluster) cached = {0};
     if (context->snapshot_id != 0 && context->snapshot_id != entry.newest) {
         NP_TRY(np_context_load(context, &cached.snapshot, err));

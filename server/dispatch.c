@@ -1,24 +1,9 @@
 /* From a method and a path to a handler's answer, apart from how they travel. */
 #include "server/service.h"
-#include "sql/access.h"
 #include <microhttpd.h>
 #include <string.h>
 
-void np_request_init(np_request *request, np_service *service)
-{
-    *request = (np_request){.service = service,
-                            .body = g_string_new(NULL),
-                            .status = MHD_HTTP_OK,
-                            .reply = g_string_new(NULL)};
-}
-
-void np_request_clear(np_request *request)
-{
-    np_pairs_clear(&request->parameters);
-    np_pairs_clear(&request->query);
-    g_string_free(request->body, true);
-    g_string_free(request->reply, true);
-}
+#define TURN_WAIT_S 15
 
 static bool add_parameter(np_pairs *parameters, const char *braces, size_t braces_length,
                           const char *segment, size_t length)
@@ -50,7 +35,7 @@ char *np_route_methods(const char *path)
 {
     g_auto(np_pairs) parameters = {0};
     GString *methods = g_string_new(NULL);
-    for (const np_endpoint *route = np_routes; route->method != NULL; route++)
+    for (const np_operation *route = NULL; (route = np_route_after(route)) != NULL;)
         if (matches(route->path, path, &parameters))
             g_string_append_printf(methods, "%s%s", methods->len > 0 ? ", " : "", route->method);
     return g_string_free(methods, false);
@@ -60,7 +45,7 @@ np_status np_request_find_route(np_request *request, const char *method, const c
                                 np_error *err)
 {
     const char *wanted = strcmp(method, "HEAD") == 0 ? "GET" : method;
-    for (const np_endpoint *route = np_routes; route->method != NULL; route++) {
+    for (const np_operation *route = NULL; (route = np_route_after(route)) != NULL;) {
         if (strcmp(route->method, wanted) == 0 &&
             matches(route->path, path, &request->parameters)) {
             request->route = route;
@@ -81,7 +66,7 @@ static np_status identify(np_request *request, np_context *context, const char *
     const np_service_settings *settings = &service->settings;
     bool has_tokens = service->had_tokens;
     if (!has_tokens && settings->without_tokens > settings->anonymous)
-        NP_TRY(np_store_has_tokens(context->store, &has_tokens, err));
+        NP_TRY(np_op_has_tokens(context, &has_tokens, err));
     if (has_tokens)
         service->had_tokens = true;
     if (token != NULL)
@@ -133,29 +118,36 @@ static np_status handle_in_context(np_request *request, const char *token, np_er
     }
     context->tenant = request->caller.tenant;
     context->confined = request->caller.role != NP_ROLE_ADMIN;
-    const char *cluster = np_pairs_get(&request->parameters, "cluster");
-    if (!request->route->any_cluster || g_strcmp0(cluster, NP_ANY_CLUSTER) != 0)
-        context->cluster = g_strdup(cluster);
-    if (context->cluster != NULL)
-        NP_TRY(np_cluster_name_check(context->cluster, err));
-    if (request->route->groups == NULL)
-        NP_TRY(np_request_expect_no_options(request, err));
-    NP_TRY(np_request_id(request, "snapshot", &context->snapshot_id, err));
     np_service_watch(request->service, context->progress, true);
-    return request->route->handle(request, err);
+    return np_request_serve(request, err);
 }
 
-static np_status await_turn(void *request, np_error *err)
+/* It waits without a connection, so that long work never holds up the quick. */
+static np_status await_turn(void *self, np_error *err)
 {
-    return np_request_take_turn(request, err);
+    np_request *request = self;
+    if (request->heavy)
+        return NP_OK;
+    np_service *service = request->service;
+    np_service_take_back(service, request->context);
+    np_service_watch(service, request->context->progress, false);
+    request->heavy = np_gate_enter(&service->turn_gate, TURN_WAIT_S);
+    if (!request->heavy) {
+        request->status = MHD_HTTP_TOO_MANY_REQUESTS;
+        return np_error_set(err, NP_EFAILED,
+                            "the server is busy with other long work; try again, or ask for a "
+                            "placement at fast effort");
+    }
+    np_service_watch(service, request->context->progress, true);
+    return np_service_lend(service, request->context, err);
 }
 
-static np_status load_network(void *self, np_network **out, np_error *err)
+static np_status load(void *self, np_snapshot **snapshot, np_network **network, np_error *err)
 {
     np_request *request = self;
     if (request->context->snapshot_id != 0)
-        NP_TRY(np_request_take_turn(request, err));
-    return np_service_load(request->service, request->context, NULL, out, err);
+        NP_TRY(await_turn(request, err));
+    return np_service_load(request->service, request->context, snapshot, network, err);
 }
 
 np_status np_request_handle(np_request *request, const char *token, np_error *err)
@@ -164,7 +156,7 @@ np_status np_request_handle(np_request *request, const char *token, np_error *er
         return request->route->handle(request, err);
     np_progress progress = {0};
     g_autoptr(np_context) context = g_new0(np_context, 1);
-    np_server_hooks hooks = {load_network, await_turn, request};
+    np_server_hooks hooks = {load, await_turn, request->service->queue, request};
     context->progress = &progress;
     context->server = &hooks;
     request->context = context;
@@ -177,20 +169,17 @@ np_status np_request_handle(np_request *request, const char *token, np_error *er
     return status;
 }
 
-static const struct {
-    unsigned http;
-    const char *code;
-} problems[] = {
-    [NP_EFAILED] = {MHD_HTTP_INTERNAL_SERVER_ERROR, "failed"},
-    [NP_EINVAL] = {MHD_HTTP_BAD_REQUEST, "invalid"},
-    [NP_ETOOBIG] = {413, "too-big"},
-    [NP_ENOTFOUND] = {MHD_HTTP_NOT_FOUND, "not-found"},
-    [NP_ENOFIT] = {MHD_HTTP_CONFLICT, "no-fit"},
-    [NP_ECONFLICT] = {MHD_HTTP_CONFLICT, "conflict"},
-    [NP_ESTORE] = {MHD_HTTP_SERVICE_UNAVAILABLE, "store"},
-    [NP_ETIMEOUT] = {MHD_HTTP_SERVICE_UNAVAILABLE, "timeout"},
-    [NP_EINTERRUPTED] = {MHD_HTTP_SERVICE_UNAVAILABLE, "interrupted"},
-    [NP_EDEGRADED] = {MHD_HTTP_CONFLICT, "degraded"},
+static const unsigned http_statuses[] = {
+    [NP_EFAILED] = MHD_HTTP_INTERNAL_SERVER_ERROR,
+    [NP_EINVAL] = MHD_HTTP_BAD_REQUEST,
+    [NP_ETOOBIG] = 413,
+    [NP_ENOTFOUND] = MHD_HTTP_NOT_FOUND,
+    [NP_ENOFIT] = MHD_HTTP_CONFLICT,
+    [NP_ECONFLICT] = MHD_HTTP_CONFLICT,
+    [NP_ESTORE] = MHD_HTTP_SERVICE_UNAVAILABLE,
+    [NP_ETIMEOUT] = MHD_HTTP_SERVICE_UNAVAILABLE,
+    [NP_EINTERRUPTED] = MHD_HTTP_SERVICE_UNAVAILABLE,
+    [NP_EDEGRADED] = MHD_HTTP_CONFLICT,
 };
 
 static const struct {
@@ -219,7 +208,7 @@ static gboolean spell_as_field(const GMatchInfo *match, GString *out, void *opti
 }
 
 /* Operations name options as flags, and a request has them as fields. */
-static char *in_field_names(const np_endpoint *route, const char *message)
+static char *in_field_names(const np_operation *route, const char *message)
 {
     if (route == NULL || route->groups == NULL || strstr(message, "--") == NULL)
         return g_strdup(message);
@@ -231,7 +220,7 @@ static char *in_field_names(const np_endpoint *route, const char *message)
 void np_reply_problem(np_request *request, const np_error *failure)
 {
     if (request->status < MHD_HTTP_BAD_REQUEST)
-        request->status = reasons[failure->reason].http ?: problems[failure->status].http;
+        request->status = reasons[failure->reason].http ?: http_statuses[failure->status];
 
     /* Where the database is, and why it fails, is for the log and not for strangers. */
     bool hidden = failure->status == NP_ESTORE && request->caller.role != NP_ROLE_ADMIN;
@@ -244,16 +233,8 @@ void np_reply_problem(np_request *request, const np_error *failure)
     cJSON_AddStringToObject(problem, "detail", detail);
     if (strcmp(detail, message) != 0)
         cJSON_AddStringToObject(problem, "detail_in_flags", message);
-    cJSON_AddStringToObject(problem, "code", problems[failure->status].code);
+    cJSON_AddStringToObject(problem, "code", np_status_code(failure->status));
     np_json_add_text(problem, "reason", reasons[failure->reason].name);
     np_reply_json(request, problem);
     request->media_type = "application/problem+json";
-}
-
-np_status np_problem_status(const cJSON *problem)
-{
-    for (np_status status = NP_EFAILED; status < G_N_ELEMENTS(problems); status++)
-        if (g_strcmp0(np_json_text(problem, "code"), problems[status].code) == 0)
-            return status;
-    return NP_EFAILED;
 }

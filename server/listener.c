@@ -10,6 +10,7 @@
 
 #define SPARE_CONNECTIONS 64 /* past the limit, to say 503 on */
 #define SMALL_BODY_BYTES 65536
+#define USUAL_BODY_BYTES ((size_t)1 << 20)
 #define SLOWEST_BYTES_PER_S 16384
 #define MAX_LOGGED_PATH 512
 #define LINGER_S 5
@@ -96,9 +97,9 @@ static np_status refuse_other_sites(const np_listener *listener, struct MHD_Conn
                                      : "a page of another site cannot use this server");
 }
 
-static size_t body_limit(const np_endpoint *route)
+static size_t body_limit(const np_operation *route)
 {
-    return route->max_body_bytes != 0 ? route->max_body_bytes : NP_MAX_BODY_BYTES;
+    return route->max_body_bytes != 0 ? route->max_body_bytes : USUAL_BODY_BYTES;
 }
 
 static np_status refuse_body(const np_request *request, np_error *err)

@@ -1,9 +1,8 @@
 /* Health, readiness, and counters in Prometheus's text format. */
 #include "base/units.h"
+#include "ops/snapshots/history.h"
 #include "server/handlers.h"
 #include "server/service.h"
-#include "sql/access.h"
-#include "sql/placements.h"
 #include <inttypes.h>
 #include <microhttpd.h>
 
@@ -18,7 +17,7 @@ typedef struct {
     double seconds;
 } route_counters;
 
-void np_service_count(np_service *service, const np_endpoint *route, unsigned status,
+void np_service_count(np_service *service, const np_operation *route, unsigned status,
                       double seconds)
 {
     g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&service->mutex);
@@ -32,7 +31,7 @@ void np_service_count(np_service *service, const np_endpoint *route, unsigned st
         counters->within[i] += seconds <= bucket_s[i];
 }
 
-static void write_route(const np_endpoint *route, const route_counters *counters, GString *totals,
+static void write_route(const np_operation *route, const route_counters *counters, GString *totals,
                         GString *times)
 {
     g_autofree char *labels =
@@ -65,8 +64,8 @@ static void write_requests(np_service *service, GString *out)
     g_autoptr(GString) times = g_string_new(NULL);
     write_head(out, "http_requests_total", "counter", "Requests answered.");
     write_head(times, "http_request_duration_seconds", "histogram", "Time to answer a request.");
-    for (const np_endpoint *at = np_routes;; at++) {
-        const np_endpoint *route = at->method != NULL ? at : NULL;
+    for (const np_operation *route = NULL;;) {
+        route = np_route_after(route);
         const route_counters *counters = g_hash_table_lookup(service->counters, route);
         if (counters != NULL)
             write_route(route, counters, out, times);
@@ -95,8 +94,8 @@ np_status np_get_metrics(np_request *request, np_error *err)
 {
     g_autoptr(GArray) clusters = NULL;
     int64_t held = 0;
-    NP_TRY(np_store_clusters(request->context->store, &clusters, err));
-    NP_TRY(np_store_count_held(request->context->store, NULL, 0, &held, err));
+    NP_TRY(np_op_clusters(request->context, &clusters, err));
+    NP_TRY(np_op_count_held_hosts(request->context, &held, err));
     write_requests(request->service, request->reply);
     write_clusters(clusters, request->reply);
     write_head(request->reply, "reserved_hosts", "gauge", "Hosts that reservations hold.");
@@ -118,7 +117,7 @@ np_status np_get_readiness(np_request *request, np_error *err)
         return np_error_set(err, NP_EINTERRUPTED, "the server is stopping");
     np_context context = {0};
     NP_TRY(np_service_lend(request->service, &context, err));
-    np_status status = np_store_has_tokens(context.store, &(bool){false}, err);
+    np_status status = np_op_has_tokens(&context, &(bool){false}, err);
     np_service_take_back(request->service, &context);
     return status == NP_OK ? np_get_health(request, err) : status;
 }

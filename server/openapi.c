@@ -1,5 +1,6 @@
 /* Serves openapi.json, with each route's options added from the tables that declare them. */
 #include "server/handlers.h"
+#include "server/service.h"
 #include <string.h>
 
 extern const char np_openapi_json[];
@@ -37,6 +38,15 @@ static cJSON *member(const cJSON *object, const char *key)
     return (cJSON *)np_json_get(object, key);
 }
 
+static bool has_parameter(const cJSON *parameters, const char *name)
+{
+    const cJSON *parameter;
+    cJSON_ArrayForEach (parameter, parameters)
+        if (g_strcmp0(np_json_text(parameter, "name"), name) == 0)
+            return true;
+    return false;
+}
+
 /* Options go in the body where that is a JSON object, and else in the query. */
 static void add_options(cJSON *operation, const np_option_group *const *groups)
 {
@@ -49,7 +59,7 @@ static void add_options(cJSON *operation, const np_option_group *const *groups)
         for (const np_option *option = (*groups)->options; option->name != NULL; option++) {
             g_autofree char *key = g_strdelimit(g_strdup(option->name), "-", '_');
             if (!g_hash_table_add(seen, (char *)option->name) || option->local ||
-                member(properties, key) != NULL)
+                member(properties, key) != NULL || has_parameter(parameters, key))
                 continue;
             if (properties != NULL) {
                 cJSON_AddItemToObject(properties, key, option_schema(option));
@@ -67,7 +77,7 @@ np_status np_get_openapi(np_request *request, np_error *err)
 {
     cJSON *document = NULL;
     NP_TRY(np_json_parse(np_openapi_json, strlen(np_openapi_json), &document, err));
-    for (const np_endpoint *route = np_routes; route->method != NULL; route++) {
+    for (const np_operation *route = NULL; (route = np_route_after(route)) != NULL;) {
         g_autofree char *method = g_ascii_strdown(route->method, -1);
         if (route->groups != NULL)
             add_options(member(member(member(document, "paths"), route->path), method),

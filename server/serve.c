@@ -2,9 +2,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "ops/queue.h"
 #include "server/listener.h"
-#include "server/prober.h"
-#include "sql/placements.h"
 #include <errno.h>
 #include <string.h>
 
@@ -25,7 +24,7 @@ const np_option_group np_serve_options = {
          "on loopback, the role of requests without a token; by default admin until the first "
          "token is made, and then none"},
         {"inventory", NP_OPTION_LIST, "CLUSTER=FILE|LIST", NULL,
-         "the hosts that requests may have probed; by default none", .local = true},
+         "the hosts that requests may have measured; by default none", .local = true},
         {"access-log", NP_OPTION_TEXT, "FILE", NULL,
          "append a line of JSON for each request; - is standard error", .local = true},
         {"max-connections", NP_OPTION_COUNT, "N", "512", "clients at once"},
@@ -120,7 +119,7 @@ static void forget_placements(np_service *service, double keep_s, np_progress *l
     np_context context = {0};
     np_error err;
     if (np_service_lend(service, &context, &err) != NP_OK ||
-        np_store_forget_records(context.store, (int64_t)MIN(keep_s, INT32_MAX), &err) != NP_OK)
+        np_op_forget_records(&context, keep_s, &err) != NP_OK)
         np_progress_note(log, "Cannot forget old placements: %s", err.message);
     np_service_take_back(service, &context);
 }
@@ -185,8 +184,10 @@ np_status np_serve(const char *db, const np_options *options, np_progress *progr
 
     __attribute__((cleanup(close_log))) FILE *access_log = NULL;
     NP_TRY(open_log(np_options_text(options, "access-log"), &access_log, err));
-    g_autoptr(np_prober) prober = NULL;
-    NP_TRY(np_prober_start(service, options, progress, &prober, err));
+    g_autoptr(np_queue) queue = NULL;
+    NP_TRY(np_queue_start(service->location, np_options_list(options, "inventory"), options,
+                          progress, &queue, err));
+    service->queue = queue;
     np_listener_settings settings = {address,
                                      certificate,
                                      key,

@@ -1,16 +1,16 @@
 #include "server/service.h"
 
 #include "base/units.h"
-#include "sql/access.h"
 
 #define CONNECTION_WAIT_S 10
 
 np_status np_service_new(const np_service_settings *settings, np_service **out, np_error *err)
 {
-    g_autoptr(np_store) store = NULL;
+    g_autoptr(np_context) first = g_new0(np_context, 1);
     bool has_tokens = false;
-    NP_TRY(np_store_open(settings->location, &store, err));
-    NP_TRY(np_store_has_tokens(store, &has_tokens, err));
+    NP_TRY(np_connection_open(settings->location, true, &first->store, err));
+    NP_TRY(np_op_has_tokens(first, &has_tokens, err));
+
     np_service *service = g_new0(np_service, 1);
     service->had_tokens = has_tokens;
     service->settings = *settings;
@@ -19,9 +19,7 @@ np_status np_service_new(const np_service_settings *settings, np_service **out, 
     np_gate_init(&service->turn_gate, settings->turns);
     g_mutex_init(&service->mutex);
     g_mutex_init(&service->loading);
-    service->idle = g_slist_prepend(NULL, g_steal_pointer(&store));
-    service->inventory =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
+    service->idle = g_slist_prepend(NULL, g_steal_pointer(&first->store));
     service->work = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     service->rates = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     service->cache = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, np_cached_cluster_free);
@@ -34,8 +32,8 @@ void np_service_free(np_service *service)
 {
     if (service == NULL)
         return;
-    g_slist_free_full(service->idle, (GDestroyNotify)np_store_close);
-    g_hash_table_unref(service->inventory);
+    g_slist_free_full(service->idle, (GDestroyNotify)np_connection_close);
+
     g_hash_table_unref(service->work);
     g_hash_table_unref(service->rates);
     g_hash_table_unref(service->cache);
@@ -59,8 +57,9 @@ np_status np_service_lend(np_service *service, np_context *context, np_error *er
         service->idle = g_slist_delete_link(service->idle, service->idle);
     }
     g_mutex_unlock(&service->mutex);
-    np_status status =
-        context->store != NULL ? NP_OK : np_store_reopen(service->location, &context->store, err);
+    np_status status = context->store != NULL
+                           ? NP_OK
+                           : np_connection_open(service->location, false, &context->store, err);
     if (status != NP_OK)
         np_gate_leave(&service->connection_gate);
     return status;

@@ -2,9 +2,9 @@
  * Nothing here is lost when a server dies. Safe across threads. */
 #pragma once
 
+#include "api/operation.h"
 #include "ops/place/place.h"
 #include "server/gate.h"
-#include "server/route.h"
 
 typedef struct {
     const char *location; /* of the store; copied */
@@ -21,8 +21,7 @@ struct np_service {
     np_service_settings settings;
     char *location;
     np_gate connection_gate, turn_gate;
-    GHashTable
-        *inventory; /* by cluster, the np_listed_host that it may probe; set before serving */
+    const struct np_queue *queue; /* set before serving */
     atomic_bool draining;
     atomic_bool had_tokens; /* so that losing the store never opens the server */
 
@@ -58,13 +57,14 @@ NP_CHECKED np_status np_service_load(np_service *service, np_context *context,
 void np_cached_cluster_free(void *cached);
 
 /* In metrics.c. `route` is NULL for a request that matched none. */
-void np_service_count(np_service *service, const np_endpoint *route, unsigned status,
+void np_service_count(np_service *service, const np_operation *route, unsigned status,
                       double seconds);
 
-/* In dispatch.c. A request is begun, given its query and body, answered, and then cleared. */
-void np_request_init(np_request *request, np_service *service);
-void np_request_clear(np_request *request);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_request, np_request_clear)
+/* In routes.c. The table's operations and then the server's own; NULL is before the first and after
+ * the last. */
+const np_operation *np_route_after(const np_operation *route);
+
+/* The rest is in dispatch.c. */
 
 /* `path` is still percent-encoded. */
 NP_CHECKED np_status np_request_find_route(np_request *request, const char *method,
@@ -81,6 +81,3 @@ NP_CHECKED np_status np_request_handle(np_request *request, const char *token, n
 
 /* Sets the reply to an RFC 9457 problem. */
 void np_reply_problem(np_request *request, const np_error *failure);
-
-/* The status that a problem's `code` stands for. */
-np_status np_problem_status(const cJSON *problem);

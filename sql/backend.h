@@ -1,17 +1,18 @@
 /* What a database supplies to db.c and migrate.c. */
 #pragma once
 
-#include "sql/db.h"
+#include "sql/store.h"
+#include "sql/value.h"
 
 #define NP_MAX_VALUES 32 /* in one statement */
 
-struct np_rows {
+typedef struct np_rows {
     size_t count;
     int columns;
     GArray *cells; /* np_value, row after row */
     void *memory;  /* what their text and blobs point into */
     GDestroyNotify free_memory;
-};
+} np_rows;
 
 /* Messages need not name the database. Values hold valid text, and no NULL pointer or NaN. */
 typedef struct {

@@ -1,3 +1,5 @@
+#include "sql/db.h"
+
 #include "base/http.h"
 #include "base/units.h"
 #include "sql/backend.h"

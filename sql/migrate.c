@@ -1,6 +1,7 @@
 /* A migration's number is the schema version that it brings. Released files never change. */
 #include "base/units.h"
 #include "sql/backend.h"
+#include "sql/db.h"
 #include <string.h>
 
 static const char history_table[] =

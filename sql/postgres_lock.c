@@ -5,6 +5,7 @@
  * so a row without one is taken over only once its holder has had time for that. */
 #include "base/http.h"
 #include "base/units.h"
+#include "sql/db.h"
 #include "sql/postgres.h"
 
 #define TICK_S 0.2

@@ -3,23 +3,27 @@
 #include "sql/records.h"
 #include <inttypes.h>
 
-#define COLUMNS "id, cluster, created, state, attempt, stage, fraction, error, options, result"
-#define FIELDS "id cluster @created state attempt ?stage ?fraction ?error {options ?{result"
+#define COLUMNS                                                                                    \
+    "id, cluster, created, state, attempt, stage, fraction, error, options, result, operation, "   \
+    "code"
+#define FIELDS                                                                                     \
+    "id cluster @created state attempt ?stage ?fraction ?error {options ?{result operation ?code"
 #define CLAIMABLE                                                                                  \
     " WHERE cluster = $1 AND state IN ('queued', 'running')"                                       \
     " AND (state = 'queued' OR heartbeat < $2)"
 
-np_status np_store_queue_probe(np_store *store, const char *cluster, const cJSON *options,
-                               int64_t now, cJSON **out, np_error *err)
+np_status np_store_queue_probe(np_store *store, const char *cluster, const char *operation,
+                               const cJSON *options, int64_t now, cJSON **out, np_error *err)
 {
     g_autofree char *text = np_json_print(options, false);
     np_status status =
         np_db_record(store,
-                     "INSERT INTO np_probes (cluster, options, created, state)"
-                     " VALUES ($1, $2, $3, 'queued') RETURNING " COLUMNS,
-                     NP_VALUES(NP_TEXT(cluster), NP_TEXT(text), NP_INT(now)), FIELDS, out, err);
+                     "INSERT INTO np_probes (cluster, options, created, state, operation)"
+                     " VALUES ($1, $2, $3, 'queued', $4) RETURNING " COLUMNS,
+                     NP_VALUES(NP_TEXT(cluster), NP_TEXT(text), NP_INT(now), NP_TEXT(operation)),
+                     FIELDS, out, err);
     if (status == NP_ECONFLICT)
-        return np_error_set(err, status, "cluster %s is being probed already", cluster);
+        return np_error_set(err, status, "cluster %s is being measured already", cluster);
     return status;
 }
 
@@ -79,14 +83,16 @@ np_status np_store_update_probe(np_store *store, const cJSON *claim, const np_pr
 {
     g_autofree char *result = update->result ? np_json_print(update->result, false) : NULL;
     int64_t id = 0;
-    NP_TRY(np_db_int(store,
-                     "UPDATE np_probes SET state = $3, stage = $4, fraction = $5, error = $6,"
-                     " result = $7, heartbeat = $8"
-                     " WHERE id = $1 AND attempt = $2 AND state = 'running' RETURNING id",
-                     NP_VALUES(NP_INT(np_json_number(claim, "id", 0)),
-                               NP_INT(np_json_number(claim, "attempt", 0)), NP_TEXT(update->state),
-                               NP_TEXT(update->stage), NP_REAL(update->fraction),
-                               NP_TEXT(update->error), NP_TEXT(result), NP_INT(now)),
-                     &id, err));
+    NP_TRY(np_db_int(
+        store,
+        "UPDATE np_probes SET state = $3, stage = $4, fraction = $5, error = $6,"
+        " result = $7, heartbeat = $8, code = $9"
+        " WHERE id = $1 AND attempt = $2 AND state = 'running' RETURNING id",
+        NP_VALUES(
+            NP_INT(np_json_number(claim, "id", 0)), NP_INT(np_json_number(claim, "attempt", 0)),
+            NP_TEXT(update->state), NP_TEXT(update->stage), NP_REAL(update->fraction),
+            NP_TEXT(update->error ? update->error->message : NULL), NP_TEXT(result), NP_INT(now),
+            NP_TEXT(update->error ? np_status_code(update->error->status) : NULL)),
+        &id, err));
     return id != 0 ? NP_OK : np_error_set(err, NP_ECONFLICT, "the probe was cancelled");
 }

@@ -1,5 +1,5 @@
-/* Probes that were asked of a server, which any server may then carry out. Records are JSON as
- * docs/api.md gives it. */
+/* Probes, checks and verifications that were asked of a server, which any server may then carry
+ * out. Records are JSON as docs/api.md gives it. */
 #pragma once
 
 #include "sql/store.h"
@@ -9,8 +9,8 @@
 
 /* NP_ECONFLICT if the cluster has one that is not over. */
 NP_CHECKED np_status np_store_queue_probe(np_store *store, const char *cluster,
-                                          const cJSON *options, int64_t now, cJSON **out,
-                                          np_error *err);
+                                          const char *operation, const cJSON *options, int64_t now,
+                                          cJSON **out, np_error *err);
 NP_CHECKED np_status np_store_probe(np_store *store, const char *cluster, int64_t id, cJSON **out,
                                     np_error *err);
 
@@ -30,7 +30,7 @@ typedef struct {
     const char *state; /* "running" while it goes on; "queued" hands it back */
     const char *stage;
     double fraction;
-    const char *error;
+    const np_error *error; /* may be NULL */
     const cJSON *result;
 } np_probe_update;
 

@@ -1,8 +1,13 @@
-"""Holds the includes of the given C files against the folder table in docs/architecture.md."""
+"""Holds the given C files against the folder table in docs/architecture.md: what they include, and
+whose functions they call. Also refuses modules that include each other in a circle."""
 
+import graphlib
 import re
 import sys
 from pathlib import Path
+
+INCLUDE = re.compile(r'^#include ["<](\S+)[">]', re.M)
+CALL = re.compile(r"\b(np_\w+)\(")
 
 
 def read_table() -> dict[str, list[str]]:
@@ -10,18 +15,44 @@ def read_table() -> dict[str, list[str]]:
     return {folder: [folder, *re.findall(r"`(\S+/)`", allowed)] for folder, allowed in rows}
 
 
+def code_of(path: Path) -> str:
+    return re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.S)
+
+
+def find_circle(sources: dict[str, str]) -> list[str]:
+    """A module is a header and the C file of its name."""
+    uses: dict[str, set[str]] = {}
+    for path, code in sources.items():
+        uses.setdefault(path[:-2], set()).update({name[:-2] for name in INCLUDE.findall(code)}
+                                                 - {path[:-2]})
+    try:
+        graphlib.TopologicalSorter(uses).prepare()
+    except graphlib.CycleError as error:
+        return list(error.args[1])
+    return []
+
+
 def main(paths: list[str]) -> int:
     table = read_table()
-    faults = 0
-    for path in paths:
-        folder = max((name for name in table if path.startswith(name)), key=len, default=None)
-        if folder is None:
-            continue
-        for header in re.findall(r'^#include ["<](\S+)[">]', Path(path).read_text(), re.M):
+    sources = {str(path): code_of(path) for folder in table for path in Path(folder).rglob("*.[ch]")}
+
+    # A header of an allowed folder brings in others, so includes alone would not show such a call.
+    stores = {name for path, code in sources.items() if re.fullmatch(r"sql/.*\.h", path)
+              for name in CALL.findall(code) if name.startswith(("np_store_", "np_db_"))}
+    faults = []
+    for path in sorted(sources.keys() & set(paths)):
+        folder = max((name for name in table if path.startswith(name)), key=len)
+        for header in INCLUDE.findall(sources[path]):
             ours = ".." in header or header.startswith(("tests/", *table))
             if ours and not header.startswith(tuple(table[folder])):
-                print(f"{path}: {folder} may not include {header}")
-                faults += 1
+                faults.append(f"{path}: {folder} may not include {header}")
+        if "sql/" not in table[folder]:
+            faults += [f"{path}: {folder} may not call {name}"
+                       for name in sorted(stores & set(CALL.findall(sources[path])))]
+    if circle := find_circle(sources):
+        faults.append(f"these include each other in a circle: {' <- '.join(circle)}")
+    for fault in faults:
+        print(fault)
     return 1 if faults else 0
 
 

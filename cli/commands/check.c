@@ -1,6 +1,6 @@
 #include "ops/check/check.h"
 #include "base/units.h"
-#include "cli/context.h"
+#include "cli/api.h"
 #include "cli/listing.h"
 #include <stdio.h>
 
@@ -36,10 +36,9 @@ static void print_coverage(const cJSON *report)
 
 static np_status run(const np_call *call, np_error *err)
 {
-    g_autoptr(np_context) context = NULL;
-    NP_TRY(np_call_context(call, &context, err));
     g_autoptr(cJSON) report = NULL;
-    NP_TRY(np_op_check(context, call->options, &report, err));
+    NP_TRY(np_alarm_options_check(call->options, err));
+    NP_TRY(np_call_own(call, &report, err));
     if (np_call_wants_json(call)) {
         np_print_json(report);
     } else {
@@ -56,7 +55,8 @@ const np_command np_command_check = {
     .name = "check",
     .summary = "measure again around running jobs, and exit 4 if anything got slow",
     .example = "netplace check --hosts hosts.txt --prometheus netplace.prom",
-    .groups = (const np_option_group *const[]){NP_CHECK_GROUPS, &np_text_or_json_options, NULL},
+    .operation = "check",
+    .groups = NP_GROUPS(&np_alarm_options, &np_text_or_json_options),
     .winds_down = true,
     .run = run,
 };

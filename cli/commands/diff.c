@@ -1,7 +1,5 @@
+#include "cli/api.h"
 #include "cli/listing.h"
-#include "cli/remote.h"
-#include "matrix/choice.h"
-#include "ops/snapshots/history.h"
 #include <stdio.h>
 
 enum { MOST_LINES = 20, LIST_WIDTH = 400 };
@@ -35,21 +33,16 @@ static void print_diff(const cJSON *diff)
 
 static np_status run(const np_call *call, np_error *err)
 {
-    gint64 ids[2] = {0};
-    for (size_t i = 0; call->operands[i] != NULL; i++)
-        if (i == 2 ||
-            !g_ascii_string_to_signed(call->operands[i], 10, 1, G_MAXINT64, &ids[i], NULL))
+    for (size_t i = 0; call->operands[i] != NULL; i++) {
+        if (i == 2 || !g_ascii_string_to_signed(call->operands[i], 10, 1, G_MAXINT64, NULL, NULL))
             return np_error_set(
                 err, NP_EINVAL,
                 "diff takes up to two snapshots' ids, which netplace history lists");
-    g_autoptr(np_context) context = NULL;
-    g_autoptr(cJSON) diff = NULL;
-    if (np_call_server(call) != NULL) {
-        NP_TRY(np_remote_diff(call, ids[0], ids[1], &diff, err));
-    } else {
-        NP_TRY(np_call_context(call, &context, err));
-        NP_TRY(np_op_diff(context, call->options, ids[0], ids[1], &diff, err));
+        NP_TRY(
+            np_options_set(call->options, i == 0 ? "against" : "snapshot", call->operands[i], err));
     }
+    g_autoptr(cJSON) diff = NULL;
+    NP_TRY(np_call_json(call, (np_ask){"diff", call->options}, &diff, err));
     if (np_call_wants_json(call))
         np_print_json(diff);
     else
@@ -62,7 +55,6 @@ const np_command np_command_diff = {
     .operands = "[BEFORE [AFTER]]",
     .summary = "compare two snapshots; by default the newest and the one before it",
     .example = "netplace diff 12 40",
-    .groups = (const np_option_group *const[]){&np_tolerance_options, &np_choice_options,
-                                               &np_text_or_json_options, NULL},
+    .operation = "diff",
     .run = run,
 };

@@ -16,10 +16,8 @@ static void print_check(const cJSON *check)
 
 static np_status ask_server(const np_call *call, np_error *err)
 {
-    g_autoptr(np_api) api = NULL;
     g_autoptr(cJSON) clusters = NULL;
-    NP_TRY(np_api_open(call, &api, err));
-    return np_api_json(api, &(np_api_request){"GET", "/v1/clusters"}, &clusters, err);
+    return np_call_json(call, (np_ask){"cluster list"}, &clusters, err);
 }
 
 static np_status run(const np_call *call, np_error *err)

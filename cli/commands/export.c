@@ -1,7 +1,7 @@
-#include "ops/snapshots/export.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "cli/remote.h"
+#include "cli/api.h"
+#include <string.h>
 
 enum { SINFO_WAIT_S = 20 };
 
@@ -31,20 +31,17 @@ static np_status add_slurm_nodes(const np_call *call, np_error *err)
 
 static np_status run(const np_call *call, np_error *err)
 {
+    g_autofree char *text = NULL;
     NP_TRY(add_slurm_nodes(call, err));
-    if (np_call_server(call) != NULL)
-        return np_remote_export(call, err);
-    g_autoptr(np_context) context = NULL;
-    NP_TRY(np_call_context(call, &context, err));
-    g_autoptr(GString) text = g_string_new(NULL);
-    NP_TRY(np_op_export(context, call->options, text, NULL, err));
-    return np_text_write(NULL, text->str, text->len, err);
+    NP_TRY(np_call_text(call, (np_ask){"export", call->options}, &text, err));
+    return np_text_write(NULL, text, strlen(text), err);
 }
 
 const np_command np_command_export = {
     .name = "export",
     .summary = "write a snapshot as a matrix, a topology or a scheduler's configuration",
     .example = "netplace export --format slurm > topology.conf",
-    .groups = np_export_groups,
+    .operation = "export",
+
     .run = run,
 };

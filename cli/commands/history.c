@@ -1,5 +1,4 @@
-#include "ops/snapshots/history.h"
-#include "cli/remote.h"
+#include "cli/api.h"
 #include <stdio.h>
 
 static void print_history(const cJSON *history)
@@ -17,13 +16,17 @@ static void print_history(const cJSON *history)
                np_json_number(item, "hosts", 0));
 }
 
+/* A standing --keep is for a database of one's own, and must not take an administrator to list. */
 static np_status list(const np_call *call, cJSON **history, np_error *err)
 {
-    if (np_call_server(call) != NULL)
-        return np_remote_history(call, history, err);
-    g_autoptr(np_context) context = NULL;
-    NP_TRY(np_call_context(call, &context, err));
-    return np_op_history(context, call->options, history, err);
+    bool (*asked)(const np_options *, const char *) =
+        np_call_server(call) != NULL ? np_options_typed : np_options_given;
+    bool sets = asked(call->options, "pin") || asked(call->options, "unpin") ||
+                asked(call->options, "keep");
+    if (!np_options_given(call->options, "limit"))
+        NP_TRY(np_options_set(call->options, "limit", "20", err));
+    return np_call_json(call, (np_ask){sets ? "history set" : "history", call->options}, history,
+                        err);
 }
 
 static np_status run(const np_call *call, np_error *err)
@@ -41,7 +44,6 @@ const np_command np_command_history = {
     .name = "history",
     .summary = "list a cluster's snapshots, pin a baseline, or thin them out",
     .example = "netplace history --keep all:2d,1d:90d,1w:forever",
-    .groups = (const np_option_group *const[]){&np_history_options, &np_keep_options,
-                                               &np_text_or_json_options, NULL},
+    .operation = "history set",
     .run = run,
 };

@@ -19,5 +19,6 @@ const np_command np_command_host_drain = {
     .summary = "mark a host bad, so that no job gets it and a repair replaces it",
     .example = "netplace host drain gpu07 --reason 'Xid 79'",
     .groups = (const np_option_group *const[]){&drain_options, &np_text_or_json_options, NULL},
+    .columns = "name health placement tenant",
     .run = run,
 };

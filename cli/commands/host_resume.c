@@ -11,5 +11,6 @@ const np_command np_command_host_resume = {
     .summary = "let jobs have a drained host again",
     .example = "netplace host resume gpu07",
     .groups = (const np_option_group *const[]){&np_text_or_json_options, NULL},
+    .columns = "name health placement tenant",
     .run = run,
 };

@@ -1,5 +1,4 @@
-#include "ops/snapshots/import.h"
-#include "cli/remote.h"
+#include "cli/api.h"
 #include <stdio.h>
 
 static void print_summary(const cJSON *summary, np_progress *progress)
@@ -26,23 +25,10 @@ static void print_summary(const cJSON *summary, np_progress *progress)
     puts(".");
 }
 
-static np_status import(const np_call *call, cJSON **summary, np_error *err)
-{
-    if (np_call_server(call) != NULL)
-        return np_remote_import(call, summary, err);
-    g_autoptr(np_context) context = NULL;
-    NP_TRY(np_call_context(call, &context, err));
-    g_autoptr(np_import_result) result = NULL;
-    NP_TRY(np_op_import(context, call->options, call->operands,
-                        np_options_text(call->options, "encoding"), &result, err));
-    *summary = np_import_to_json(result);
-    return NP_OK;
-}
-
 static np_status run(const np_call *call, np_error *err)
 {
     g_autoptr(cJSON) summary = NULL;
-    NP_TRY(import(call, &summary, err));
+    NP_TRY(np_call_own(call, &summary, err));
     if (np_call_wants_json(call))
         np_print_json(summary);
     else
@@ -55,6 +41,6 @@ const np_command np_command_import = {
     .operands = "FILE|FOLDER...",
     .summary = "store measurements and wiring that you already have",
     .example = "netplace import pairs.csv --metric bandwidth --unit Gbit/s",
-    .groups = (const np_option_group *const[]){NP_IMPORT_GROUPS, &np_text_or_json_options, NULL},
+    .operation = "import",
     .run = run,
 };

@@ -19,8 +19,7 @@ static np_status run(const np_call *call, np_error *err)
                            : np_print_placement(call, &answer, err);
     /* A keyed hold may be that of a running job, and a retry finds it again. */
     if (status != NP_OK && held && !np_options_given(call->options, "idempotency-key"))
-        np_api_take_back(call, "/v1/clusters/{cluster}/placements/{id}", id, "Placement",
-                         "released");
+        np_take_back(call, "reservation release", id, "Placement", "released");
     return status;
 }
 

@@ -1,6 +1,6 @@
 #include "base/text.h"
-#include "cli/remote.h"
-#include "ops/place/diagnose.h"
+#include "cli/api.h"
+#include <string.h>
 
 static const np_option_group output_options = {
     "Output",
@@ -13,32 +13,22 @@ static const np_option_group output_options = {
     },
 };
 
-static np_status draw(const np_call *call, GString *page, np_error *err)
-{
-    if (np_call_server(call) != NULL)
-        return np_remote_report(call, page, err);
-    g_autoptr(np_context) context = NULL;
-    NP_TRY(np_call_context(call, &context, err));
-    return np_op_report(context, call->options, page, err);
-}
-
 static np_status run(const np_call *call, np_error *err)
 {
-    g_autoptr(GString) page = g_string_new(NULL);
-    NP_TRY(draw(call, page, err));
-    if (np_call_wants_json(call)) {
-        g_autoptr(cJSON) json = cJSON_CreateObject();
-        np_json_add_text(json, "html", page->str);
-        g_autofree char *text = np_json_print(json, true);
-        g_string_assign(page, text);
-    }
-    return np_text_write(np_options_text(call->options, "output"), page->str, page->len, err);
+    g_autofree char *page = NULL;
+    NP_TRY(np_call_text(call, (np_ask){"report", call->options}, &page, err));
+    g_autoptr(cJSON) json = cJSON_CreateObject();
+    cJSON_AddItemToObject(json, "html", cJSON_CreateStringReference(page));
+    g_autofree char *wrapped = np_call_wants_json(call) ? np_json_print(json, true) : NULL;
+    return np_text_write(np_options_text(call->options, "output"), wrapped ?: page,
+                         strlen(wrapped ?: page), err);
 }
 
 const np_command np_command_report = {
     .name = "report",
     .summary = "write one HTML page: findings, heat map, shared links, a job's traffic, history",
     .example = "netplace report --nodes 16 > report.html",
-    .groups = (const np_option_group *const[]){&output_options, NP_DIAGNOSE_GROUPS, NULL},
+    .operation = "report",
+    .groups = NP_GROUPS(&output_options),
     .run = run,
 };

@@ -1,6 +1,4 @@
 #include "cli/api.h"
-#include "ops/access.h"
-#include <math.h>
 
 static const np_option_group reset_options = {
     "What is not given",
@@ -11,29 +9,23 @@ static const np_option_group reset_options = {
     },
 };
 
-/* The route replaces all of a tenant's settings, so it is sent those that are to stay. */
-static np_status add_standing(const np_call *call, const char *name, cJSON *members, np_error *err)
+/* The operation replaces all of a tenant's settings, so it is given those that are to stay. */
+static np_status add_standing(const np_call *call, const char *name, np_error *err)
 {
-    g_autoptr(np_api) api = NULL;
     g_autoptr(cJSON) tenant = NULL;
-    NP_TRY(np_api_open(call, &api, err));
-    NP_TRY(np_api_json(api, &(np_api_request){"GET", "/v1/tenants/{tenant}", name}, &tenant, err));
-    if (!np_options_given(call->options, "max-hosts"))
-        np_json_add_known(members, "max_hosts", np_json_number(tenant, "max_hosts", NAN));
-    if (!np_options_given(call->options, "pools"))
-        cJSON_AddItemToObject(members, "pools", cJSON_DetachItemFromObject(tenant, "pools"));
-    return NP_OK;
+    NP_TRY(np_call_json(call, (np_ask){"tenant show", NULL, NP_OPERAND(name)}, &tenant, err));
+    cJSON_DeleteItemFromObjectCaseSensitive(tenant, "name");
+    cJSON_DeleteItemFromObjectCaseSensitive(tenant, "held_hosts");
+    return np_options_fill(call->options, tenant, NP_FROM_REQUEST, err);
 }
 
 static np_status run(const np_call *call, np_error *err)
 {
     const char *name = NULL;
-    g_autoptr(cJSON) members = cJSON_CreateObject();
-    NP_TRY(np_call_operand(call, "tenant's name", &name, err));
+    NP_TRY(np_call_operand(call, "tenant", &name, err));
     if (!np_options_flag(call->options, "reset"))
-        NP_TRY(add_standing(call, name, members, err));
-    np_api_request request = {"PUT", "/v1/tenants/{tenant}", name, .members = members};
-    return np_api_command(call, request, "name max_hosts pools", err);
+        NP_TRY(add_standing(call, name, err));
+    return np_run_table(call, err);
 }
 
 const np_command np_command_tenant_set = {
@@ -41,7 +33,8 @@ const np_command np_command_tenant_set = {
     .operands = "NAME",
     .summary = "set a tenant's quota and pools",
     .example = "netplace tenant set vision --max-hosts 64 --pools h100",
-    .groups = (const np_option_group *const[]){&np_tenant_options, &reset_options,
-                                               &np_text_or_json_options, NULL},
+    .operation = "tenant set",
+    .groups = NP_GROUPS(&reset_options, &np_text_or_json_options),
+    .columns = "name max_hosts pools",
     .run = run,
 };

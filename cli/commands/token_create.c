@@ -1,16 +1,12 @@
 #include "base/text.h"
 #include "cli/api.h"
-#include "ops/access.h"
 #include <signal.h>
 #include <string.h>
 
 static np_status run(const np_call *call, np_error *err)
 {
-    g_autoptr(np_api) api = NULL;
     g_autoptr(cJSON) record = NULL;
-    NP_TRY(np_api_open(call, &api, err));
-    NP_TRY(np_api_json(api, &(np_api_request){"POST", "/v1/tokens", NULL, call->options}, &record,
-                       err));
+    NP_TRY(np_call_own(call, &record, err));
     const char *token = np_json_text(record, "token");
     if (token == NULL)
         return np_error_set(err, NP_EFAILED, "the server's answer has no token");
@@ -20,7 +16,7 @@ static np_status run(const np_call *call, np_error *err)
     signal(SIGPIPE, SIG_IGN);
     np_status status = np_text_write(NULL, text, strlen(text), err);
     if (status != NP_OK)
-        np_api_take_back(call, "/v1/tokens/{id}", id, "Token", "revoked");
+        np_take_back(call, "token revoke", id, "Token", "revoked");
     else if (!np_call_wants_json(call))
         np_progress_note(call->progress, "Token %.0f is shown only this once.", id);
     return status;
@@ -30,6 +26,6 @@ const np_command np_command_token_create = {
     .name = "token create",
     .summary = "make a token for the API",
     .example = "netplace token create --tenant vision --role user --name scheduler",
-    .groups = (const np_option_group *const[]){&np_token_options, &np_text_or_json_options, NULL},
+    .operation = "token create",
     .run = run,
 };

@@ -1,67 +1,79 @@
-#include "ops/verify/verify.h"
 #include "base/units.h"
-#include "cli/context.h"
+#include "cli/api.h"
+#include "cli/listing.h"
+#include "ops/verify/collectives.h"
+#include <math.h>
 #include <stdio.h>
 
-static void print_order(const char *name, const np_timed_order *order)
+static double figure(const cJSON *object, const char *key)
 {
-    printf(
-        "%-10s %10s %10s   %s to %s%s\n", name, np_quantity(order->predicted_s, NP_DURATION).text,
-        np_quantity(order->measured_s, NP_DURATION).text,
-        np_quantity(order->least_s, NP_DURATION).text, np_quantity(order->most_s, NP_DURATION).text,
-        order->cpu_bound ? ", slowed by the processor" : "");
+    return np_json_number(object, key, NAN);
 }
 
-static void print_table(const np_verification *result)
+static np_phrase duration(const cJSON *order, const char *key)
 {
-    printf("%-10s %10s %10s   range of %u steps over %s\n", "order", "predicted", "measured",
-           result->repeats, result->engine);
-    print_order("as given", &result->given);
-    print_order("chosen", &result->chosen);
+    return np_quantity(figure(order, key), NP_DURATION);
+}
+
+static void print_order(const char *name, const cJSON *order)
+{
+    printf("%-10s %10s %10s   %s to %s%s\n", name, duration(order, "predicted_seconds").text,
+           duration(order, "measured_seconds").text, duration(order, "least_seconds").text,
+           duration(order, "most_seconds").text,
+           np_json_flag(order, "processor_bound") ? ", slowed by the processor" : "");
+}
+
+static void print_table(const cJSON *result)
+{
+    const cJSON *given = np_json_get(result, "given"), *chosen = np_json_get(result, "chosen");
+    np_print_plain("%-10s %10s %10s   range of %.0f steps over %s\n", "order", "predicted",
+                   "measured", figure(result, "repeats"), np_json_text(result, "engine"));
+    print_order("as given", given);
+    print_order("chosen", chosen);
     printf("The hosts as given take %.2f times as long as the chosen order.\n",
-           result->given.measured_s / result->chosen.measured_s);
-    if (result->scale < 1)
+           figure(given, "measured_seconds") / figure(chosen, "measured_seconds"));
+    if (figure(result, "share_sent") < 1)
         printf("%.2g%% of the bytes were sent, and the times are scaled up to all of them.\n",
-               100 * result->scale);
+               100 * figure(result, "share_sent"));
 }
 
 /* In nccl-tests' units, so that the two can be compared. */
-static void print_sweep(const GArray *trials)
+static void print_collectives(const cJSON *rows)
 {
-    for (guint i = 0; i < trials->len; i++) {
-        const np_collective_trial *trial = &g_array_index(trials, np_collective_trial, i);
-        if (i == 0 || trial->kind != trial[-1].kind)
-            printf("\n%s, %u ranks\n%12s %11s %11s %11s %11s %11s %11s %7s\n",
-                   np_collective_kind_names[trial->kind], trial->ranks, "size (B)", "time (us)",
-                   "p50 (us)", "p95 (us)", "p99 (us)", "algbw GB/s", "busbw GB/s", "wrong");
-        printf("%12" G_GUINT64_FORMAT
-               " %11.1f %11.1f %11.1f %11.1f %11.4g %11.4g %7" G_GUINT64_FORMAT "\n",
-               trial->bytes, trial->mean_us, trial->p50_us, trial->p95_us, trial->p99_us,
-               trial->algorithm_gbit / 8, trial->bus_gbit / 8, trial->wrong_values);
+    const char *last = NULL;
+    const cJSON *row;
+    cJSON_ArrayForEach (row, rows) {
+        const char *kind = np_json_text(row, "collective");
+        if (g_strcmp0(kind, last) != 0)
+            np_print_plain("\n%s, %.0f ranks\n%12s %11s %11s %11s %11s %11s %11s %7s\n", kind,
+                           figure(row, "ranks"), "size (B)", "time (us)", "p50 (us)", "p95 (us)",
+                           "p99 (us)", "algbw GB/s", "busbw GB/s", "wrong");
+        last = kind;
+        printf("%12.0f %11.1f %11.1f %11.1f %11.1f %11.4g %11.4g %7.0f\n", figure(row, "bytes"),
+               figure(row, "mean_us"), figure(row, "p50_us"), figure(row, "p95_us"),
+               figure(row, "p99_us"), figure(row, "algorithm_gbit") / 8,
+               figure(row, "bus_gbit") / 8, figure(row, "wrong_values"));
     }
 }
 
 static np_status run(const np_call *call, np_error *err)
 {
-    g_autoptr(np_context) context = NULL;
-    NP_TRY(np_call_context(call, &context, err));
-    g_autoptr(np_verification) result = NULL;
-    NP_TRY(np_op_verify(context, call->options, &result, err));
+    g_autoptr(cJSON) result = NULL;
+    NP_TRY(np_call_own(call, &result, err));
     if (np_call_wants_json(call)) {
-        g_autoptr(cJSON) json = np_verification_to_json(result);
-        np_print_json(json);
+        np_print_json(result);
     } else {
         print_table(result);
-        print_sweep(result->sweep);
+        print_collectives(np_json_get(result, "collectives"));
     }
-    return np_collectives_check_values(result->sweep, err);
+    return np_collectives_check_values(np_json_get(result, "collectives"), err);
 }
 
 const np_command np_command_verify = {
     .name = "verify",
     .summary = "time a job's real traffic in the chosen order and in the order as given",
     .example = "netplace verify --nodes 16 --allreduce-bytes 1GiB",
-    .groups = (const np_option_group *const[]){NP_VERIFY_GROUPS, &np_text_or_json_options, NULL},
+    .operation = "verify",
     .winds_down = true,
     .run = run,
 };

@@ -1,3 +1,6 @@
+#include "ops/check/check.h"
+
+#include "base/hostfile.h"
 #include "base/units.h"
 #include "matrix/choice.h"
 #include "matrix/history/baseline.h"
@@ -37,12 +40,13 @@ typedef struct {
 
 typedef struct {
     np_context *context;
-    np_options *options; /* a copy, which may get --streams */
-    double started, tolerance;
+    const np_check_request *request;
+    np_options *options; /* a copy of its launch options, which may get --streams */
+    double started;
     np_lock *lock;
     np_snapshot *live; /* the listed hosts */
     np_snapshot *last;
-    GArray *listed_busy;
+
     np_engine *engine;
     watch early; /* before MPI or NCCL starts; empty with TCP */
     watch watch;
@@ -63,7 +67,7 @@ static void session_clear(session *self)
     watch_clear(&self->watch);
     np_engine_close(self->engine);
     np_lock_release(self->lock);
-    g_clear_pointer(&self->listed_busy, g_array_unref);
+
     g_free(self->spared);
     np_snapshot_unref(self->live);
     np_snapshot_unref(self->last);
@@ -98,20 +102,19 @@ static np_status start_watch(session *self, np_engine *engine, watch *out, np_er
 {
     out->snapshot = self->last == NULL
                         ? np_snapshot_ref(self->live)
-                        : np_check_extend(self->last, self->live,
-                                          np_options_number(self->options, "forget-after"));
+                        : np_check_extend(self->last, self->live, self->request->forget_after_s);
     NP_TRY(np_store_apply_labels(self->context->store, self->context->cluster, out->snapshot, err));
     out->inner_host = np_same_hosts(out->snapshot, self->live);
     np_guard *guard = out->guard =
         np_guard_new(engine, np_agents_inspect, out->snapshot, out->inner_host);
     guard->shared_machine = np_hosts_share_a_machine(self->live);
-    guard->deadline = self->started + np_options_number(self->options, "max-time");
-    if (np_options_given(self->options, "max-bytes"))
-        guard->max_bytes = np_options_number(self->options, "max-bytes");
+    guard->deadline = self->started + self->request->max_time_s;
+    if (!isnan(self->request->max_bytes))
+        guard->max_bytes = self->request->max_bytes;
     for (uint32_t host = 0; self->spared != NULL && host < guard->engine.host_count; host++)
         if (out->inner_host[host] != NP_NONE)
             guard->busy[host] = g_strdup(self->spared[out->inner_host[host]]);
-    return np_check_mark_busy(self->context, self->listed_busy, guard, err);
+    return np_check_mark_busy(self->context, self->request->busy, guard, err);
 }
 
 /* Merely starting NCCL takes GPU memory and runs an all-reduce, so jobs are found before that. */
@@ -303,9 +306,9 @@ static np_status check_again(session *self, cJSON **report, np_error *err)
     NP_TRY(require_like(self->engine, reference, err));
 
     np_snapshot *snapshot = self->watch.snapshot;
-    g_autofree double *baseline = np_baseline_rates(snapshot, history, self->tolerance);
-    g_auto(np_check) check = {self->watch.guard, snapshot,       baseline,         reference,
-                              self->tolerance,   g_random_int(), context->progress};
+    g_autofree double *baseline = np_baseline_rates(snapshot, history, self->request->tolerance);
+    g_auto(np_check) check = {self->watch.guard,        snapshot,       baseline,         reference,
+                              self->request->tolerance, g_random_int(), context->progress};
     if (self->early.guard != NULL)
         check.readings = np_activity_readings(self->early.guard->activity);
     NP_TRY(np_check_run(&check, err));
@@ -318,18 +321,43 @@ static np_status check_again(session *self, cJSON **report, np_error *err)
     return NP_OK;
 }
 
-np_status np_op_check(np_context *context, const np_options *options, cJSON **report, np_error *err)
+np_status np_read_busy_hosts(const np_options *options, GArray **out, np_error *err)
+{
+    const char *list = np_options_text(options, "busy");
+    if (np_options_hosts(options, "busy") != NULL)
+        *out = g_array_ref(np_options_hosts(options, "busy"));
+    else if (list != NULL && np_hostfile_read_any(list, NULL, out, err) != NP_OK)
+        return np_error_prefix(err, "--busy");
+    return NP_OK;
+}
+
+np_status np_check_request_read(const np_options *options, np_check_request *out, np_error *err)
+{
+    *out = (np_check_request){.max_time_s = np_options_number(options, "max-time"),
+                              .forget_after_s = np_options_number(options, "forget-after"),
+                              .max_bytes = np_options_number(options, "max-bytes"),
+                              .launch = options};
+    NP_TRY(np_thinning_read(options, &out->thinning, err));
+    NP_TRY(np_tolerance_read(options, &out->tolerance, err));
+    NP_TRY(np_probe_listed_hosts(options, &out->hosts, err));
+    return np_read_busy_hosts(options, &out->busy, err);
+}
+
+void np_check_request_clear(np_check_request *request)
+{
+    g_clear_pointer(&request->hosts, np_snapshot_unref);
+    g_clear_pointer(&request->busy, g_array_unref);
+}
+
+np_status np_op_check(np_context *context, const np_check_request *request, cJSON **report,
+                      np_error *err)
 {
     if (context->snapshot_id != 0)
         return np_error_set(err, NP_EINVAL,
                             "a check extends the newest snapshot; to compare with another, pin it "
                             "with netplace history --pin");
-    g_auto(session) self = {context, np_options_copy(options), np_clock()};
-    NP_TRY(np_keep_read(options, &(np_retention){0}, err));
-    NP_TRY(np_alarm_options_check(options, err));
-    NP_TRY(np_tolerance_read(options, &self.tolerance, err));
-    NP_TRY(np_probe_listed_hosts(options, &self.live, err));
-    NP_TRY(np_check_read_busy(options, &self.listed_busy, err));
+    g_auto(session) self = {context, request, np_options_copy(request->launch), np_clock(),
+                            .live = np_snapshot_ref(request->hosts)};
     NP_TRY(find_last(&self, err));
     NP_TRY(self.last != NULL ? check_again(&self, report, err)
                              : check_first_time(&self, report, err));
@@ -338,7 +366,7 @@ np_status np_op_check(np_context *context, const np_options *options, cJSON **re
     /* An alarm matters more than a tidy store. */
     size_t deleted = 0;
     np_error failure;
-    if (np_history_thin(context, options, np_date_now(), &deleted, &failure) != NP_OK)
+    if (np_history_thin(context, &request->thinning, np_date_now(), &deleted, &failure) != NP_OK)
         np_progress_note(context->progress, "History was not thinned: %s", failure.message);
     return NP_OK;
 }

@@ -93,19 +93,6 @@ static void mark(np_guard *guard, uint32_t host, const char *reason)
         guard->busy[host] = g_strdup(reason);
 }
 
-np_status np_check_read_busy(const np_options *options, GArray **out, np_error *err)
-{
-    const char *list = np_options_text(options, "busy");
-
-    /* A script that asks the scheduler gives nothing when no job runs. */
-    if (list == NULL || *list == '\0')
-        return NP_OK;
-    if (np_hostfile_read(list, NULL, out, err) != NP_OK)
-        return g_str_has_suffix(err->message, NP_NO_HOSTS_LISTED) ? NP_OK
-                                                                  : np_error_prefix(err, "--busy");
-    return NP_OK;
-}
-
 static np_status mark_listed(const GArray *listed, np_guard *guard, np_error *err)
 {
     /* A scheduler may spell a name otherwise, and its job must be spared all the same. */
@@ -140,7 +127,7 @@ np_status np_check_mark_busy(np_context *context, const GArray *listed, np_guard
 {
     guard->consult = mark_reserved;
     guard->source = context;
-    if (listed != NULL)
+    if (listed != NULL && listed->len > 0)
         NP_TRY(mark_listed(listed, guard, err));
     for (uint32_t i = 0; i < guard->snapshot->hosts->len; i++) {
         const np_host *host = np_snapshot_host(guard->snapshot, i);

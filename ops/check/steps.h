@@ -1,7 +1,7 @@
 /* What the parts of the check operation share. */
 #pragma once
 
-#include "ops/check/check.h"
+#include "ops/context.h"
 #include "prober/check/check.h"
 
 /* hosts.c */
@@ -16,9 +16,6 @@ np_snapshot *np_check_extend(const np_snapshot *last, const np_snapshot *live,
  * read the reservations at each look. */
 NP_CHECKED np_status np_check_mark_busy(np_context *context, const GArray *listed, np_guard *guard,
                                         np_error *err);
-
-/* --busy, as np_listed_host. It may be a pipe, so it is read once. Leaves `out` NULL for none. */
-NP_CHECKED np_status np_check_read_busy(const np_options *options, GArray **out, np_error *err);
 
 /* report.c */
 

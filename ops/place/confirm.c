@@ -76,14 +76,15 @@ np_status np_placing_probe(np_placing *work, np_error *err)
 {
     const np_job_request *request = work->request;
     g_autoptr(np_probe) probe = NULL;
-    if (!request->just_rented)
-        NP_TRY(np_probe_refuse_reserved(work->context, request->options, request->probe, err));
-    NP_TRY(np_probe_open(work->context, request->options, request->probe, &probe, err));
+    np_probe_request asked = np_probe_request_read(request->options);
+    if (!request->just_rented && !asked.despite_reservations)
+        NP_TRY(np_probe_refuse_reserved(work->context, request->probe, err));
+    NP_TRY(np_probe_open(work->context, &asked, request->probe, &probe, err));
     NP_TRY(check_job(request->options, request->probe, err));
     NP_TRY(np_probe_survey(probe, err));
     np_error failure = {0};
     np_status status = search_and_confirm(work, probe, &failure);
-    bool replaces = request->just_rented || np_options_flag(request->options, "replace");
+    bool replaces = request->just_rented || asked.replace;
     if (status != NP_EINTERRUPTED)
         NP_TRY(
             np_probe_store(work->context, probe, replaces ? NP_PROBED_ALL : NP_PROBED_SOME, err));

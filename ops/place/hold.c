@@ -5,6 +5,7 @@
  * finds them taken searches again; some request wins each time, so all of them end. */
 #include "ops/place/steps.h"
 
+#include "ops/place/place.h"
 #include <inttypes.h>
 
 #define LONG_SEARCHES 3   /* after which it settles for fast effort */

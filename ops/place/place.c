@@ -1,8 +1,9 @@
 /* The one pipeline of placing: choose the cluster; give a repeated key its first answer; load the
  * network, or probe it; search around holds and pools; confirm what was probed; record and hold. */
-#include "ops/place/steps.h"
+#include "ops/place/place.h"
 
 #include "matrix/listed.h"
+#include "ops/place/steps.h"
 #include <string.h>
 
 /* What a record may keep of a request. A long list of the cluster's own hosts must always fit. */
@@ -57,8 +58,8 @@ np_status np_place_load(np_context *context, const np_options *options, np_netwo
     g_autoptr(np_network) usual = NULL;
     NP_TRY(np_context_settle(context, err));
     if (np_options_any_given(options, &np_choice_options))
-        NP_TRY(server->await_turn(server->self, err));
-    NP_TRY(server->load_network(server->self, &usual, err));
+        NP_TRY(np_context_await_turn(context, err));
+    NP_TRY(server->load(server->self, NULL, &usual, err));
     return np_place_choose_samples(usual, options, out, err);
 }
 

@@ -3,18 +3,7 @@
 #pragma once
 
 #include "ops/place/request.h"
-#include "placer/repair.h"
-
-typedef struct {
-    np_job *job;
-    np_placement *placement; /* of a stored network, only the chosen hosts need have their facts */
-    np_repair *repair;       /* NULL but for NP_PLACE_REPAIR; it owns the placement */
-    np_wait_advice advice;
-
-    /* NULL unless the request is recorded. A key that was used before gives its record as it is
-     * now, and nothing else. */
-    np_record *record;
-} np_placed_job;
+#include "ops/place/result.h"
 
 void np_placed_job_free(np_placed_job *placed);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_placed_job, np_placed_job_free)

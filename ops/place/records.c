@@ -120,6 +120,16 @@ np_status np_op_release(np_context *context, int64_t id, np_record **out, np_err
     return change_hold(release, (hold_change){context, id}, out, err);
 }
 
+np_status np_op_count_held_hosts(np_context *context, int64_t *out, np_error *err)
+{
+    return np_store_count_held(context->store, NULL, 0, out, err);
+}
+
+np_status np_op_forget_records(np_context *context, double age_s, np_error *err)
+{
+    return np_store_forget_records(context->store, (int64_t)MIN(age_s, INT32_MAX), err);
+}
+
 static void add_names(cJSON *json, const char *key, void *const *names, uint32_t count)
 {
     cJSON *array = cJSON_AddArrayToObject(json, key);

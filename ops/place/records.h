@@ -32,6 +32,12 @@ NP_CHECKED np_status np_op_release(np_context *context, int64_t id, np_record **
 NP_CHECKED np_status np_op_list_records(np_context *context, np_record_query query, const char *tag,
                                         cJSON **out, np_error *err);
 
+/* In all clusters. */
+NP_CHECKED np_status np_op_count_held_hosts(np_context *context, int64_t *out, np_error *err);
+
+/* Forgets a batch of the records that have held nothing for `age_s`. */
+NP_CHECKED np_status np_op_forget_records(np_context *context, double age_s, np_error *err);
+
 /* As docs/api.md gives it. The result borrows from the record. */
 cJSON *np_record_to_json(const np_record *record);
 

@@ -76,9 +76,8 @@ np_status np_placing_prepare(np_placing *work, np_network *network, np_error *er
             np_listed_share_slots(slots, np_options_count(request->options, "nodes"), gpus,
                                   work->offered, &work->search.offered_count, work->search.progress)
                 ?: gpus;
-    const np_server_hooks *server = work->context->server;
-    if (server != NULL && !is_quick(request, gpus))
-        NP_TRY(server->await_turn(server->self, err));
+    if (work->context->server != NULL && !is_quick(request, gpus))
+        NP_TRY(np_context_await_turn(work->context, err));
     np_job **job = &work->placed->job;
     g_clear_pointer(job, np_job_free);
     NP_TRY(

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "ops/place/occupancy.h"
-#include "ops/place/place.h"
+#include "ops/place/request.h"
+#include "ops/place/result.h"
 
 typedef struct {
     np_context *context;

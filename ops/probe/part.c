@@ -124,11 +124,10 @@ static np_status refuse_reserved_in(np_context *context, const char *const *name
         list);
 }
 
-np_status np_probe_refuse_reserved(const np_context *context, const np_options *options,
-                                   const np_snapshot *wanted, np_error *err)
+np_status np_probe_refuse_reserved(const np_context *context, const np_snapshot *wanted,
+                                   np_error *err)
 {
-    if (np_options_flag(options, "despite-reservations"))
-        return NP_OK;
+
     g_autofree const char **names = g_new0(const char *, wanted->hosts->len + 1);
     for (uint32_t i = 0; i < wanted->hosts->len; i++)
         names[i] = np_snapshot_host(wanted, i)->name;
@@ -242,19 +241,16 @@ np_status np_probe_store(np_context *context, np_probe *probe, np_probe_scope sc
     return NP_OK;
 }
 
-np_status np_op_probe(np_context *context, const np_options *options, np_snapshot *hosts,
+np_status np_op_probe(np_context *context, const np_probe_request *request, np_snapshot *hosts,
                       np_probe_scope scope, cJSON **out, np_error *err)
 {
-    g_autoptr(np_snapshot) listed = NULL;
     g_autoptr(np_probe) probe = NULL;
-    if (hosts == NULL) {
-        NP_TRY(np_probe_listed_hosts(options, &listed, err));
-        NP_TRY(np_probe_refuse_reserved(context, options, listed, err));
-    }
-    NP_TRY(np_probe_open(context, options, hosts ?: listed, &probe, err));
+    if (!request->despite_reservations)
+        NP_TRY(np_probe_refuse_reserved(context, hosts, err));
+    NP_TRY(np_probe_open(context, request, hosts, &probe, err));
     NP_TRY(np_probe_survey(probe, err));
-    NP_TRY(np_probe_store(context, probe,
-                          np_options_flag(options, "replace") ? NP_PROBED_ALL : scope, err));
+    NP_TRY(np_probe_store(context, probe, request->replace ? NP_PROBED_ALL : scope, err));
     *out = np_probe_to_json(np_probe_snapshot(probe));
+    np_json_add_text(*out, "cluster", context->cluster);
     return NP_OK;
 }

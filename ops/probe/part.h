@@ -9,10 +9,10 @@ NP_CHECKED np_status np_probe_clear_hosts(np_context *context, const np_snapshot
                                           const np_snapshot *wanted, np_snapshot **out,
                                           np_error *err);
 
-/* NP_ECONFLICT if probing `wanted` would load a reserved host, or a link above one, unless
- * --despite-reservations is given. It needs no agents, so that none starts beside a job. */
-NP_CHECKED np_status np_probe_refuse_reserved(const np_context *context, const np_options *options,
-                                              const np_snapshot *wanted, np_error *err);
+/* NP_ECONFLICT if probing `wanted` would load a reserved host, or a link above one. It needs no
+ * agents, so that none starts beside a job. */
+NP_CHECKED np_status np_probe_refuse_reserved(const np_context *context, const np_snapshot *wanted,
+                                              np_error *err);
 
 /* Which of the cluster's hosts a probe speaks for. */
 typedef enum {
@@ -28,7 +28,8 @@ typedef enum {
 NP_CHECKED np_status np_probe_store(np_context *context, np_probe *probe, np_probe_scope scope,
                                     np_error *err);
 
-/* Probes `hosts` and stores them; --replace widens the scope to all. NULL stands for those that the
- * options list, and is refused if they are reserved. Gives np_probe_to_json of what it probed. */
-NP_CHECKED np_status np_op_probe(np_context *context, const np_options *options, np_snapshot *hosts,
-                                 np_probe_scope scope, cJSON **out, np_error *err);
+/* Probes `hosts` and stores them; `replace` widens the scope to all. Gives np_probe_to_json of what
+ * it probed, with the "cluster". */
+NP_CHECKED np_status np_op_probe(np_context *context, const np_probe_request *request,
+                                 np_snapshot *hosts, np_probe_scope scope, cJSON **out,
+                                 np_error *err);

@@ -43,7 +43,7 @@ const np_option_group np_probe_seed_options = {
 
 struct np_probe {
     np_context *context;
-    const np_options *options;
+    bool sustained;
     np_snapshot *hosts;
     np_snapshot *snapshot; /* the last report */
     np_engine *engine;
@@ -57,23 +57,32 @@ np_status np_read_listed_hosts(const np_options *options, const char *allocation
 {
     const char *hosts = np_options_text(options, "hosts");
     const char *encoding = np_options_encoding(options);
+    if (np_options_hosts(options, "hosts") != NULL) {
+        *out = g_array_ref(np_options_hosts(options, "hosts"));
+        return NP_OK;
+    }
     if (hosts != NULL)
         return np_hostfile_read(hosts, encoding, out, err);
     return allocation != NULL && *allocation != '\0' ? np_hostfile_parse(allocation, out, err)
                                                      : NP_OK;
 }
 
-np_status np_probe_listed_hosts(const np_options *options, np_snapshot **out, np_error *err)
+np_snapshot *np_snapshot_of_listed(const GArray *listed)
 {
-    g_autoptr(GArray) listed = NULL;
-    NP_TRY(np_read_listed_hosts(options, g_getenv("SLURM_JOB_NODELIST"), &listed, err));
-    g_autoptr(np_snapshot) hosts = np_snapshot_new(np_date_now());
+    np_snapshot *hosts = np_snapshot_new(np_date_now());
     for (guint i = 0; listed != NULL && i < listed->len; i++) {
         const np_listed_host *entry = &g_array_index(listed, np_listed_host, i);
         np_host *host = np_snapshot_host(hosts, np_snapshot_add_host(hosts, entry->name));
         np_pairs_set_all(&host->labels, &entry->labels);
     }
-    *out = g_steal_pointer(&hosts);
+    return hosts;
+}
+
+np_status np_probe_listed_hosts(const np_options *options, np_snapshot **out, np_error *err)
+{
+    g_autoptr(GArray) listed = NULL;
+    NP_TRY(np_read_listed_hosts(options, g_getenv("SLURM_JOB_NODELIST"), &listed, err));
+    *out = np_snapshot_of_listed(listed);
     return NP_OK;
 }
 
@@ -125,12 +134,23 @@ bool np_hosts_share_a_machine(const np_snapshot *hosts)
     return false;
 }
 
-static double seconds_or_zero(const np_options *options, const char *name)
+np_probe_request np_probe_request_read(const np_options *options)
 {
-    return np_options_given(options, name) ? np_options_number(options, name) : 0;
+    return (np_probe_request){
+        .exhaustive = np_options_flag(options, "exhaustive"),
+        .resume = np_options_flag(options, "resume"),
+        .replace = np_options_flag(options, "replace"),
+        .despite_reservations = np_options_flag(options, "despite-reservations"),
+        .max_time_s = np_options_number(options, "max-time"),
+        .sustain_s = np_options_number(options, "sustain"),
+        .topology_labels = np_options_text(options, "topology-labels"),
+        .seed =
+            np_options_given(options, "seed") ? np_options_count(options, "seed") : g_random_int(),
+        .launch = options,
+    };
 }
 
-np_status np_probe_open(np_context *context, const np_options *options, np_snapshot *hosts,
+np_status np_probe_open(np_context *context, const np_probe_request *request, np_snapshot *hosts,
                         np_probe **out, np_error *err)
 {
     if (context->snapshot_id != 0)
@@ -138,30 +158,27 @@ np_status np_probe_open(np_context *context, const np_options *options, np_snaps
                             "a probe makes a new snapshot, so leave out --snapshot");
     double opened = np_clock();
     g_autoptr(np_probe) probe = g_new0(np_probe, 1);
-    *probe = (np_probe){context, options, np_snapshot_ref(hosts), .kept_at = opened};
-    NP_TRY(np_agents_start(hosts, options, context->progress, &probe->engine, err));
+    *probe =
+        (np_probe){context, !isnan(request->sustain_s), np_snapshot_ref(hosts), .kept_at = opened};
+    NP_TRY(np_agents_start(hosts, request->launch, context->progress, &probe->engine, err));
     NP_TRY(np_context_choose_for(context, hosts, err));
     NP_TRY(np_context_lock(context, "probe", LOCK_WAIT_S, &probe->lock, err));
     NP_TRY(np_context_apply_labels(context, hosts, err));
     np_survey_settings settings = {
-        .exhaustive = np_options_flag(options, "exhaustive"),
-        .deadline = np_options_given(options, "max-time")
-                        ? opened + seconds_or_zero(options, "max-time")
-                        : 0,
-        .sustain_seconds = seconds_or_zero(options, "sustain"),
+        .exhaustive = request->exhaustive,
+        .deadline = isnan(request->max_time_s) ? 0 : opened + request->max_time_s,
+        .sustain_seconds = probe->sustained ? request->sustain_s : 0,
         .shared_machine = np_hosts_share_a_machine(hosts),
-        .seed =
-            np_options_given(options, "seed") ? np_options_count(options, "seed") : g_random_int(),
+        .seed = request->seed,
         .after_round = after_round,
         .self = probe,
     };
     probe->survey = np_survey_new(probe->engine, &settings, context->progress);
     g_autoptr(np_fabric) declared = NULL;
-    NP_TRY(np_probe_prior(context, np_options_text(options, "topology-labels"), hosts, &declared,
-                          err));
+    NP_TRY(np_probe_prior(context, request->topology_labels, hosts, &declared, err));
     if (declared != NULL)
         np_survey_declare(probe->survey, declared);
-    if (np_options_flag(options, "resume"))
+    if (request->resume)
         NP_TRY(resume(probe, err));
     *out = g_steal_pointer(&probe);
     return NP_OK;
@@ -209,8 +226,7 @@ static np_status report(np_probe *probe, np_status measured, np_error *err)
     }
     NP_TRY(measured);
     np_snapshot_unref(probe->snapshot);
-    probe->snapshot = np_surveyed_snapshot(probe->survey, probe->hosts,
-                                           np_options_given(probe->options, "sustain"));
+    probe->snapshot = np_surveyed_snapshot(probe->survey, probe->hosts, probe->sustained);
     np_apply_drains(probe->snapshot);
     for (uint32_t host = 0; host < probe->snapshot->hosts->len; host++)
         if (np_snapshot_host(probe->snapshot, host)->health != NP_UNREACHABLE)

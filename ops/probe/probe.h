@@ -20,6 +20,9 @@ extern const np_option_group np_probe_seed_options;
 NP_CHECKED np_status np_read_listed_hosts(const np_options *options, const char *allocation,
                                           GArray **out, np_error *err);
 
+/* A snapshot of np_listed_host elements, with their labels and nothing measured. NULL has none. */
+np_snapshot *np_snapshot_of_listed(const GArray *listed);
+
 /* A snapshot of the hosts that --hosts lists, or else of the Slurm allocation that this process
  * runs in, with their labels and nothing measured. With neither it has no hosts. */
 NP_CHECKED np_status np_probe_listed_hosts(const np_options *options, np_snapshot **out,
@@ -32,13 +35,24 @@ bool np_hosts_share_a_machine(const np_snapshot *hosts);
 np_snapshot *np_surveyed_snapshot(const np_survey *survey, const np_snapshot *hosts,
                                   bool sustained);
 
+/* Borrows from the options that it was read from. */
+typedef struct {
+    bool exhaustive, resume, replace, despite_reservations;
+    double max_time_s, sustain_s; /* NaN for none */
+    const char *topology_labels;  /* may be NULL */
+    uint32_t seed;
+    const np_options *launch; /* np_launch_options, for the agents */
+} np_probe_request;
+
+np_probe_request np_probe_request_read(const np_options *options);
+
 /* Hosts whose agents are running, and what has been learnt of them. */
 typedef struct np_probe np_probe;
 
 /* Starts an agent on each host of `hosts`, a snapshot with no runs that the probe keeps a reference
  * to and fills in. Its fabric, if any, is a declared topology to check. The other arguments must
  * outlive the probe. */
-NP_CHECKED np_status np_probe_open(np_context *context, const np_options *options,
+NP_CHECKED np_status np_probe_open(np_context *context, const np_probe_request *request,
                                    np_snapshot *hosts, np_probe **out, np_error *err);
 
 /* Measures and infers. Running out of time gives the best answer so far. Being cancelled keeps the

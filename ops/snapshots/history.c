@@ -8,7 +8,7 @@ const np_option_group np_keep_options = {
     "Retention",
     (const np_option[]){
         {"keep", NP_OPTION_TEXT, "EVERY:FOR,...", NULL,
-         "delete all snapshots but these, such as all:2d,1d:90d,1w:forever", .local = true},
+         "delete all snapshots but these, such as all:2d,1d:90d,1w:forever"},
         {0},
     },
 };
@@ -21,12 +21,28 @@ const np_option_group np_tolerance_options = {
     },
 };
 
-const np_option_group np_history_options = {
-    "History",
+const np_option_group np_pin_options = {
+    "The baseline",
     (const np_option[]){
         {"pin", NP_OPTION_COUNT, "ID", NULL, "make this snapshot what checks compare with"},
         {"unpin", NP_OPTION_FLAG, NULL, NULL, "let checks compare with history again"},
-        {"limit", NP_OPTION_COUNT, "N", "20", "how many snapshots to list; 0 for all"},
+        {0},
+    },
+};
+
+const np_option_group np_history_options = {
+    "History",
+    (const np_option[]){
+        {"limit", NP_OPTION_COUNT, "N", NULL,
+         "how many snapshots to list, or 0 for all; by default 20 for the command, and else all"},
+        {0},
+    },
+};
+
+const np_option_group np_diff_options = {
+    "Snapshots",
+    (const np_option[]){
+        {"against", NP_OPTION_COUNT, "ID", NULL, "the older snapshot; by default the one before"},
         {0},
     },
 };
@@ -49,22 +65,21 @@ int64_t np_snapshot_origin(const np_snapshot *snapshot)
     return snapshot->id;
 }
 
-np_status np_keep_read(const np_options *options, np_retention *out, np_error *err)
+np_status np_thinning_read(const np_options *options, np_thinning *out, np_error *err)
 {
     const char *rule = np_options_text(options, "keep");
-    if (rule != NULL && np_retention_parse(rule, out, err) != NP_OK)
+    out->asked = rule != NULL;
+    if (rule != NULL && np_retention_parse(rule, &out->rule, err) != NP_OK)
         return np_error_prefix(err, "--keep");
     return NP_OK;
 }
 
-np_status np_history_thin(np_context *context, const np_options *options, int64_t now,
+np_status np_history_thin(np_context *context, const np_thinning *thinning, int64_t now,
                           size_t *deleted, np_error *err)
 {
     *deleted = 0;
-    np_retention rule;
-    if (np_options_text(options, "keep") == NULL)
+    if (!thinning->asked)
         return NP_OK;
-    NP_TRY(np_keep_read(options, &rule, err));
     g_autoptr(np_snapshot) newest = NULL;
     g_autoptr(GArray) entries = NULL;
     NP_TRY(np_store_load(context->store, context->cluster, 0, &newest, err));
@@ -73,7 +88,7 @@ np_status np_history_thin(np_context *context, const np_options *options, int64_
     int64_t older = INT64_MIN;
     for (guint i = entries->len; i-- > 0;) {
         const np_snapshot_entry *entry = &g_array_index(entries, np_snapshot_entry, i);
-        if (np_retention_keeps(&rule, now, entry->created, older))
+        if (np_retention_keeps(&thinning->rule, now, entry->created, older))
             older = entry->created;
         else if (entry->id != np_snapshot_origin(newest))
             g_array_append_val(doomed, entry->id);
@@ -82,28 +97,45 @@ np_status np_history_thin(np_context *context, const np_options *options, int64_
                            doomed->len, deleted, err);
 }
 
-static np_status pin(np_context *context, const np_options *options, np_error *err)
+np_status np_history_changes_read(const np_options *options, np_history_request *out, np_error *err)
 {
-    bool unpins = np_options_flag(options, "unpin");
-    if (unpins && np_options_given(options, "pin"))
+    bool unpins = np_options_flag(options, "unpin"), pins = np_options_given(options, "pin");
+    if (unpins && pins)
         return np_error_set(err, NP_EINVAL, "give --pin or --unpin, not both");
-    if (!unpins && !np_options_given(options, "pin"))
-        return NP_OK;
-    return np_store_pin_baseline(context->store, context->cluster, np_options_count(options, "pin"),
-                                 err);
+    out->pins = pins || unpins;
+    out->pin = np_options_count(options, "pin");
+    return np_thinning_read(options, &out->thinning, err);
 }
 
-np_status np_history_list(np_context *context, uint32_t limit, cJSON **out, np_error *err)
+np_status np_op_clusters(np_context *context, GArray **out, np_error *err)
 {
+    return np_store_clusters(context->store, out, err);
+}
+
+np_status np_op_snapshots(np_context *context, int64_t before, uint32_t limit, GArray **out,
+                          np_error *err)
+{
+    NP_TRY(np_context_cluster(context, &(np_cluster_entry){0}, err));
+    return np_store_snapshots(context->store, context->cluster, before, limit, out, err);
+}
+
+np_status np_op_history(np_context *context, const np_history_request *request, cJSON **out,
+                        np_error *err)
+{
+    size_t deleted = 0;
     np_cluster_entry cluster;
     g_autoptr(GArray) entries = NULL;
-    NP_TRY(np_store_cluster(context->store, context->cluster, &cluster, err));
-    NP_TRY(np_store_snapshots(context->store, context->cluster, 0, limit, &entries, err));
+    NP_TRY(np_context_settle(context, err));
+    if (request->pins)
+        NP_TRY(np_store_pin_baseline(context->store, context->cluster, request->pin, err));
+    NP_TRY(np_history_thin(context, &request->thinning, np_date_now(), &deleted, err));
+    NP_TRY(np_context_cluster(context, &cluster, err));
+    NP_TRY(np_store_snapshots(context->store, context->cluster, 0, request->limit, &entries, err));
     cJSON *json = *out = cJSON_CreateObject();
     np_json_add_text(json, "cluster", context->cluster);
     if (cluster.baseline != 0)
         cJSON_AddNumberToObject(json, "pinned", (double)cluster.baseline);
-    cJSON_AddNumberToObject(json, "deleted", 0);
+    cJSON_AddNumberToObject(json, "deleted", (double)deleted);
     cJSON *list = cJSON_AddArrayToObject(json, "snapshots");
     for (guint i = 0; i < entries->len; i++) {
         const np_snapshot_entry *entry = &g_array_index(entries, np_snapshot_entry, i);
@@ -113,18 +145,6 @@ np_status np_history_list(np_context *context, uint32_t limit, cJSON **out, np_e
         np_json_add_text(item, "kind", np_run_kind_names[entry->kind]);
         cJSON_AddNumberToObject(item, "hosts", entry->host_count);
     }
-    return NP_OK;
-}
-
-np_status np_op_history(np_context *context, const np_options *options, cJSON **out, np_error *err)
-{
-    size_t deleted = 0;
-    NP_TRY(np_keep_read(options, &(np_retention){0}, err));
-    NP_TRY(np_context_settle(context, err));
-    NP_TRY(pin(context, options, err));
-    NP_TRY(np_history_thin(context, options, np_date_now(), &deleted, err));
-    NP_TRY(np_history_list(context, np_options_count(options, "limit"), out, err));
-    cJSON_SetNumberHelper(cJSON_GetObjectItem(*out, "deleted"), (double)deleted);
     return NP_OK;
 }
 
@@ -162,13 +182,11 @@ static void add_snapshot(cJSON *json, const char *key, const np_snapshot *snapsh
     np_json_add_text(item, "created", np_date(snapshot->created).text);
 }
 
-np_status np_op_diff(np_context *context, const np_options *options, int64_t before, int64_t after,
-                     cJSON **out, np_error *err)
+np_status np_op_diff(np_context *context, const np_options *options, cJSON **out, np_error *err)
 {
     double tolerance = 0;
     NP_TRY(np_tolerance_read(options, &tolerance, err));
-    if (after != 0)
-        context->snapshot_id = after;
+    int64_t before = np_options_count(options, "against");
     if (context->cluster == NULL && context->snapshot_id == 0 && before != 0)
         NP_TRY(np_store_cluster_of(context->store, before, &context->cluster, err));
     g_autoptr(np_snapshot) new = NULL;

@@ -94,16 +94,15 @@ np_status np_collectives_run(GArray *trials, np_engine *engine, const uint32_t *
     return NP_OK;
 }
 
-np_status np_collectives_check_values(const GArray *trials, np_error *err)
+np_status np_collectives_check_values(const cJSON *rows, np_error *err)
 {
-    for (guint i = 0; i < trials->len; i++) {
-        const np_collective_trial *trial = &g_array_index(trials, np_collective_trial, i);
-        if (trial->wrong_values > 0)
-            return np_error_set(err, NP_EFAILED,
-                                "%" G_GUINT64_FORMAT " values arrived wrong in the %s of %s",
-                                trial->wrong_values, np_collective_kind_names[trial->kind],
-                                np_quantity((double)trial->bytes, NP_BYTES).text);
-    }
+    const cJSON *row;
+    cJSON_ArrayForEach (row, rows)
+        if (np_json_number(row, "wrong_values", 0) > 0)
+            return np_error_set(err, NP_EFAILED, "%.0f values arrived wrong in the %s of %s",
+                                np_json_number(row, "wrong_values", 0),
+                                np_json_text(row, "collective"),
+                                np_quantity(np_json_number(row, "bytes", 0), NP_BYTES).text);
     return NP_OK;
 }
 

@@ -17,7 +17,7 @@ NP_CHECKED np_status np_collectives_run(GArray *trials, np_engine *engine, const
                                         uint32_t host_count, double limit_s, np_progress *progress,
                                         np_error *err);
 
-/* An error if any value arrived wrong. */
-NP_CHECKED np_status np_collectives_check_values(const GArray *trials, np_error *err);
+/* An error if any value arrived wrong in what np_collectives_to_json gave. */
+NP_CHECKED np_status np_collectives_check_values(const cJSON *rows, np_error *err);
 
 cJSON *np_collectives_to_json(const GArray *trials);

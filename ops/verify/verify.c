@@ -23,7 +23,25 @@ const np_option_group np_verify_options = {
 };
 
 typedef struct {
-    np_verification *result;
+    const uint32_t *hosts; /* by position */
+    double predicted_s;
+    double measured_s; /* the median step */
+    double least_s, most_s;
+    bool cpu_bound;
+} timed_order;
+
+typedef struct {
+    np_placed_job *placed;
+    np_current current;
+    timed_order chosen, given;
+    GArray *sweep; /* np_collective_trial */
+    char *engine;
+    uint32_t repeats;
+    double scale; /* the share of the job's bytes that was sent; the times are for all of them */
+} verification;
+
+typedef struct {
+    verification *result;
     np_progress *progress;
     const np_snapshot *snapshot;
     np_engine *engine;
@@ -31,16 +49,14 @@ typedef struct {
     const np_traffic *traffic;
 } replay;
 
-void np_verification_free(np_verification *verification)
+static void verification_clear(verification *result)
 {
-    if (verification == NULL)
-        return;
-    np_placed_job_free(verification->placed);
-    np_current_clear(&verification->current);
-    g_clear_pointer(&verification->sweep, g_array_unref);
-    g_free(verification->engine);
-    g_free(verification);
+    np_placed_job_free(result->placed);
+    np_current_clear(&result->current);
+    g_clear_pointer(&result->sweep, g_array_unref);
+    g_free(result->engine);
 }
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(verification, verification_clear)
 
 static np_status explain_failure(const replay *self, const uint32_t *hosts, const np_job_flow *flow,
                                  np_error *err)
@@ -58,8 +74,8 @@ static np_status explain_failure(const replay *self, const uint32_t *hosts, cons
 }
 
 /* Adds the time of the phase's last flow to `seconds`. */
-static np_status time_phase(const replay *self, const np_traffic_phase *phase,
-                            np_timed_order *order, double *seconds, np_error *err)
+static np_status time_phase(const replay *self, const np_traffic_phase *phase, timed_order *order,
+                            double *seconds, np_error *err)
 {
     double scale = self->result->scale;
     g_autofree np_probe_flow *flows = g_new0(np_probe_flow, phase->flow_count);
@@ -91,7 +107,7 @@ static np_status time_phase(const replay *self, const np_traffic_phase *phase,
 static np_status time_orders(const replay *self, np_error *err)
 {
     uint32_t repeats = self->result->repeats;
-    np_timed_order *orders[] = {&self->result->chosen, &self->result->given};
+    timed_order *orders[] = {&self->result->chosen, &self->result->given};
     g_autofree double *steps = g_new0(double, 2 * (size_t)repeats);
     for (uint32_t turn = 0; turn < 2 * repeats; turn++) {
         np_progress_step(self->progress, "timing steps", turn / (2.0 * repeats));
@@ -121,21 +137,27 @@ static np_status check_traffic(const np_traffic *traffic, np_error *err)
 }
 
 static np_status run_on_agents(np_context *context, const np_options *options,
-                               np_verification *result, np_error *err)
+                               const np_snapshot *reachable, verification *result, np_error *err)
 {
     const np_snapshot *snapshot = np_network_snapshot(result->placed->placement->network);
-    g_autoptr(np_snapshot) crew = np_snapshot_new(snapshot->created);
+    g_autoptr(np_snapshot) loaded = np_snapshot_new(snapshot->created);
     g_autofree uint32_t *agent_of = g_new0(uint32_t, snapshot->hosts->len);
     for (uint32_t i = 0; i < 2 * result->placed->job->host_count; i++) {
         uint32_t host = (i % 2 ? result->given : result->chosen).hosts[i / 2];
-        agent_of[host] = np_snapshot_add_host(crew, np_snapshot_host(snapshot, host)->name);
+        const char *name = np_snapshot_host(snapshot, host)->name;
+        if (reachable != NULL && np_snapshot_find_host(reachable, name) == NP_NONE)
+            return np_error_set(err, NP_EINVAL,
+                                "%s is not in the inventory of cluster %s; list hosts that are",
+                                name, context->cluster);
+        agent_of[host] = np_snapshot_add_host(loaded, name);
     }
     g_autoptr(np_lock) lock = NULL;
     g_autoptr(np_engine) engine = NULL;
     g_autoptr(np_traffic) traffic = NULL;
-    NP_TRY(np_probe_refuse_reserved(context, options, crew, err));
+    if (!np_options_flag(options, "despite-reservations"))
+        NP_TRY(np_probe_refuse_reserved(context, loaded, err));
     NP_TRY(np_context_lock(context, "verify", 0, &lock, err));
-    NP_TRY(np_agents_start(crew, options, context->progress, &engine, err));
+    NP_TRY(np_agents_start(loaded, options, context->progress, &engine, err));
     NP_TRY(np_traffic_new(result->placed->job, engine->rail_count, NP_NONE, &traffic, err));
     NP_TRY(check_traffic(traffic, err));
     result->engine = g_strdup(engine->name);
@@ -155,19 +177,18 @@ static np_status run_on_agents(np_context *context, const np_options *options,
                               np_options_number(options, "step-limit"), context->progress, err);
 }
 
-static np_status choose_orders(np_context *context, const np_options *options,
-                               np_verification *result, np_error *err)
+static np_status choose_orders(np_context *context, const np_options *options, verification *result,
+                               np_error *err)
 {
     NP_TRY(np_current_load(context, options, &result->current, err));
     np_network *network = result->current.network;
     const np_placed_job *listed = result->current.priced;
     NP_TRY(np_op_place(context, result->current.request, &result->placed, err));
     const np_placement *chosen = result->placed->placement;
-    result->chosen = (np_timed_order){chosen->hosts, chosen->price.seconds};
-    result->given = (np_timed_order){chosen->given_hosts, chosen->given.seconds};
+    result->chosen = (timed_order){chosen->hosts, chosen->price.seconds};
+    result->given = (timed_order){chosen->given_hosts, chosen->given.seconds};
     if (listed != NULL)
-        result->given =
-            (np_timed_order){listed->placement->hosts, listed->placement->price.seconds};
+        result->given = (timed_order){listed->placement->hosts, listed->placement->price.seconds};
     if (result->given.hosts == NULL || !np_matrix_has(np_network_matrix(network), NP_BANDWIDTH))
         return np_error_set(err, NP_EINVAL,
                             "this snapshot cannot predict a step's time; run netplace probe first");
@@ -178,24 +199,7 @@ static np_status choose_orders(np_context *context, const np_options *options,
     return NP_OK;
 }
 
-np_status np_op_verify(np_context *context, const np_options *options, np_verification **out,
-                       np_error *err)
-{
-    g_autoptr(np_verification) result = g_new0(np_verification, 1);
-    result->repeats = np_options_count(options, "repeats");
-    double limit = np_options_number(options, "step-limit");
-    if (result->repeats < 1 || result->repeats > MOST_REPEATS || limit == 0)
-        return np_error_set(err, NP_EINVAL, "--repeats is 1 to %d, and --step-limit is more than 0",
-                            MOST_REPEATS);
-    NP_TRY(np_collectives_plan(options, &result->sweep, err));
-    NP_TRY(choose_orders(context, options, result, err));
-    result->scale = fmin(limit / fmax(result->chosen.predicted_s, result->given.predicted_s), 1);
-    NP_TRY(run_on_agents(context, options, result, err));
-    *out = g_steal_pointer(&result);
-    return NP_OK;
-}
-
-static void add_order(cJSON *json, const char *key, const np_timed_order *order,
+static void add_order(cJSON *json, const char *key, const timed_order *order,
                       const np_placement *placement)
 {
     cJSON *entry = cJSON_AddObjectToObject(json, key);
@@ -211,14 +215,30 @@ static void add_order(cJSON *json, const char *key, const np_timed_order *order,
             np_snapshot_host(np_network_snapshot(placement->network), order->hosts[i])->name);
 }
 
-cJSON *np_verification_to_json(const np_verification *verification)
+static cJSON *verification_to_json(const verification *result)
 {
     cJSON *json = cJSON_CreateObject();
-    np_json_add_text(json, "engine", verification->engine);
-    cJSON_AddNumberToObject(json, "repeats", verification->repeats);
-    cJSON_AddNumberToObject(json, "share_sent", verification->scale);
-    add_order(json, "chosen", &verification->chosen, verification->placed->placement);
-    add_order(json, "given", &verification->given, verification->placed->placement);
-    cJSON_AddItemToObject(json, "collectives", np_collectives_to_json(verification->sweep));
+    np_json_add_text(json, "engine", result->engine);
+    cJSON_AddNumberToObject(json, "repeats", result->repeats);
+    cJSON_AddNumberToObject(json, "share_sent", result->scale);
+    add_order(json, "chosen", &result->chosen, result->placed->placement);
+    add_order(json, "given", &result->given, result->placed->placement);
+    cJSON_AddItemToObject(json, "collectives", np_collectives_to_json(result->sweep));
     return json;
+}
+
+np_status np_op_verify(np_context *context, const np_options *options, const np_snapshot *reachable,
+                       cJSON **out, np_error *err)
+{
+    g_auto(verification) result = {.repeats = np_options_count(options, "repeats")};
+    double limit = np_options_number(options, "step-limit");
+    if (result.repeats < 1 || result.repeats > MOST_REPEATS || limit == 0)
+        return np_error_set(err, NP_EINVAL, "--repeats is 1 to %d, and --step-limit is more than 0",
+                            MOST_REPEATS);
+    NP_TRY(np_collectives_plan(options, &result.sweep, err));
+    NP_TRY(choose_orders(context, options, &result, err));
+    result.scale = fmin(limit / fmax(result.chosen.predicted_s, result.given.predicted_s), 1);
+    NP_TRY(run_on_agents(context, options, reachable, &result, err));
+    *out = verification_to_json(&result);
+    return NP_OK;
 }

@@ -34,9 +34,8 @@ typedef struct {
 void np_verification_free(np_verification *verification);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_verification, np_verification_free)
 
-/* With --order, that order stands for the hosts as given. Wrong values in the sweep are a result,
- * for np_collectives_check_values. */
+/* With --order, that order stands for the hosts as given. It loads no host outside `reachable`,
+ * unless that is NULL. Wrong values in the collectives are a result, for
+ * np_collectives_check_values. */
 NP_CHECKED np_status np_op_verify(np_context *context, const np_options *options,
-                                  np_verification **out, np_error *err);
-
-cJSON *np_verification_to_json(const np_verification *verification);
+                                  const np_snapshot *reachable, cJSON **out, np_error *err);

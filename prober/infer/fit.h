@@ -2,30 +2,7 @@
  * method. */
 #pragma once
 
-#include "prober/infer/groups.h"
-
-/* A host, or one NIC, is slow below this share of the median, and a pair below it of its links. */
-#define NP_SLOW_SHARE 0.75
-
-typedef struct {
-    uint32_t from, to;
-} np_port_pair;
-
-typedef struct {
-    const np_recording *recording;
-    const np_fabric *known; /* taken as the wiring, and as the rates until refuted; may be NULL */
-
-    np_liveness liveness;
-    np_usual_rate usual;
-    np_tree *tree;           /* whose fabric has the rates and members that predictions use */
-    GArray *divisions;       /* np_division for each switch; NULL with `known` */
-    np_capacity *capacities; /* for each directed link */
-    double level_gbit[NP_MAX_DEPTH + 1]; /* the median of the measured links, by height */
-    double stream_gbit; /* the most that one stream gets; infinite if it can fill a port */
-
-    GArray *doubted_pairs; /* np_port_pair: short of their links, and not yet retested enough */
-    GArray *slow_pairs;    /* and those that stayed so */
-} np_fit;
+#include "prober/infer/model.h"
 
 /* Borrows its arguments. */
 np_fit *np_fit_new(const np_recording *recording, const np_fabric *known);

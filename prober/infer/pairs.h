@@ -1,7 +1,7 @@
 /* Single pairs that are slower than their links, and the flows that may stand for their pairs. */
 #pragma once
 
-#include "prober/infer/fit.h"
+#include "prober/infer/model.h"
 
 /* Sets the fit's `doubted_pairs` and `slow_pairs`. */
 void np_pairs_infer(np_fit *fit);

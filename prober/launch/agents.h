@@ -1,16 +1,7 @@
 /* Starts an agent on each host, and gives the engine that drives them. */
 #pragma once
 
-#include "base/options.h"
-#include "base/progress.h"
-#include "matrix/snapshot.h"
-#include "prober/engine.h"
-
-/* --rsh, --engine, --interface, --subnet, --port, --launcher, --engine-wrap, ... */
-extern const np_option_group np_launch_options;
-
-/* The words of --rsh or its default. Free with g_strfreev. */
-NP_CHECKED np_status np_rsh_words(const np_options *options, char ***out, np_error *err);
+#include "prober/launch/launch.h"
 
 /* The snapshot's hosts need only their names. This fills in their identity, aliases, NICs (one a
  * rail), GPUs, facts and health. A host that does not answer is marked unreachable and is `lost`
@@ -23,10 +14,6 @@ NP_CHECKED np_status np_rsh_words(const np_options *options, char ***out, np_err
  * every agent. */
 NP_CHECKED np_status np_agents_start(np_snapshot *snapshot, const np_options *options,
                                      np_progress *progress, np_engine **out, np_error *err);
-
-/* Called before MPI or NCCL starts, with an engine that may only be inspected. It gives, for each
- * host, why that must not start there, or NULL; the caller keeps the array. */
-typedef np_status np_sparer(void *self, np_engine *engine, char *const **reasons, np_error *err);
 
 /* The same, for hosts that may be running jobs. Those that `spare` names are lost to the engine,
  * and keep their health. If that leaves no pair, the engine may run no round at all. */

@@ -1,8 +1,8 @@
 /* The engine over real agents, as the files of prober/launch share it. */
 #pragma once
 
-#include "prober/launch/agents.h"
 #include "prober/launch/fleet.h"
+#include "prober/launch/launch.h"
 #include "prober/launch/neighbours.h"
 
 typedef struct {

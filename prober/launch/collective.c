@@ -1,5 +1,6 @@
 #include "prober/launch/collective.h"
 
+#include "prober/launch/agents.h"
 #include "prober/launch/exec.h"
 #include "prober/launch/steps.h"
 #include <math.h>

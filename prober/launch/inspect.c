@@ -1,6 +1,7 @@
 /* Turns what agents read off their hosts into GPUs, facts and readings. */
 #include "matrix/formats/gpu_csv.h"
 #include "matrix/readings.h"
+#include "prober/launch/agents.h"
 #include "prober/launch/cluster.h"
 #include "prober/launch/exec.h"
 #include <math.h>

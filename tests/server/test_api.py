@@ -50,6 +50,9 @@ class Api(ProgramTest):
         mended = call("POST", f"{path}/repair")
         self.assertEqual(mended["hosts"], call("GET", path)["hosts"])
         self.assertEqual(len(call("POST", f"{LAB}/diagnosis")["layers"]), 4)
+        self.assertIn("<svg", call("POST", f"{LAB}/report"))
+        self.assertEqual(len(call("GET", f"{LAB}/summary")["hosts"]), 12)
+        self.assertEqual(call("PATCH", f"{LAB}/history", {"pin": 2})["pinned"], 2)
         self.assertEqual([call("PUT", "/v1/tenants/ann", {"max_hosts": 0})],
                          call("GET", "/v1/tenants")["items"])
         self.assertEqual(call("GET", "/v1/tenants/-")["held_hosts"], 4)
@@ -66,9 +69,10 @@ class Api(ProgramTest):
         token = call("POST", "/v1/tokens", {"role": "admin"}, status=201)["token"]
         self.assertNotIn("token", call("GET", "/v1/tokens", token=token)["items"][0])
         call("DELETE", "/v1/tokens/1", token=token)
-        # Probes and the extender have test files of their own.
+        # Measuring and the extender have test files of their own.
         described = {operation["operationId"] for path, operations in OPENAPI["paths"].items()
-                     for operation in operations.values() if not re.search("probes|extender", path)}
+                     for operation in operations.values()
+                     if not re.search("probes|checks|verifications|extender", path)}
         self.assertEqual(server.succeeded, described)
 
     def test_lists_page(self):
@@ -197,7 +201,7 @@ class Api(ProgramTest):
         self.env.update(NETPLACE_SERVER=Server(self).url,
                         NETPLACE_DB=str(self.folder / "unused.db"))
         self.assertEqual([self.netplace(*command).stdout for command in commands], local)
-        self.assertIn("only lists", self.netplace("history", "--unpin", status=2).stderr)
+        self.assertNotIn("pinned", self.netplace_json("history", "--unpin"))
         self.assertFalse((self.folder / "unused.db").exists())
 
     def test_the_command_line_works_through_a_server_with_tls(self):

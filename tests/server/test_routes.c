@@ -1,3 +1,4 @@
+#include "base/hostfile.h"
 #include "server/service.h"
 #include "tests/support/testing.h"
 #include <string.h>
@@ -12,7 +13,7 @@ TEST(the_openapi_file_has_each_route_with_its_role_and_no_other)
     int unserved = 0;
     for (const cJSON *path = paths->child; path != NULL; path = path->next)
         unserved += cJSON_GetArraySize(path);
-    for (const np_endpoint *route = np_routes; route->method != NULL; route++) {
+    for (const np_operation *route = NULL; (route = np_route_after(route)) != NULL;) {
         g_autofree char *method = g_ascii_strdown(route->method, -1);
         const cJSON *operation = np_json_get(np_json_get(paths, route->path), method);
         if (operation == NULL && g_str_has_prefix(route->path, "/v1/"))
@@ -31,22 +32,31 @@ static bool names_something_outside(const np_option *option)
                                 option->value_name, 0, 0);
 }
 
-static void assert_out_of_reach(const np_endpoint *route, const np_option *option)
+static void assert_out_of_reach(const np_operation *route, const np_option *option)
 {
     g_auto(np_request) request;
     np_request_init(&request, NULL);
+    np_context context = {0};
     request.route = route;
-    g_autoptr(np_options) options = NULL;
+    request.context = &context;
     g_autofree char *shouted = g_strdelimit(g_ascii_strup(option->name, -1), "-", '_');
     const char *const spellings[] = {option->name, shouted};
     for (size_t i = 0; i < G_N_ELEMENTS(spellings); i++) {
-        g_string_printf(request.body, "{\"%s\": \"1\"}", spellings[i]);
-        if (np_request_body_options(&request, &options, &test_error) == NP_OK)
-            fail_msg("%s %s can set --%s", route->method, route->path, option->name);
-        assert_contains(test_error.message, "a request cannot set");
+        g_string_printf(request.body, "{\"%s\": \"/dev/null\"}", spellings[i]);
+        if (*route->method == 'P' && !(route->traits & NP_UPLOADS)) {
+            np_status status = np_request_read_options(&request, &test_error);
+            const GArray *hosts = np_options_hosts(request.options, option->name);
+            if (hosts != NULL)
+                assert_string_equal(g_array_index(hosts, np_listed_host, 0).name, "/dev/null");
+            else
+                assert_refused(status, NP_EINVAL, "a request cannot set");
+            g_clear_pointer(&request.options, np_options_free);
+        }
+        g_string_truncate(request.body, 0);
         np_pairs_set(&request.query, spellings[i], "1");
-        assert_refused(np_request_options(&request, NULL, &options, &test_error), NP_EINVAL,
+        assert_refused(np_request_read_options(&request, &test_error), NP_EINVAL,
                        "a request cannot set");
+        g_clear_pointer(&request.options, np_options_free);
         np_pairs_clear(&request.query);
     }
 }
@@ -54,7 +64,7 @@ static void assert_out_of_reach(const np_endpoint *route, const np_option *optio
 TEST(no_request_names_a_file_a_command_or_an_address)
 {
     int checked = 0;
-    for (const np_endpoint *route = np_routes; route->method != NULL; route++) {
+    for (const np_operation *route = NULL; (route = np_route_after(route)) != NULL;) {
         for (size_t i = 0; route->groups != NULL && route->groups[i] != NULL; i++) {
             for (const np_option *option = route->groups[i]->options; option->name; option++) {
                 if (option->local || names_something_outside(option)) {

@@ -53,11 +53,13 @@ class ProgramTest(unittest.TestCase):
         return str(path)
 
     def netplace(self, *arguments, status=0, prefix=(), timeout=300, **more):
-        """Runs netplace, behind the command `prefix` if any, and checks its exit status."""
+        """Runs netplace, behind the command `prefix` if any, and checks its exit status. None
+        allows any of those that it documents."""
         command = [*prefix, NETPLACE, *map(str, arguments)]
         done = subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True,
                               text=True, timeout=timeout, **more)
-        self.assertEqual(done.returncode, status, f"{command}\n{done.stdout[-2000:]}{done.stderr}")
+        self.assertIn(done.returncode, range(5) if status is None else [status],
+                      f"{command}\n{done.stdout[-2000:]}{done.stderr}")
         return done
 
     def netplace_json(self, *arguments, **more):

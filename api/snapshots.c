@@ -1,19 +1,19 @@
 /* Listing, uploading and fetching snapshots. */
+#include "api/handlers.h"
 #include "base/units.h"
+#include "matrix/choice.h"
 #include "ops/snapshots/export.h"
+#include "ops/snapshots/history.h"
 #include "ops/snapshots/import.h"
-#include "server/handlers.h"
-#include <microhttpd.h>
+#include "ops/snapshots/show.h"
 
 np_status np_get_snapshots(np_request *request, np_error *err)
 {
-    np_context *context = request->context;
+
     np_page page;
     g_autoptr(GArray) entries = NULL;
     NP_TRY(np_request_page(request, &page, err));
-    NP_TRY(np_store_cluster(context->store, context->cluster, &(np_cluster_entry){0}, err));
-    NP_TRY(np_store_snapshots(context->store, context->cluster, page.cursor, page.limit + 1,
-                              &entries, err));
+    NP_TRY(np_op_snapshots(request->context, page.cursor, page.limit + 1, &entries, err));
     cJSON *items = cJSON_CreateArray();
     for (guint i = 0; i < entries->len; i++) {
         const np_snapshot_entry *entry = &g_array_index(entries, np_snapshot_entry, i);
@@ -31,25 +31,30 @@ np_status np_get_snapshots(np_request *request, np_error *err)
 
 np_status np_post_snapshot(np_request *request, np_error *err)
 {
-    g_autoptr(np_options) options = NULL;
     g_autoptr(np_import_result) result = NULL;
-    NP_TRY(np_request_options(request, NULL, &options, err));
-    NP_TRY(np_request_take_turn(request, err));
-    NP_TRY(np_op_import_text(request->context, options, "the upload", request->body->str,
-                             request->body->len, &result, err));
-    request->status = MHD_HTTP_CREATED;
+    if (request->files != NULL)
+        NP_TRY(np_op_import(request->context, request->options, request->files,
+                            np_options_encoding(request->options), &result, err));
+    else
+        NP_TRY(np_op_import_text(request->context, request->options, "the upload",
+                                 request->body->str, request->body->len, &result, err));
     return np_reply_json(request, np_import_to_json(result));
 }
 
 np_status np_get_snapshot(np_request *request, np_error *err)
 {
-    g_autoptr(np_options) options = NULL;
     g_autoptr(np_snapshot) snapshot = NULL;
-    NP_TRY(np_request_options(request, NULL, &options, err));
-    if (!np_options_given(options, "format"))
-        NP_TRY(np_options_set(options, "format", "json", err));
-    NP_TRY(np_request_take_turn(request, err));
     NP_TRY(np_request_snapshot(request, &snapshot, err));
-    return np_export_stored(request->context, snapshot, options, request->reply,
+    return np_export_stored(request->context, snapshot, request->options, request->reply,
                             &request->media_type, err);
+}
+
+np_status np_get_summary(np_request *request, np_error *err)
+{
+    g_autoptr(np_snapshot) snapshot = NULL;
+    np_matrix_choice choice;
+    NP_TRY(np_request_snapshot(request, &snapshot, err));
+    NP_TRY(np_choice_read(request->options, snapshot, &choice, err));
+    g_autoptr(np_matrix) matrix = np_matrix_new(snapshot, &choice);
+    return np_reply_json(request, np_op_show(matrix, request->context->cluster));
 }

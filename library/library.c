@@ -1,5 +1,6 @@
-#include "ops/library/library.h"
+#include "library/library.h"
 
+#include "api/operation.h"
 #include <string.h>
 
 const np_option_group np_library_file_options = {
@@ -20,13 +21,15 @@ void np_text_free(char *text)
     g_free(text);
 }
 
-np_status np_library_options(const np_option_group *const *groups, const char *text,
-                             np_options **out, np_error *err)
+np_status np_library_options(np_context *context, const np_option_group *const *groups,
+                             const char *text, np_options **out, np_error *err)
 {
     g_autoptr(np_options) options = np_options_new(groups);
     g_autoptr(cJSON) json = NULL;
     if (text != NULL && np_json_parse(text, strlen(text), &json, err) != NP_OK)
         return np_error_prefix(err, "options");
+    if (cJSON_IsObject(json) && context != NULL)
+        NP_TRY(np_context_take_snapshot(context, json, err));
     if (json != NULL)
         NP_TRY(np_options_fill(options, json, NP_FROM_USER, err));
     *out = g_steal_pointer(&options);

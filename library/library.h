@@ -16,9 +16,9 @@ static inline void np_locale_restore(const locale_t *before)
     freelocale(uselocale(*before));
 }
 
-/* `groups` is static. */
-NP_CHECKED np_status np_library_options(const np_option_group *const *groups, const char *text,
-                                        np_options **out, np_error *err);
+/* `groups` outlives the options. "snapshot" goes to the context, if there is one. */
+NP_CHECKED np_status np_library_options(np_context *context, const np_option_group *const *groups,
+                                        const char *text, np_options **out, np_error *err);
 
 /* --encoding, for calls that read files. */
 extern const np_option_group np_library_file_options;

@@ -1,4 +1,4 @@
-#include "ops/library/library.h"
+#include "library/library.h"
 #include <math.h>
 
 struct np_ranking {
@@ -65,7 +65,7 @@ np_status np_ranking_launch_file(const np_ranking *ranking, const char *options,
     NP_IN_C_LOCALE;
     g_autoptr(np_options) read = NULL;
     g_autoptr(np_roster) roster = NULL;
-    NP_TRY(np_library_options(np_launch_file_groups, options, &read, err));
+    NP_TRY(np_library_options(NULL, np_launch_file_groups, options, &read, err));
     NP_TRY(np_ranks_roster(&ranking->ranks, read, NULL, &roster, err));
     *result = np_launch_file(roster, np_options_text(read, "format"));
     return NP_OK;

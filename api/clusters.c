@@ -1,7 +1,8 @@
 /* Clusters, their hosts, and the hosts' labels. */
+#include "api/handlers.h"
 #include "base/units.h"
+#include "ops/snapshots/history.h"
 #include "ops/snapshots/hosts.h"
-#include "server/handlers.h"
 
 static cJSON *cluster_to_json(const char *name, const np_cluster_entry *entry)
 {
@@ -18,7 +19,7 @@ static cJSON *cluster_to_json(const char *name, const np_cluster_entry *entry)
 np_status np_get_clusters(np_request *request, np_error *err)
 {
     g_autoptr(GArray) clusters = NULL;
-    NP_TRY(np_store_clusters(request->context->store, &clusters, err));
+    NP_TRY(np_op_clusters(request->context, &clusters, err));
     cJSON *items = cJSON_CreateArray();
     for (guint i = 0; i < clusters->len; i++) {
         const np_cluster_entry *entry = &g_array_index(clusters, np_cluster_entry, i);
@@ -30,7 +31,7 @@ np_status np_get_clusters(np_request *request, np_error *err)
 np_status np_get_cluster(np_request *request, np_error *err)
 {
     np_cluster_entry entry;
-    NP_TRY(np_store_cluster(request->context->store, request->context->cluster, &entry, err));
+    NP_TRY(np_context_cluster(request->context, &entry, err));
     return np_reply_json(request, cluster_to_json(request->context->cluster, &entry));
 }
 
@@ -72,7 +73,6 @@ np_status np_patch_labels(np_request *request, np_error *err)
     g_autoptr(np_snapshot) labelled = NULL;
     request->context->snapshot_id = 0;
     NP_TRY(np_request_json(request, &labels, err));
-    NP_TRY(np_request_take_turn(request, err));
     const char *host = np_pairs_get(&request->parameters, "host");
     NP_TRY(np_context_choose(request->context, &host, 1, err));
     NP_TRY(np_context_settle(request->context, err));

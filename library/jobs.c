@@ -1,5 +1,5 @@
 /* Placing, holding and mending jobs through a session. */
-#include "ops/library/library.h"
+#include "library/library.h"
 #include "ops/place/repair.h"
 #include <inttypes.h>
 
@@ -41,7 +41,7 @@ np_status np_session_place(np_session *session, const char *options, np_ranking 
     NP_BEGIN_CALL(session);
     g_autoptr(np_options) read = NULL;
     g_autoptr(np_job_request) request = NULL;
-    NP_TRY(np_library_options(groups, options, &read, err));
+    NP_TRY(np_library_options(context, groups, options, &read, err));
     NP_TRY(np_job_request_read(context, read, &request, err));
     return np_library_place(context, request, out, err);
 }
@@ -55,7 +55,7 @@ np_status np_session_repair(np_session *session, int64_t id, const char *options
     NP_BEGIN_CALL(session);
     g_autoptr(np_options) read = NULL;
     g_autoptr(np_job_request) request = NULL;
-    NP_TRY(np_library_options(id == 0 ? of_order : of_record, options, &read, err));
+    NP_TRY(np_library_options(context, id == 0 ? of_order : of_record, options, &read, err));
     NP_TRY(id == 0 ? np_repair_request_for_order(context, read, &request, err)
                    : np_repair_request_for_record(context, read, id, &request, err));
     return np_library_place(context, request, out, err);
@@ -67,7 +67,7 @@ np_status np_session_renew(np_session *session, int64_t id, const char *options,
     NP_BEGIN_CALL(session);
     g_autoptr(np_options) read = NULL;
     g_autoptr(np_record) record = NULL;
-    NP_TRY(np_library_options(groups, options, &read, err));
+    NP_TRY(np_library_options(context, groups, options, &read, err));
     return np_op_renew(context, read, id, &record, err);
 }
 
@@ -76,13 +76,4 @@ np_status np_session_release(np_session *session, int64_t id, np_error *err)
     NP_BEGIN_CALL(session);
     g_autoptr(np_record) record = NULL;
     return np_op_release(context, id, &record, err);
-}
-
-np_status np_session_reservations(np_session *session, char **result, np_error *err)
-{
-    NP_BEGIN_CALL(session);
-    cJSON *records = NULL;
-    np_record_query query = {.only_held = true, .limit = UINT32_MAX};
-    NP_TRY(np_op_list_records(context, query, NULL, &records, err));
-    return np_library_hand_over(records, result);
 }

@@ -1,4 +1,4 @@
-/* The text of perftest's ib_write_bw, ib_read_lat and their kin, from a client or a server.
+/* The text or the JSON of perftest's ib_write_bw, ib_read_lat and their kin, from either end.
  *
  * Its "MB/sec" are 2^20 bytes. The client writes and sends to the server, and reads from it. A
  * latency is half of a round trip, but a read's is all of one. Each local device is a rail. */
@@ -10,9 +10,13 @@
 #include <string.h>
 
 #define ENGINE "perftest"
+#define GBIT_PER_MIB (0x1p20 * 8 / 1e9)
 
 enum { LOCAL, REMOTE };
 enum { TITLE, DEVICE, ADDRESS, GID, HEADER, ROW, PATTERN_COUNT };
+
+/* Older versions quote no keys and leave commas hanging, so their JSON is read as text. */
+#define JSON_START "\\btest_info\"?\\s*:\\s*\\{"
 
 static const char *const patterns[PATTERN_COUNT] = {
     [TITLE] = "(RDMA_Write|RDMA_Write_imm|RDMA_Read|Send|Atomic \\w+) (Bidirectional )?(?:\\w+ "
@@ -53,8 +57,9 @@ static void logs_free(void *state)
 
 static bool recognises(const np_source *source)
 {
-    return source->json == NULL &&
-           (np_source_has(source, patterns[TITLE]) || np_source_has(source, patterns[HEADER]));
+    return np_source_has(source, JSON_START) ||
+           (source->json == NULL &&
+            (np_source_has(source, patterns[TITLE]) || np_source_has(source, patterns[HEADER])));
 }
 
 static np_status end_test(np_import *import, const char *source, reading *self, np_error *err)
@@ -88,7 +93,7 @@ static void read_header(reading *self, const char *first_column)
     self->test.metric = *first_column == 'B' ? NP_BANDWIDTH : NP_LATENCY;
     if (self->test.metric == NP_BANDWIDTH) {
         self->column = 3; /* the average */
-        self->scale = g_str_has_suffix(first_column, "Gb") ? 1 : 0x1p20 * 8 / 1e9;
+        self->scale = g_str_has_suffix(first_column, "Gb") ? 1 : GBIT_PER_MIB;
     } else {
         self->column =
             strcmp(first_column, "t_min") == 0 ? 4 : 2; /* the median, or else the mean */
@@ -132,6 +137,59 @@ static void take_match(reading *self, logs *all, size_t pattern, char **parts)
     }
 }
 
+/* "" if there is none. Free with g_free. */
+static char *json_member(const char *text, const char *key)
+{
+    for (const char *at = text; (at = strstr(at, key)) != NULL;) {
+        at += strlen(key);
+        at += strspn(at, "\" ");
+        if (*at == ':') {
+            at += 1 + strspn(at + 1, "\" ");
+            return g_strndup(at, strcspn(at, "\",}\r\n"));
+        }
+    }
+    return g_strdup("");
+}
+
+static double json_number(const char *text, const char *key)
+{
+    g_autofree char *member = json_member(text, key);
+    return *member != '\0' ? g_ascii_strtod(member, NULL) : NAN;
+}
+
+/* It does not say whether --report_gbits was given, but millions of messages a second tell. */
+static double json_gbit(const char *text)
+{
+    double stated = json_number(text, "BW_average");
+    double gbit = json_number(text, "MsgRate") * json_number(text, "MsgSize") * 8e-3;
+    if (fabs(log(stated / gbit)) < 1)
+        return stated;
+    return fabs(log(stated * GBIT_PER_MIB / gbit)) < 1 ? stated * GBIT_PER_MIB : NAN;
+}
+
+static np_status read_json(np_import *import, const char *source, const char *text, np_error *err)
+{
+    logs *all = import->state;
+    g_autofree char *name = g_strdelimit(json_member(text, "test"), "_", ' ');
+    g_autofree char *device = json_member(text, "Device");
+    bool is_read = g_str_has_prefix(name, "RDMA Read") || g_str_has_prefix(name, "Atomic");
+    bool is_latency = strstr(name, "Latency") != NULL;
+    if (!is_latency && !isnan(json_number(text, "bw_avg")))
+        return np_error_set(err, NP_EINVAL,
+                            "perftest's JSON has no unit with --output; run it without");
+    reading self = {{is_latency ? NP_LATENCY : NP_BANDWIDTH, NAN, 0, rail_of(all->devices, device)},
+                    .started = true,
+                    .both_ways = strstr(name, "Bidirectional") != NULL,
+                    .is_read = is_read};
+    double latency = NAN;
+    for (const char *const *key = (const char *[]){"t_typical", "t_avg", "avg_lat", NULL};
+         isnan(latency) && *key != NULL; key++)
+        latency = json_number(text, *key);
+    np_pair_test_add_row(&self.test, fmax(json_number(text, "MsgSize"), 0),
+                         is_latency ? latency * (is_read ? 1 : 2) : json_gbit(text));
+    return end_test(import, source, &self, err);
+}
+
 static np_status read_log(np_import *import, const np_source *source, np_error *err)
 {
     if (import->state == NULL) {
@@ -141,6 +199,12 @@ static np_status read_log(np_import *import, const np_source *source, np_error *
         import->state = g_memdup2(&all, sizeof all);
     }
     logs *all = import->state;
+    if (np_source_has(source, JSON_START)) {
+        g_auto(GStrv) tests = g_strsplit(source->text, "test_info", -1);
+        for (char **test = tests + 1; *test != NULL; test++)
+            NP_TRY(read_json(import, source->name, *test, err));
+        return NP_OK;
+    }
     reading self = {.test.value = NAN};
     for (np_lines lines = {source->text}; *lines.rest != '\0';) {
         g_autofree char *line = np_lines_next(&lines);

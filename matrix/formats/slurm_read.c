@@ -2,19 +2,18 @@
  *
  * Slurm lets a node or a switch stand below several switches, and a fabric here is a tree. So each
  * goes below the smallest switch that lists it, and trees that were joined by the dropped links get
- * one root. Blocks become NVLink domains, and are the wiring too where there is no switch. */
+ * one root. Blocks become NVLink domains, and are the wiring too where there is no switch. A fabric
+ * has one torus, so a lone ring or full torus becomes that, and any others are read as blocks. */
 #include "base/hostlist.h"
 #include "base/sets.h"
 #include "base/text.h"
 #include "base/yaml.h"
 #include "matrix/formats/formats.h"
+#include "matrix/torus.h"
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_NAMES = 1 << 22, MAX_BLOCK_SIZES = NP_MAX_DEPTH - 2 };
-
-#define NOT_READ                                                                                   \
-    "Slurm's ring and torus3d topologies are not read; a torus can be given as torus JSON"
 
 typedef struct {
     char *name;
@@ -33,7 +32,9 @@ typedef struct {
     guint64 base_size;               /* in nodes; 0 until stated */
     guint64 widths[MAX_BLOCK_SIZES]; /* how many blocks each higher level joins */
     size_t width_count;
-    size_t names; /* how many the host lists have expanded to */
+    size_t names;     /* how many the host lists have expanded to */
+    uint32_t toruses; /* the blocks that are rings or toruses */
+    uint32_t size[3]; /* of the last of those; zeros unless its nodes fill it in their order */
 } slurm;
 
 static void slurm_switch_clear(void *element)
@@ -99,6 +100,17 @@ static np_status define(slurm *self, GArray *list, const char *name, const char 
         np_snapshot_note(self->import->snapshot, "%.80s lists no nodes.", name);
     for (guint i = 0; added.is_leaf && i < added.members->len; i++)
         NP_TRY(np_import_add_host(self->import, added.members->pdata[i], &(uint32_t){0}, err));
+    return NP_OK;
+}
+
+/* A NULL size is a ring's. */
+static np_status define_torus(slurm *self, const char *name, const char *nodes,
+                              const uint32_t size[3], np_error *err)
+{
+    NP_TRY(define(self, self->blocks, name, nodes, NULL, err));
+    guint count = g_array_index(self->blocks, slurm_switch, self->blocks->len - 1).members->len;
+    memcpy(self->size, size ?: (const uint32_t[]){count, 1, 1}, sizeof self->size);
+    self->toruses++;
     return NP_OK;
 }
 
@@ -260,6 +272,15 @@ static np_status wire_blocks(const slurm *self, np_error *err)
 static np_status wire(const slurm *self, np_error *err)
 {
     uint32_t hosts = self->import->snapshot->hosts->len;
+    if (self->toruses == 1 && self->blocks->len == 1 && self->switches->len == 0 && hosts > 0 &&
+        (double)self->size[0] * self->size[1] * self->size[2] == hosts) {
+        np_snapshot_set_fabric(self->import->snapshot, np_fabric_new_torus(self->size, 0));
+        return NP_OK;
+    }
+    if (self->toruses > 0)
+        np_snapshot_note(self->import->snapshot,
+                         "Each ring or torus is read as a block, without its nodes' places. Those "
+                         "are read from a lone ring, or a lone full torus in topology.yaml.");
     g_autofree uint32_t *trees = np_sets_new(self->switches->len);
     g_autofree uint32_t *leaves = g_new(uint32_t, hosts + 1);
     for (uint32_t host = 0; host <= hosts; host++)
@@ -284,7 +305,8 @@ static bool recognises_conf(const np_source *source)
         g_strchug(line);
         if (g_ascii_strncasecmp(line, "SwitchName", 10) == 0 ||
             g_ascii_strncasecmp(line, "BlockName", 9) == 0 ||
-            g_ascii_strncasecmp(line, "RingName", 8) == 0)
+            g_ascii_strncasecmp(line, "RingName", 8) == 0 ||
+            g_ascii_strncasecmp(line, "TorusName", 9) == 0)
             return strchr(line, '=') != NULL;
         if (*line != '#' && lines.rest - source->text > (1 << 16))
             break;
@@ -334,14 +356,18 @@ static np_status read_line(slurm *self, const char *line, np_error *err)
         return define(self, self->blocks, name, nodes, NULL, err);
     if (name != NULL || np_pairs_get(&settings, "aggregatedblock") != NULL)
         return add_aggregate(self, name ?: np_pairs_get(&settings, "aggregatedblock"), err);
-    if (np_pairs_get(&settings, "ringname") != NULL)
-        return np_error_set(err, NP_EINVAL, NOT_READ);
+    if ((name = np_pairs_get(&settings, "ringname")) != NULL)
+        return define_torus(self, name, nodes, NULL, err);
+    /* scontrol sorts a torus's nodes, and gives each shape of job a line with none. */
+    if ((name = np_pairs_get(&settings, "torusname")) != NULL)
+        return nodes != NULL ? define_torus(self, name, nodes, (const uint32_t[3]){0}, err) : NP_OK;
     if (np_pairs_get(&settings, "blocksizes") != NULL) {
         g_auto(GStrv) sizes = g_strsplit(np_pairs_get(&settings, "blocksizes"), ",", 64);
         for (char **size = sizes; *size != NULL; size++)
             NP_TRY(add_block_size(self, *size, err));
     } else if (settings.count > 0) {
-        return np_error_set(err, NP_EINVAL, "expected SwitchName, BlockName or BlockSizes");
+        return np_error_set(err, NP_EINVAL,
+                            "expected SwitchName, BlockName, BlockSizes or RingName");
     }
     return NP_OK;
 }
@@ -380,14 +406,31 @@ static bool is_default(const cJSON *topology)
     return g_ascii_strcasecmp(text, "true") == 0 || g_ascii_strcasecmp(text, "yes") == 0;
 }
 
-/* Of the topologies of one kind, the first that is a default, or else the first. */
-static const cJSON *choose_topology(const cJSON *list, const char *kind)
+/* "scontrol show topoconf" gives every topology all the kinds, the others empty. */
+static const cJSON *items_of(const cJSON *topology, const char *kind, const char *list)
+{
+    const cJSON *items = np_loose_get(np_loose_get(topology, kind), list);
+    return items != NULL && items->child != NULL ? items : NULL;
+}
+
+static bool has_tree(const cJSON *topology)
+{
+    return items_of(topology, "tree", "switches") != NULL;
+}
+
+static bool has_domains(const cJSON *topology)
+{
+    return items_of(topology, "block", "blocks") || items_of(topology, "ring", "rings") ||
+           items_of(topology, "torus3d", "toruses");
+}
+
+/* Of the topologies that fit, the first that is a default, or else the first. */
+static const cJSON *choose_topology(const cJSON *list, bool (*fits)(const cJSON *))
 {
     const cJSON *chosen = NULL;
     const cJSON *item = NULL;
     cJSON_ArrayForEach (item, list)
-        if (np_loose_get(item, kind) != NULL &&
-            (chosen == NULL || (is_default(item) && !is_default(chosen))))
+        if (fits(item) && (chosen == NULL || (is_default(item) && !is_default(chosen))))
             chosen = item;
     return chosen;
 }
@@ -400,38 +443,70 @@ static np_status text_member(const cJSON *object, const char *key, const char **
     return NP_OK;
 }
 
+/* Nodes stand with X counting fastest, as here. Regions fill parts of a torus. */
+static np_status read_torus(slurm *self, const cJSON *torus, np_error *err)
+{
+    const cJSON *regions = np_loose_get(torus, "regions");
+    bool in_parts = regions != NULL && regions->child != NULL;
+    g_autoptr(GString) all = g_string_new(NULL);
+    for (const cJSON *part = in_parts ? regions->child : torus; part != NULL;
+         part = in_parts ? part->next : NULL) {
+        const char *nodes = NULL;
+        NP_TRY(text_member(part, "nodes", &nodes, err));
+        g_string_append_printf(all, "%s%s", all->len > 0 ? "," : "", nodes ?: "");
+    }
+    uint32_t size[3] = {0};
+    for (size_t axis = 0; axis < 3 && !in_parts; axis++) {
+        double length = np_loose_number(np_loose_get(torus, "dims"), (char[]){"xyz"[axis], '\0'});
+        size[axis] = length >= 1 && length <= NP_MAX_HOSTS ? (uint32_t)length : 0;
+    }
+    return define_torus(self, np_loose_text(torus, "name"), all->str, size, err);
+}
+
+static np_status read_domains(slurm *self, const cJSON *topology, np_error *err)
+{
+    const cJSON *item = NULL;
+    const char *nodes = NULL;
+    cJSON_ArrayForEach (item, items_of(topology, "block", "blocks")) {
+        NP_TRY(text_member(item, "nodes", &nodes, err));
+        NP_TRY(define(self, self->blocks, np_loose_text(item, "block"), nodes, NULL, err));
+    }
+    cJSON_ArrayForEach (item, items_of(topology, "block", "block_sizes"))
+        NP_TRY(add_block_size(self, cJSON_GetStringValue(item), err));
+    cJSON_ArrayForEach (item, items_of(topology, "ring", "rings")) {
+        NP_TRY(text_member(item, "nodes", &nodes, err));
+        NP_TRY(define_torus(self, np_loose_text(item, "ring"), nodes, NULL, err));
+    }
+    cJSON_ArrayForEach (item, items_of(topology, "torus3d", "toruses"))
+        NP_TRY(read_torus(self, item, err));
+    return NP_OK;
+}
+
 static np_status read_yaml(np_import *import, const np_source *source, np_error *err)
 {
     g_autoptr(cJSON) list = NULL;
     NP_TRY(np_yaml_parse(source->text, &list, err));
-    const cJSON *tree = choose_topology(list, "tree");
-    const cJSON *block = choose_topology(list, "block");
-    if (tree == NULL && block == NULL)
-        return choose_topology(list, "ring") != NULL || choose_topology(list, "torus3d") != NULL
-                   ? np_error_set(err, NP_EINVAL, NOT_READ)
-                   : np_error_set(err, NP_ENOTFOUND,
-                                  "YAML, but with no tree or block topology of Slurm's");
+    const cJSON *tree = choose_topology(list, has_tree);
+    const cJSON *domains = choose_topology(list, has_domains);
+    if (tree == NULL && domains == NULL)
+        return np_error_set(err, NP_ENOTFOUND,
+                            "YAML, but with no switches, blocks, rings or toruses of Slurm's");
     const cJSON *item = NULL;
     cJSON_ArrayForEach (item, list)
-        if (item != tree && item != block && np_loose_get(item, "flat") == NULL)
+        if (item != tree && item != domains && (has_tree(item) || has_domains(item)))
             np_snapshot_note(import->snapshot,
                              "The topology \"%.80s\" was left out: only one tree and one set of "
-                             "blocks are read.",
+                             "blocks, rings or toruses are read.",
                              np_loose_text(item, "topology") ?: "");
     g_auto(slurm) self = slurm_start(import);
     const char *nodes = NULL;
     const char *children = NULL;
-    cJSON_ArrayForEach (item, np_loose_get(np_loose_get(tree, "tree"), "switches")) {
+    cJSON_ArrayForEach (item, items_of(tree, "tree", "switches")) {
         NP_TRY(text_member(item, "nodes", &nodes, err));
         NP_TRY(text_member(item, "children", &children, err));
         NP_TRY(define(&self, self.switches, np_loose_text(item, "switch"), nodes, children, err));
     }
-    cJSON_ArrayForEach (item, np_loose_get(np_loose_get(block, "block"), "blocks")) {
-        NP_TRY(text_member(item, "nodes", &nodes, err));
-        NP_TRY(define(&self, self.blocks, np_loose_text(item, "block"), nodes, NULL, err));
-    }
-    cJSON_ArrayForEach (item, np_loose_get(np_loose_get(block, "block"), "block_sizes"))
-        NP_TRY(add_block_size(&self, cJSON_GetStringValue(item), err));
+    NP_TRY(read_domains(&self, domains, err));
     return wire(&self, err);
 }
 

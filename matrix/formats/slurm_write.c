@@ -95,8 +95,16 @@ static void order_blocks(layout *self)
         smallest = MIN(smallest, size);
         i += size;
     }
-    for (uint32_t span = 1; runs_are_siblings(self, span); span *= 2)
-        g_string_append_printf(self->sizes, "%s%u", span > 1 ? "," : "", span * smallest);
+    uint32_t span = 1;
+    g_string_printf(self->sizes, "%u", smallest);
+    for (; runs_are_siblings(self, 2 * span); span *= 2)
+        g_string_append_printf(self->sizes, ",%u", 2 * span * smallest);
+    if (self->order->len % span == 0)
+        return;
+    /* Slurm 26.05 gives a job above the last size no block of a run that is short. */
+    while (span * smallest < blocks->host_count)
+        span *= 2;
+    g_string_append_printf(self->sizes, ",%u", span * smallest);
 }
 
 static np_status lay_out(const np_matrix *matrix, const np_options *options, layout *self,

@@ -79,6 +79,22 @@ class Perftest(FormatTest):
             self.load(self.write("log", f"{verb} Latency Test\n{rows}"), "--names", "a,b")
             self.assertEqual(self.cells()["a", "b"], trip)
 
+    def test_json_old_and_new_has_the_unit_that_its_message_rate_shows(self):
+        def report(test, **results):
+            return json.dumps({"test_info": {"test": test, "Device": "mlx5_0"},
+                               "results": {"MsgSize": 65536, **results}}, indent=0)
+        for test, results, cell in (
+                ("RDMA_Write_BW", {"BW_average": 12000, "MsgRate": 0.192}, ("a", "b", 100.663)),
+                ("RDMA_Read_BW", {"BW_average": 390.5, "MsgRate": 0.744820}, ("b", "a", 390.5)),
+                ("Send_Latency", {"t_typical": 1.5, "t_avg": 1.6}, ("a", "b", 3))):
+            new = report(test + "_Test", **results)
+            for text in new, new.replace("\n", ""), new.replace('"', "").replace("\n}", ",\n}"):
+                self.load(self.write("log", text), "--names", "a,b")
+                self.assertEqual(self.cells()[cell[:2]], cell[2])
+        self.refused(report("Send_Bidirectional_BW_Test", BW_average=9), "sum of both")
+        self.refused(report("Send_BW_Test", bw_avg=9), "no unit")
+        self.refused(report("Send_BW_Test", BW_average=9), "cut off", "--names", "a,b")
+
     def test_what_measured_no_direction_gives_no_cell(self):
         self.refused(self.log.replace("BW Test", "Bidirectional BW Test"), "sum of both")
         self.refused(self.log.replace("LID 0000", "LID 0x0d"), "stayed on one port")

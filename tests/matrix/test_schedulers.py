@@ -116,8 +116,32 @@ class Slurm(SchedulerTest):
                     f"    switches: [{{switch: s, nodes: {name}}}]\n")
         self.read(tree("a", "false") + tree("b", "true") + tree("c", "true"))
         self.assertEqual(self.leaves(), ["b"])
-        self.refused("- topology: t\n  torus3d: {toruses: []}\n", "torus3d topologies are not read")
-        self.refused("RingName=r Nodes=n[1-4]\n", "ring and torus3d")
+        self.refused("- topology: t\n  torus3d: {toruses: []}\n", "no switches, blocks, rings")
+
+    def test_a_lone_ring_or_torus_keeps_the_places_of_its_nodes(self):
+        # As "scontrol show topoconf" prints it.
+        torus = ("- topology: t\n  block: {}\n  tree: {}\n  torus3d:\n    toruses:\n"
+                 "    - {name: pod, nodes: 'n[2,1,3-6]', dims: {x: 3, y: 2, z: 1}, regions: []}\n")
+        for text, size in (torus, [3, 2, 1]), ("RingName=r Nodes=n[2,1,3-6]\n", [6, 1, 1]):
+            self.read(text)
+            snapshot = self.netplace_json("export")
+            self.assertEqual(snapshot["fabric"]["torus"]["size"], size)
+            self.assertEqual([snapshot["hosts"][host]["name"][1:]
+                              for host in snapshot["fabric"]["torus"]["host_at"]], list("213456"))
+
+    def test_several_rings_or_toruses_are_blocks(self):
+        for text in (
+                "RingName=a Nodes=n[3,1] RingSize=2\nRingName=b Nodes=n[2,4] RingSize=2\n",
+                "TorusName=a Dims=2x1x1 Nodes=n[1,3]\n  TorusName=a PlacementDims=2x1x1(2) "
+                "Anchors=1\nTorusName=b Dims=2x1x1 Nodes=n[2,4]\n",
+                "- topology: t\n  torus3d:\n    toruses:\n    - {name: a, nodes: 'n[1,3]'}\n"
+                "    - {name: b, nodes: , regions: [{nodes: n2}, {nodes: n4}]}\n"):
+            self.assertIn("read as a block", self.read(text))
+            self.assertEqual(self.leaves(), ["n[1,3]", "n[2,4]"])
+
+    def test_blocks_that_do_not_pair_off_get_a_size_for_the_whole_cluster(self):
+        self.read(BLOCKS)
+        self.assertEqual(self.lines("slurm-block")[-1], "BlockSizes=2,4,8")
 
     def test_an_export_leaves_no_node_out(self):
         self.read({"hosts": {"a.example": {"parent": "s"},

@@ -67,24 +67,33 @@ static np_status check_reply(const np_kube *kube, const np_http_request *request
                         request->method, (int)strcspn(path, "?"), path, request->status, message);
 }
 
-static np_status get_page(np_kube *kube, const char *path, const char *selector, const char *cursor,
-                          cJSON **out, np_error *err)
+np_status np_kube_get(np_kube *kube, const char *path, cJSON **out, np_error *err)
+{
+    g_autoptr(np_http_request) request = new_request(kube, "GET", path, NULL, NULL);
+    NP_TRY(np_http_send(kube->http, request, err));
+    NP_TRY(check_reply(kube, request, err));
+    if (np_json_parse(request->reply->str, request->reply->len, out, err) != NP_OK)
+        return np_error_set(err, NP_EFAILED, "the answer to GET %.*s is not JSON",
+                            (int)strcspn(path, "?"), path);
+    return NP_OK;
+}
+
+static np_status get_page(np_kube *kube, const char *path, np_kube_selector selector,
+                          const char *cursor, cJSON **out, np_error *err)
 {
     g_autoptr(GString) query = g_string_new(NULL);
     np_form_add(query, "limit", PAGE);
-    np_form_add(query, "labelSelector", selector);
+    np_form_add(query, "labelSelector", selector.labels);
+    np_form_add(query, "fieldSelector", selector.fields);
     np_form_add(query, "continue", cursor);
     g_autofree char *target = g_strconcat(path, "?", query->str, NULL);
-    g_autoptr(np_http_request) request = new_request(kube, "GET", target, NULL, NULL);
-    NP_TRY(np_http_send(kube->http, request, err));
-    NP_TRY(check_reply(kube, request, err));
-    if (np_json_parse(request->reply->str, request->reply->len, out, err) != NP_OK ||
-        !cJSON_IsArray(np_json_get(*out, "items")))
+    NP_TRY(np_kube_get(kube, target, out, err));
+    if (!cJSON_IsArray(np_json_get(*out, "items")))
         return np_error_set(err, NP_EFAILED, "the answer to GET %s is not a Kubernetes list", path);
     return NP_OK;
 }
 
-np_status np_kube_list(np_kube *kube, const char *path, const char *selector, cJSON **out,
+np_status np_kube_list(np_kube *kube, const char *path, np_kube_selector selector, cJSON **out,
                        np_error *err)
 {
     g_autoptr(cJSON) all = cJSON_CreateArray();

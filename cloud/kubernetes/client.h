@@ -22,8 +22,14 @@ NP_CHECKED np_status np_kube_open(const np_options *options, np_progress *progre
 void np_kube_free(np_kube *kube);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_kube, np_kube_free)
 
-/* Every page of a list, as one array. `selector` may be NULL. */
-NP_CHECKED np_status np_kube_list(np_kube *kube, const char *path, const char *selector,
+NP_CHECKED np_status np_kube_get(np_kube *kube, const char *path, cJSON **out, np_error *err);
+
+typedef struct {
+    const char *labels, *fields; /* either may be NULL */
+} np_kube_selector;
+
+/* Every page of a list, as one array. */
+NP_CHECKED np_status np_kube_list(np_kube *kube, const char *path, np_kube_selector selector,
                                   cJSON **out, np_error *err);
 
 /* Adds a request on the object `name` to a batch from np_http_batch_new. It must be safe to repeat.

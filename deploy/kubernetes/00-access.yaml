@@ -36,7 +36,7 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [topologies, resourceflavors]
     resourceNames: [netplace]
-    verbs: [create, patch]
+    verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

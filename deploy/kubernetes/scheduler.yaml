@@ -78,5 +78,24 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+        - name: renew # holds each job's hosts for as long as its pods run
+          image: netplace
+          command:
+            - sh
+            - -c
+            - |
+              trap exit TERM
+              while sleep 30 & wait $!; do
+                netplace kubernetes renew --cluster default >/dev/null
+              done
+          env:
+            - name: NETPLACE_DB
+              valueFrom: {secretKeyRef: {name: netplace, key: db}}
+          resources:
+            requests: {cpu: 10m, memory: 128Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
       volumes:
         - {name: config, configMap: {name: netplace-scheduler}}

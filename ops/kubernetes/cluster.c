@@ -1,17 +1,19 @@
 #include "ops/kubernetes/cluster.h"
 
 #include "base/hostlist.h"
+#include "cloud/tree.h"
 #include "matrix/choice.h"
 #include <string.h>
 
 #define NODES "/api/v1/nodes"
 #define HYPERNODES "/apis/topology.volcano.sh/v1alpha1/hypernodes"
+#define MEMBER_NAME "selector/exactMatch/name"
 
 const np_option_group np_kube_apply_options = {
     "What to apply, besides node labels",
     (const np_option[]){
         {"volcano", NP_OPTION_FLAG, NULL, NULL,
-         "HyperNodes; those that netplace made for groups that are gone are deleted"},
+         "HyperNodes; once there are some, every apply keeps them up to date"},
         {"kueue", NP_OPTION_FLAG, NULL, NULL,
          "a Topology, and a ResourceFlavor of the healthy nodes"},
         {"dry-run", NP_OPTION_FLAG, NULL, NULL, "say what would change, and change nothing"},
@@ -32,8 +34,8 @@ const np_option_group np_kube_agent_options = {
 typedef struct {
     np_kube *kube;
     const np_tiers *tiers;
-    const cJSON *const *nodes; /* by host */
-    GPtrArray *batch;
+    const cJSON *const *nodes;   /* by host */
+    GPtrArray *partings, *batch; /* requests, sent in that order */
     cJSON *result;
 } applying;
 
@@ -76,25 +78,72 @@ static void apply_object(applying *self, const char *path, const cJSON *object)
                 object);
 }
 
-static np_status apply_hypernodes(applying *self, np_error *err)
+static cJSON *members_of(const cJSON *hypernode)
+{
+    return np_tree_at(hypernode, "spec/members");
+}
+
+/* Volcano stops placing while a member has two parents, so each leaves its old one first. A
+ * HyperNode cannot be empty, so one that keeps no member goes. `wanted` may be NULL. */
+static void part_with_members(applying *self, const cJSON *present, const cJSON *wanted)
+{
+    g_autoptr(GHashTable) had = g_hash_table_new(g_str_hash, g_str_equal);
+    cJSON *member = NULL;
+    cJSON_ArrayForEach (member, members_of(present))
+        g_hash_table_add(had, (char *)(np_tree_text(member, MEMBER_NAME) ?: ""));
+    g_autoptr(cJSON) patch = cJSON_CreateObject();
+    cJSON *staying = np_tree_put(patch, "spec/members", cJSON_CreateArray());
+    cJSON_ArrayForEach (member, members_of(wanted))
+        if (g_hash_table_remove(had, np_tree_text(member, MEMBER_NAME)))
+            cJSON_AddItemToArray(staying, cJSON_Duplicate(member, true));
+    const char *name = np_object_name(present);
+    if (staying->child == NULL)
+        np_kube_add(self->kube, self->partings, "DELETE", HYPERNODES, name, NULL, NULL);
+    else if (g_hash_table_size(had) > 0)
+        np_kube_add(self->kube, self->partings, "PATCH", HYPERNODES, name, NP_KUBE_MERGE, patch);
+    if (wanted == NULL)
+        report(self, "deleted", name);
+}
+
+/* Unasked, it only keeps up those of an earlier run, where it may see them. */
+static np_status apply_hypernodes(applying *self, bool asked, np_error *err)
 {
     g_autoptr(cJSON) present = NULL;
-    NP_TRY(np_kube_list(self->kube, HYPERNODES, "app.kubernetes.io/managed-by=netplace", &present,
-                        err));
+    np_kube_selector ours = {"app.kubernetes.io/managed-by=netplace"};
+    np_status status = np_kube_list(self->kube, HYPERNODES, ours, &present, err);
+    if (!asked && (status != NP_OK || present->child == NULL))
+        return NP_OK;
+    NP_TRY(status);
     g_autoptr(cJSON) wanted = np_tiers_hypernodes(self->tiers, self->nodes);
-    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
-    for (const cJSON *object = wanted->child; object != NULL; object = object->next) {
-        g_hash_table_add(names, (char *)np_object_name(object));
+    g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
+    for (cJSON *object = wanted->child; object != NULL; object = object->next) {
+        g_hash_table_insert(by_name, (char *)np_object_name(object), object);
         apply_object(self, HYPERNODES, object);
     }
-    for (const cJSON *object = present->child; object != NULL; object = object->next) {
-        const char *name = np_object_name(object);
-        if (name == NULL || g_hash_table_contains(names, name))
-            continue;
-        report(self, "deleted", name);
-        np_kube_add(self->kube, self->batch, "DELETE", HYPERNODES, name, NULL, NULL);
-    }
+    for (const cJSON *object = present->child; object != NULL; object = object->next)
+        if (np_object_name(object) != NULL)
+            part_with_members(self, object, g_hash_table_lookup(by_name, np_object_name(object)));
     return NP_OK;
+}
+
+/* Kueue lets no Topology change, so the levels of ours are the tiers, however deep the fabric is
+ * by now. */
+static np_status follow_kueue(np_kube *kube, np_options *options, np_error *err)
+{
+    g_autofree char *path =
+        g_strconcat("/apis/kueue.x-k8s.io/", np_options_text(options, "kueue-version"),
+                    "/topologies/netplace", NULL);
+    g_autoptr(cJSON) topology = NULL;
+    if (np_options_given(options, "tier-labels") ||
+        np_kube_get(kube, path, &topology, err) != NP_OK)
+        return NP_OK;
+    g_autoptr(GString) keys = g_string_new(NULL);
+    const cJSON *level = NULL;
+    cJSON_ArrayForEach (level, np_tree_at(topology, "spec/levels"))
+        if (!np_tree_is(level, "nodeLabel", "kubernetes.io/hostname"))
+            g_string_prepend(g_string_prepend(keys, keys->len > 0 ? "," : ""),
+                             np_json_text(level, "nodeLabel") ?: "");
+    return keys->len > 0 ? np_options_set(options, "tier-labels", keys->str, err) : NP_OK;
 }
 
 static void apply_kueue(applying *self, const np_options *options)
@@ -120,11 +169,13 @@ static np_status apply(applying *self, const np_options *options, np_error *err)
         return np_error_set(err, NP_EINVAL,
                             "no node of this Kubernetes cluster is a host of the snapshot; check "
                             "--cluster and --context");
-    if (np_options_flag(options, "volcano"))
-        NP_TRY(apply_hypernodes(self, err));
+    NP_TRY(apply_hypernodes(self, np_options_flag(options, "volcano"), err));
     if (np_options_flag(options, "kueue"))
         apply_kueue(self, options);
-    return np_options_flag(options, "dry-run") ? NP_OK : np_kube_send(self->kube, self->batch, err);
+    if (np_options_flag(options, "dry-run"))
+        return NP_OK;
+    NP_TRY(np_kube_send(self->kube, self->partings, err));
+    return np_kube_send(self->kube, self->batch, err);
 }
 
 np_status np_op_kube_apply(np_context *context, const np_options *options, cJSON **out,
@@ -138,13 +189,16 @@ np_status np_op_kube_apply(np_context *context, const np_options *options, cJSON
     g_autoptr(np_kube) kube = NULL;
     NP_TRY(np_kube_open(options, context->progress, &kube, err));
     g_autoptr(cJSON) items = NULL;
-    NP_TRY(np_kube_list(kube, NODES, NULL, &items, err));
+    NP_TRY(np_kube_list(kube, NODES, (np_kube_selector){0}, &items, err));
     g_autofree const cJSON **nodes = np_match_nodes(snapshot, items);
+    g_autoptr(np_options) settled = np_options_copy(options);
     g_autoptr(np_tiers) tiers = NULL;
-    NP_TRY(np_tiers_new(matrix, options, nodes, &tiers, err));
+    NP_TRY(follow_kueue(kube, settled, err));
+    NP_TRY(np_tiers_new(matrix, settled, nodes, &tiers, err));
+    g_autoptr(GPtrArray) partings = np_http_batch_new();
     g_autoptr(GPtrArray) batch = np_http_batch_new();
     g_autoptr(cJSON) result = cJSON_CreateObject();
-    NP_TRY(apply(&(applying){kube, tiers, nodes, batch, result}, options, err));
+    NP_TRY(apply(&(applying){kube, tiers, nodes, partings, batch, result}, options, err));
     *out = g_steal_pointer(&result);
     return NP_OK;
 }
@@ -182,7 +236,7 @@ np_status np_op_kube_agents(const np_options *options, np_progress *progress, cJ
         g_uri_escape_string(np_options_text(options, "namespace"), NULL, false);
     g_autofree char *path = g_strconcat("/api/v1/namespaces/", space, "/pods", NULL);
     g_autoptr(cJSON) pods = NULL;
-    NP_TRY(np_kube_list(kube, path, selector, &pods, err));
+    NP_TRY(np_kube_list(kube, path, (np_kube_selector){selector}, &pods, err));
     g_autoptr(cJSON) agents = cJSON_CreateArray();
     g_autoptr(GHashTable) by_node = g_hash_table_new(g_str_hash, g_str_equal);
     for (const cJSON *pod = pods->child; pod != NULL; pod = pod->next)

@@ -1,6 +1,9 @@
 #include "ops/kubernetes/pods.h"
 
 #include "base/hostlist.h"
+#include "cloud/kubernetes/client.h"
+#include "cloud/settings.h"
+#include "cloud/tree.h"
 #include "matrix/formats/tiers.h"
 #include <string.h>
 
@@ -9,9 +12,17 @@
 #define JOBSET "jobset.sigs.k8s.io/"
 #define LEADER_WORKER_SET "leaderworkerset.sigs.k8s.io/"
 
-/* Once pods are bound, their own requests keep other jobs off; and nobody tells us when they end.
+/* A hold outlives three renewals that fail, at the manifest's pace, and a deleted job by no more.
  */
 #define USUAL_TTL "2m"
+
+const np_option_group np_pod_renewal_options = {
+    "The jobs' pods",
+    (const np_option[]){
+        {"scheduler-name", NP_OPTION_TEXT, "NAME", "netplace", "the scheduler that they ask for"},
+        {NULL},
+    },
+};
 
 static const cJSON *annotations_of(const cJSON *pod)
 {
@@ -93,20 +104,20 @@ static uint32_t count_in(const cJSON *pod, const char *label)
 }
 
 /* A LeaderWorkerSet's leader and its workers have different controllers, and so have the Jobs that
- * a JobSet replicates. What they share may be made from a name, which a job of another size can
- * take later. NULL without a controller. */
+ * a JobSet replicates or restarts. What they share may be made from a name, which a job of another
+ * size can take later. NULL without a controller. */
 static char *job_of(const cJSON *pod, uint32_t nodes)
 {
     const cJSON *labels = np_object_labels(pod);
     const char *group = np_json_text(labels, LEADER_WORKER_SET "group-key");
     if (group != NULL)
         return g_strdup_printf("%s-%u", group, nodes);
-    if (count_in(pod, JOBSET "replicatedjob-replicas") <= 1)
+    if (np_json_text(labels, JOBSET "replicatedjob-name") == NULL)
         return g_strdup(np_json_text(controller_of(pod), "uid"));
     return g_strdup_printf(
         "%s.%s.%s-%u", np_json_text(np_json_get(pod, "metadata"), "namespace") ?: "",
         np_json_text(labels, JOBSET "jobset-uid") ?: np_json_text(labels, JOBSET "jobset-name") ?: "",
-        np_json_text(labels, JOBSET "replicatedjob-name") ?: "", nodes);
+        np_json_text(labels, JOBSET "replicatedjob-name"), nodes);
 }
 
 /* Each of a JobSet's replicas counts its pods from 0, and has an equal share of the ranks. */
@@ -248,5 +259,80 @@ np_status np_op_seat_pod(np_context *context, const np_pod *pod, const char *con
         return reserve(context, pod, feasible, latest, request, out, err);
     NP_TRY(np_op_renew(context, pod->options, latest->id, &renewed, err));
     *out = g_strdup(latest->hosts->pdata[pod->rank]);
+    return NP_OK;
+}
+
+typedef struct {
+    np_pod pod; /* any one of them */
+    bool runs;
+    uint32_t succeeded;
+} job_pods;
+
+static void job_pods_free(void *job)
+{
+    np_pod_clear(&((job_pods *)job)->pod);
+    g_free(job);
+}
+
+/* A pod that cannot be read was never given a host. */
+static void add_pod(GHashTable *jobs, const cJSON *object)
+{
+    g_auto(np_pod) pod = {0};
+    np_error ignored;
+    if (!np_pod_wants_placing(object) || np_tree_text(object, "spec/nodeName") == NULL ||
+        np_pod_read(object, &pod, &ignored) != NP_OK)
+        return;
+    job_pods *job = g_hash_table_lookup(jobs, pod.job);
+    if (job == NULL) {
+        job = g_memdup2(&(job_pods){pod}, sizeof *job);
+        pod = (np_pod){0};
+        g_hash_table_insert(jobs, job->pod.job, job);
+    }
+    bool succeeded = np_tree_is(object, "status/phase", "Succeeded");
+    job->succeeded += succeeded;
+    job->runs |= !succeeded && !np_tree_is(object, "status/phase", "Failed");
+}
+
+/* A failed pod may be replaced, so its job's hold is left to lapse. */
+static np_status follow_job(np_context *context, const job_pods *job, cJSON *result, np_error *err)
+{
+    g_autoptr(np_job_request) request = NULL;
+    g_autoptr(np_record) latest = NULL;
+    g_autoptr(np_record) changed = NULL;
+    NP_TRY(np_job_request_read(context, job->pod.options, &request, err));
+    NP_TRY(find_latest(context, &job->pod, request, &latest, err));
+    if (latest == NULL || latest->state != NP_RECORD_HELD ||
+        (!job->runs && job->succeeded < np_record_host_count(latest)))
+        return NP_OK;
+    NP_TRY(job->runs ? np_op_renew(context, job->pod.options, latest->id, &changed, err)
+                     : np_op_release(context, latest->id, &changed, err));
+    cJSON_AddItemToArray(np_tree_at(result, job->runs ? "renewed" : "released"),
+                         cJSON_CreateNumber((double)latest->id));
+    return NP_OK;
+}
+
+np_status np_op_renew_pods(np_context *context, const np_options *options, cJSON **out,
+                           np_error *err)
+{
+    g_autoptr(np_kube) kube = NULL;
+    g_autoptr(cJSON) pods = NULL;
+    g_autofree char *fields =
+        g_strconcat("spec.schedulerName=", np_options_text(options, "scheduler-name"), NULL);
+    NP_TRY(np_context_settle(context, err));
+    NP_TRY(np_kube_open(options, context->progress, &kube, err));
+    NP_TRY(np_kube_list(kube, "/api/v1/pods", (np_kube_selector){.fields = fields}, &pods, err));
+    g_autoptr(GHashTable) jobs =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, job_pods_free);
+    for (const cJSON *pod = pods->child; pod != NULL; pod = pod->next)
+        add_pod(jobs, pod);
+    g_autoptr(cJSON) result = cJSON_CreateObject();
+    cJSON_AddArrayToObject(result, "renewed");
+    cJSON_AddArrayToObject(result, "released");
+    np_error first = {0};
+    g_autoptr(GList) all = g_hash_table_get_values(jobs);
+    for (const GList *job = all; job != NULL; job = job->next)
+        np_error_keep_first(&first, follow_job(context, job->data, result, err), err);
+    NP_TRY(np_error_pass(&first, err));
+    *out = g_steal_pointer(&result);
     return NP_OK;
 }

@@ -21,3 +21,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_pod, np_pod_clear)
  * feasible, that rank alone moves. Free the name with g_free. */
 NP_CHECKED np_status np_op_seat_pod(np_context *context, const np_pod *pod,
                                     const char *const *feasible, char **out, np_error *err);
+
+/* --scheduler-name. */
+extern const np_option_group np_pod_renewal_options;
+
+/* Renews the hold of each job that has a pod on a node, and releases that of each whose pods have
+ * all succeeded. `out` lists the placements' ids under "renewed" and "released". */
+NP_CHECKED np_status np_op_renew_pods(np_context *context, const np_options *options, cJSON **out,
+                                      np_error *err);

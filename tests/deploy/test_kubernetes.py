@@ -4,6 +4,7 @@ import json
 import re
 import unittest
 
+from tests.deploy.definitions import DEFINITIONS
 from tests.docs.pages import run_page
 from tests.support import topologies
 from tests.support.kubernetes import Kubernetes
@@ -16,15 +17,6 @@ INDEX = "batch.kubernetes.io/job-completion-index"
 cluster = None
 
 
-def custom_resource(group, version, kind, plural):
-    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{plural}.{group}"},
-            "spec": {"group": group, "scope": "Cluster", "names": {"kind": kind, "plural": plural},
-                     "versions": [{"name": version, "served": True, "storage": True,
-                                   "schema": {"openAPIV3Schema": schema}}]}}
-
-
 def setUpModule():
     global cluster
     cluster = Kubernetes()
@@ -34,10 +26,7 @@ def setUpModule():
     cluster.create([{"apiVersion": "v1", "kind": "Node",
                      "metadata": {"name": name, "labels": {"team": "research"}},
                      "status": {"capacity": room, "allocatable": room}} for name in NODES])
-    cluster.create([custom_resource("topology.volcano.sh", "v1alpha1", "HyperNode", "hypernodes"),
-                    custom_resource("kueue.x-k8s.io", "v1beta2", "Topology", "topologies"),
-                    custom_resource("kueue.x-k8s.io", "v1beta2", "ResourceFlavor",
-                                    "resourceflavors")])
+    cluster.create(DEFINITIONS)
     cluster.kubectl("wait", "--for=condition=established", "--timeout=240s", "crd", "--all")
     for name in ("00-access", "scheduler", "agents"):
         cluster.kubectl("apply", "-f", MANIFESTS / f"{name}.yaml")
@@ -52,6 +41,9 @@ class TestCluster(ProgramTest):
     def setUp(self):
         super().setUp()
         self.env["KUBECONFIG"] = cluster.kubeconfig_of("netplace-prober")
+        self.addCleanup(cluster.kubectl, "delete", "hypernodes,topologies,resourceflavors", "--all",
+                        "--wait=false")
+        self.addCleanup(cluster.kubectl, "label", "nodes", "--all", "netplace/tier-1-")
 
     def test_the_api_server_accepts_every_manifest(self):
         files = [f"--filename={path}" for path in sorted(MANIFESTS.glob("*.yaml"))
@@ -92,10 +84,58 @@ class TestCluster(ProgramTest):
         self.assertEqual(node_labels()["gpu03"], labels["gpu02"])
         self.assertEqual(second["deleted"], [labels["gpu03"]["netplace/tier-1"]])
 
+    def store_pods(self, *pods):
+        """Each lists its racks, of which there are four."""
+        parents = {f"rack{rack}": f"pod{i}" for i, pod in enumerate(pods) for rack in pod}
+        topologies.store(self, topologies.racks(topologies.dealt(NODES, 4), parents))
+
+    def test_hypernodes_follow_the_labels_and_no_member_ever_has_two_parents(self):
+        self.store_pods([0, 1], [2, 3])
+        self.netplace("kubernetes", "apply", "--volcano")
+        path = "/apis/topology.volcano.sh/v1alpha1/hypernodes"
+        before = json.loads(cluster.kubectl("get", "--raw", path))
+        self.store_pods([0, 2], [1, 3])
+        self.netplace("kubernetes", "apply")
+        since = before["metadata"]["resourceVersion"]
+        events = cluster.kubectl("get", "--raw",
+                                 f"{path}?watch=1&timeoutSeconds=2&resourceVersion={since}")
+        members = {}
+        for event in [*({"type": "ADDED", "object": item} for item in before["items"]),
+                      *map(json.loads, events.splitlines())]:
+            members[event["object"]["metadata"]["name"]] = [
+                one["selector"]["exactMatch"]["name"] for one in event["object"]["spec"]["members"]
+                if event["type"] != "DELETED"]
+            listed = sum(members.values(), [])
+            self.assertEqual(len(listed), len(set(listed)), members)
+        self.assertTrue(events)
+        for labels in node_labels().values():
+            self.assertIn(labels["netplace/tier-1"], members[labels["netplace/tier-2"]])
+
+    def test_kueues_levels_stay_when_the_fabric_grows_deeper(self):
+        self.store_pods([0, 1], [2, 3])
+        self.netplace("kubernetes", "apply", "--kueue")
+        self.netplace("import", self.write("deep.conf", "SwitchName=s0 Nodes=gpu00\n" + "".join(
+            f"SwitchName=l{i} Nodes=gpu0{i}\nSwitchName=s{i} Switches=s{i - 1},l{i}\n"
+            for i in range(1, 6))), "--cluster", "deep")
+        self.assertIn("tier-4", self.netplace("export", "--format", "kueue").stdout)
+        self.netplace("kubernetes", "apply", "--kueue")
+        self.assertNotIn("netplace/tier-4", node_labels()["gpu00"])
+        refused = self.netplace("kubernetes", "apply", "--kueue", "--tier-labels=netplace/tier-1",
+                                status=1)
+        self.assertIn("oldSelf", refused.stderr)
+
+    def test_a_node_with_a_taint_of_its_own_gets_an_agent(self):
+        cluster.create([{"apiVersion": "v1", "kind": "Node",
+                         "metadata": {"name": "team", "labels": {"nvidia.com/gpu.present": "true"}},
+                         "spec": {"taints": [{"key": "team", "effect": "NoSchedule"}]}}])
+        self.addCleanup(cluster.kubectl, "delete", "node", "team")
+        wait_for(lambda: '"team"' in json.dumps(cluster.get(
+            "pods", "--namespace=netplace", "--selector=app.kubernetes.io/name=netplace-agent")),
+            "an agent's pod")
+
     def test_the_manuals_commands(self):
         topologies.store(self, topologies.racks(topologies.dealt(NODES, 3)))
         self.env["KUBECONFIG"] = cluster.admin
-        self.addCleanup(cluster.kubectl, "label", "nodes", "--all", "netplace/tier-1-")
         (self.folder / "bin").symlink_to(cluster.bin)
         (self.folder / "deploy").symlink_to(MANIFESTS.parent)
         self.write("db", "postgresql://netplace@db/netplace")
@@ -196,15 +236,35 @@ class TestExtender(ProgramTest):
         self.assertEqual(after[:5] + after[6:], hosts[:5] + hosts[6:])
         self.assertEqual(self.held(), [after])
 
-    def test_a_scheduler_may_send_whole_nodes(self):
-        self.start_scheduler(self.config.replace("Capable: true", "Capable: false"))
+    def start_job(self, name):
         template = {"metadata": {"annotations": {"netplace/job": '{"nodes": 3, "ttl": "1h"}'}},
                     "spec": {"schedulerName": "netplace", "restartPolicy": "Never",
                              "containers": [{"name": "a", "image": "a"}]}}
-        cluster.create([{"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "small"},
+        cluster.create([{"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name},
                          "spec": {"completionMode": "Indexed", "completions": 3, "parallelism": 3,
                                   "template": template}}])
-        self.assertEqual([self.bound("small", 3)], self.held())
+        return self.bound(name, 3)
+
+    def test_a_scheduler_may_send_whole_nodes(self):
+        self.start_scheduler(self.config.replace("Capable: true", "Capable: false"))
+        self.assertEqual([self.start_job("small")], self.held())
+
+    def test_a_hold_lasts_while_the_pods_run_and_ends_with_them(self):
+        self.start_scheduler(self.config)
+        hosts = self.start_job("long")
+        self.env["KUBECONFIG"] = cluster.kubeconfig_of("netplace-scheduler")
+        hold, = self.call("/reservations")["items"]
+        self.netplace("reservation", "renew", hold["id"], "--ttl", "10m")
+        pods = cluster.kubectl("get", "pods", "--selector=job-name=long", "--output=name").split()
+        for pod in pods:
+            self.assertEqual(self.netplace_json("kubernetes", "renew")["renewed"], [hold["id"]])
+            self.assertGreaterEqual(self.call("/reservations")["items"][0]["expires"],
+                                    hold["expires"])
+            self.assertEqual(self.held(), [hosts])
+            cluster.kubectl("patch", pod, "--subresource=status",
+                            "--patch", '{"status": {"phase": "Succeeded"}}')
+        self.assertEqual(self.netplace_json("kubernetes", "renew")["released"], [hold["id"]])
+        self.assertEqual(self.held(), [])
 
     def ask(self, labels, job='{"nodes": 3}', env=(), uid="one", verb="filter"):
         pod = {"metadata": {"labels": labels, "annotations": {"netplace/job": job} if job else {},
@@ -243,6 +303,9 @@ class TestExtender(ProgramTest):
                             uid=f"job{replica}")
         seats = [member(replica, index)["NodeNames"][0] for replica in (0, 1) for index in range(3)]
         self.assertEqual([seats], self.held())
+        restarted = {"jobset.sigs.k8s.io/jobset-uid": "lone", INDEX: "0",
+                     "jobset.sigs.k8s.io/replicatedjob-name": "node"}
+        self.assertEqual(self.ask(restarted, uid="first"), self.ask(restarted, uid="second"))
         self.assertIn("all 2 replicas", member(0, 0, 3)["FailedAndUnresolvableNodes"]["gpu01"])
 
     def test_other_pods_pass_and_troubled_ones_say_why(self):

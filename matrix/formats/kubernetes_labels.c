@@ -16,7 +16,7 @@ static const labeller labellers[] = {
     {"fabric.topograph.run/", {"tier-5", "tier-4", "tier-3", "tier-2", "tier-1", "tier-0"}},
     {"network.topology.nvidia.com/", {"core", "datacenter", "spine", "block", "leaf"}},
     {"topology.k8s.aws/network-node-", {"layer-1", "layer-2", "layer-3", "layer-4"}},
-    {"cloud.google.com/gce-topology-", {"block", "subblock"}},
+    {"cloud.google.com/gce-topology-", {"cluster", "block", "subblock"}},
     {"oci.oraclecloud.com/rdma.", {"hpc_island_id", "network_block_id", "local_block_id"}},
     {"backend.coreweave.cloud/", {"fabric", "superpod", "leafgroup"}, .apart = true},
     {"ib.coreweave.cloud/", {"fabric", "superpod", "leafgroup"}, .apart = true},

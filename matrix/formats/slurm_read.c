@@ -282,7 +282,7 @@ static np_status wire(const slurm *self, np_error *err)
                          "Each ring or torus is read as a block, without its nodes' places. Those "
                          "are read from a lone ring, or a lone full torus in topology.yaml.");
     g_autofree uint32_t *trees = np_sets_new(self->switches->len);
-    g_autofree uint32_t *leaves = g_new(uint32_t, hosts + 1);
+    g_autofree uint32_t *leaves = g_new0(uint32_t, hosts + 1);
     for (uint32_t host = 0; host <= hosts; host++)
         leaves[host] = NP_NONE;
     choice chosen = {(slurm_switch *)self->switches->data, trees, leaves};

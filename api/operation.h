@@ -45,6 +45,7 @@ typedef enum {
     NP_QUEUES =
         1 << 5, /* a server answers with an entry of its queue, for "probe show" to follow */
     NP_CREATES = 1 << 6, /* it answers with 201 */
+    NP_PLACES = 1 << 7,  /* so a server reads the holds along with the token */
 } np_operation_trait;
 
 struct np_operation {

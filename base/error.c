@@ -63,5 +63,5 @@ np_status np_status_of_code(const char *code)
     for (np_status status = NP_EFAILED; status < G_N_ELEMENTS(codes); status++)
         if (g_strcmp0(code, codes[status]) == 0)
             return status;
-    return NP_EFAILED;
+    return NP_OK;
 }

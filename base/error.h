@@ -24,7 +24,7 @@ void np_error_write(np_error *err, np_status status, const char *format, ...) G_
 /* Puts "CONTEXT: " before the message, and returns its status. */
 np_status np_error_prefix(np_error *err, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* A status as requests' answers spell it, such as "no-fit", and back; NP_EFAILED if it is unknown.
+/* A status as requests' answers spell it, such as "no-fit", and back; NP_OK for no known failure.
  */
 const char *np_status_code(np_status status);
 np_status np_status_of_code(const char *code);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <stdint.h>
 #include <string.h>
 
 /* cJSON is safe across threads so long as nobody reads its global error record, so this file never
@@ -115,43 +116,99 @@ cJSON *np_json_parse_own(const char *text)
     return cJSON_ParseWithOpts(text, NULL, true);
 }
 
-/* Any number that is not an int. */
-static bool has_fractions(const cJSON *json)
+/* The shortest of 15 and 17 digits that reads back exactly. cJSON prints 15 whenever they come
+ * close. */
+static void append_number(GString *out, double number)
 {
-    if (cJSON_IsNumber(json))
-        return json->valuedouble != json->valueint;
-    const cJSON *child = json->child;
-    while (child != NULL && !has_fractions(child))
-        child = child->next;
-    return child != NULL;
+    char digits[G_ASCII_DTOSTR_BUF_SIZE], *start = digits;
+    if (!isfinite(number)) {
+        start = "null";
+    } else if (fabs(number) < 1e15 && number == trunc(number)) {
+        start = digits + sizeof digits - 1;
+        *start = '\0';
+        uint64_t rest = (uint64_t)fabs(number);
+        do
+            *--start = (char)('0' + rest % 10);
+        while ((rest /= 10) > 0);
+        if (number < 0)
+            *--start = '-';
+    } else {
+        g_ascii_formatd(digits, sizeof digits, "%.15g", number);
+        if (g_ascii_strtod(digits, NULL) != number)
+            g_ascii_dtostr(digits, sizeof digits, number);
+    }
+    g_string_append(out, start);
 }
 
-/* cJSON prints 15 digits whenever they come close, so numbers are handed to it as text. */
-static void spell_numbers(cJSON *json)
+static void append_string(GString *out, const char *text)
 {
-    if (cJSON_IsNumber(json) && isfinite(json->valuedouble)) {
-        char *digits = cJSON_malloc(G_ASCII_DTOSTR_BUF_SIZE);
-        g_ascii_formatd(digits, G_ASCII_DTOSTR_BUF_SIZE, "%.15g", json->valuedouble);
-        if (g_ascii_strtod(digits, NULL) != json->valuedouble)
-            g_ascii_dtostr(digits, G_ASCII_DTOSTR_BUF_SIZE, json->valuedouble);
-        json->type = cJSON_Raw | (json->type & cJSON_StringIsConst);
-        json->valuestring = digits;
+    static const char named[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
+    g_string_append_c(out, '"');
+    for (const char *at = text ?: "";; at++) {
+        const char *plain = at;
+        while ((guchar)*at >= ' ' && *at != '"' && *at != '\\')
+            at++;
+        g_string_append_len(out, plain, at - plain);
+        if (*at == '\0')
+            break;
+        if (strchr(named, *at) != NULL)
+            g_string_append_c(g_string_append_c(out, '\\'), letters[strchr(named, *at) - named]);
+        else
+            g_string_append_printf(out, "\\u%04x", *at);
     }
-    for (cJSON *child = json->child; child != NULL; child = child->next)
-        spell_numbers(child);
+    g_string_append_c(out, '"');
+}
+
+static void break_line(GString *out, int depth)
+{
+    g_string_append_c(out, '\n');
+    for (int i = 0; i < depth; i++)
+        g_string_append_c(out, '\t');
+}
+
+/* In cJSON's layout. Its own printer would need a copy of the tree to spell numbers exactly, which
+ * took a sixth of a placement's time in a server. */
+static void append_value(GString *out, const cJSON *json, bool indented, int depth)
+{
+    int type = json->type & 0xFF;
+    bool object = type == cJSON_Object;
+    if (type == cJSON_Number) {
+        append_number(out, json->valuedouble);
+    } else if (type == cJSON_String) {
+        append_string(out, json->valuestring);
+    } else if (!object && type != cJSON_Array) {
+        g_string_append(out, type == cJSON_Raw     ? json->valuestring
+                             : type == cJSON_True  ? "true"
+                             : type == cJSON_False ? "false"
+                                                   : "null");
+    } else {
+        g_string_append_c(out, object ? '{' : '[');
+        for (const cJSON *item = json->child; item != NULL; item = item->next) {
+            if (item != json->child)
+                g_string_append(out, indented && !object ? ", " : ",");
+            if (object && indented)
+                break_line(out, depth + 1);
+            if (object) {
+                append_string(out, item->string);
+                g_string_append(out, indented ? ":\t" : ":");
+            }
+            append_value(out, item, indented, depth + 1);
+        }
+        if (object && indented)
+            break_line(out, depth);
+        g_string_append_c(out, object ? '}' : ']');
+    }
 }
 
 char *np_json_print(const cJSON *json, bool indented)
 {
-    g_autoptr(cJSON) copy = has_fractions(json) ? cJSON_Duplicate(json, true) : NULL;
-    if (copy != NULL) {
-        spell_numbers(copy);
-        json = copy;
-    }
-    char *printed = indented ? cJSON_Print(json) : cJSON_PrintUnformatted(json);
-    char *text = g_strconcat(printed, indented ? "\n" : "", NULL);
-    cJSON_free(printed);
-    return text;
+    if (json == NULL)
+        return NULL;
+    GString *out = g_string_sized_new(256);
+    append_value(out, json, indented, 0);
+    if (indented)
+        g_string_append_c(out, '\n');
+    return g_string_free(out, false);
 }
 
 const cJSON *np_json_get(const cJSON *object, const char *key)

@@ -1,15 +1,14 @@
 #include "base/supervisor.h"
 
+#include "base/process.h"
 #include "base/units.h"
 #include <fcntl.h>
 #include <glib-unix.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #define POLL_US 20000
-#define GRACE_S 60  /* for a launcher to end its job, before it is killed */
-#define SSH_BURST 8 /* a bastion's sshd drops connections when ten are starting */
+#define GRACE_S 60 /* for a launcher to end its job, before it is killed */
 #define SSH_GAP_US 500000
 
 typedef struct {
@@ -19,19 +18,11 @@ typedef struct {
     int exit_code;
 } job;
 
-static void die_with_parent(void *unused G_GNUC_UNUSED)
-{
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-}
-
 static np_status start(job *j, uint32_t index, int input, np_error *err)
 {
-    g_autoptr(GError) failure = NULL;
-    GSpawnFlags flags = G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD |
-                        (input < 0 ? G_SPAWN_CHILD_INHERITS_STDIN : 0);
-    if (!g_spawn_async_with_fds(NULL, j->set->commands->pdata[index], NULL, flags, die_with_parent,
-                                NULL, &j->children[index], input, -1, -1, &failure))
-        return np_error_set(err, NP_EFAILED, "%s", failure->message);
+    np_spawning how = {
+        j->set->commands->pdata[index], {input, STDOUT_FILENO, STDERR_FILENO}, NP_BOUND_TO_US};
+    NP_TRY(np_spawn(&how, &j->children[index], err));
     j->running++;
     return NP_OK;
 }
@@ -46,7 +37,7 @@ static void reap(job *j)
         j->running--;
         if (status == 0 || j->exit_code != 0)
             continue;
-        j->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+        j->exit_code = np_exit_code(status);
         if (j->set->failed != NULL)
             j->set->failed(j->set->self, i, j->exit_code);
     }
@@ -79,9 +70,9 @@ np_status np_supervise(const np_supervised *set, int *exit_code, np_error *err)
     job j = {set, children};
     np_status status = NP_OK;
     for (uint32_t i = 0; i < set->commands->len && status == NP_OK && goes_on(&j); i++) {
-        if (i > 0 && i % SSH_BURST == 0)
+        if (i > 0 && set->logins > 0 && i % set->logins == 0)
             g_usleep(SSH_GAP_US);
-        status = start(&j, i, set->remote ? lifeline[0] : -1, err);
+        status = start(&j, i, set->logins > 0 ? lifeline[0] : STDIN_FILENO, err);
     }
     while (status == NP_OK && goes_on(&j) && j.running > 0)
         g_usleep(POLL_US);

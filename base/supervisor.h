@@ -6,9 +6,9 @@
 
 typedef struct {
     const GPtrArray *commands; /* each a GStrv */
-    /* They log in to other hosts. So they start a few at a time, and their input is a pipe that
-     * stays silent until it closes, which tells those hosts to stop. */
-    bool remote;
+    /* Not 0 if they log in to other hosts. So many then start at a time, and their input is a pipe
+     * that stays silent until it closes, which tells those hosts to stop. */
+    uint32_t logins;
     np_progress *progress;
     /* Told of the first failure; may be NULL. */
     void (*failed)(const void *self, uint32_t command, int exit_code);

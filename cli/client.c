@@ -78,7 +78,7 @@ static np_status read_problem(const np_http_request *request, np_error *err)
         np_json_text(problem, "detail") == NULL)
         return np_error_set(err, NP_EFAILED, "the server answered with status %ld",
                             request->status);
-    np_status status = np_status_of_code(np_json_text(problem, "code"));
+    np_status status = np_status_of_code(np_json_text(problem, "code")) ?: NP_EFAILED;
     return np_error_set(err, status, "%s%s",
                         np_json_text(problem, "detail_in_flags") ?: np_json_text(problem, "detail"),
                         request->status == 401 ? "; netplace reads it from NETPLACE_API_TOKEN"
@@ -181,7 +181,7 @@ static np_status follow(client *self, const char *what, const char *id, char **o
             *out = np_json_print(np_json_get(entry, "result"), false);
             return NP_OK;
         }
-        np_status failure = np_status_of_code(np_json_text(entry, "code"));
+        np_status failure = np_status_of_code(np_json_text(entry, "code")) ?: NP_EFAILED;
         if (g_strcmp0(state, "queued") != 0 && g_strcmp0(state, "running") != 0)
             return np_error_set(err, failure, "%s %s: %s", what, id,
                                 np_json_text(entry, "error") ?: "it was cancelled");

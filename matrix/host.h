@@ -7,6 +7,10 @@
 #define NP_NONE UINT32_MAX /* no host, switch or rail */
 #define NP_MAX_GPUS_PER_HOST 1024
 
+/* A host, a NIC or an uplink is slow below this share of its peers' median rate, and a pair below
+ * this share of what its links allow: in a probe, a check, an import and a diagnosis alike. */
+#define NP_SLOW_SHARE 0.75
+
 typedef enum {
     NP_HEALTHY,
     NP_SLOW,        /* works, well below its peers; placed only when nothing else fits */

@@ -22,6 +22,17 @@ uint32_t *np_listed_match(const np_snapshot *snapshot, char *const *names, uint3
     return hosts;
 }
 
+char **np_listed_respell(const np_snapshot *snapshot, char *const *names)
+{
+    uint32_t count = g_strv_length((char **)names);
+    g_autofree uint32_t *hosts = np_listed_match(snapshot, names, count);
+    char **spelt = g_new0(char *, count + 1);
+    for (uint32_t i = 0; i < count; i++)
+        spelt[i] =
+            g_strdup(hosts[i] != NP_NONE ? np_snapshot_host(snapshot, hosts[i])->name : names[i]);
+    return spelt;
+}
+
 uint32_t np_listed_share_slots(const uint32_t *slots, uint32_t nodes, uint32_t gpus,
                                uint32_t *hosts, uint32_t *count, np_progress *progress)
 {

@@ -8,6 +8,10 @@
  * address in its place all match, as in a merge. Free with g_free. */
 uint32_t *np_listed_match(const np_snapshot *snapshot, char *const *names, uint32_t count);
 
+/* The same as names: each as the snapshot spells it, if it has that host. Both lists end with NULL.
+ * Free with g_strfreev. */
+char **np_listed_respell(const np_snapshot *snapshot, char *const *names);
+
 /* The ranks on each host that `slots` give a job of `nodes` hosts, or 0 where most hosts state
  * none. Slots that outnumber `gpus`, unless that is 0, count processors and not GPUs. Those of
  * `hosts` that have too few are taken out, with a note. `slots` is by the snapshot's host. */

@@ -6,7 +6,7 @@
 enum { ROW_SAMPLE = 65, FEWEST_HOSTS = 4, RANKED = 10000 };
 
 /* Latency varies more than bandwidth does on a healthy network. */
-static const double slow_share[] = {[NP_BANDWIDTH] = 0.7, [NP_LATENCY] = 0.4};
+static const double slow_share[] = {[NP_BANDWIDTH] = NP_SLOW_SHARE, [NP_LATENCY] = 0.4};
 
 /* Below 1 where `value` is the worse. */
 static double share_of(np_metric metric, double value, double usual)

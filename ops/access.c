@@ -74,6 +74,12 @@ np_status np_op_identify(np_context *context, const char *token, np_caller *out,
     return NP_OK;
 }
 
+void np_read_ahead(np_context *context, const char *cluster, const char *token)
+{
+    g_autofree char *digest = token != NULL ? digest_of(token) : NULL;
+    np_store_read_ahead(context->store, cluster, digest, np_date_now());
+}
+
 np_status np_op_has_tokens(np_context *context, bool *out, np_error *err)
 {
     return np_store_has_tokens(context->store, out, err);

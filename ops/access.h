@@ -29,6 +29,10 @@ NP_CHECKED np_status np_op_create_token(np_context *context, const np_options *o
 NP_CHECKED np_status np_op_identify(np_context *context, const char *token, np_caller *out,
                                     np_error *err);
 
+/* For a server that is about to identify a caller and place in this cluster: reads what both need
+ * in one round trip. `token` may be NULL. A NULL cluster drops what is left of that. */
+void np_read_ahead(np_context *context, const char *cluster, const char *token);
+
 /* Revoked ones count, so that revoking the last token never opens a server. */
 NP_CHECKED np_status np_op_has_tokens(np_context *context, bool *out, np_error *err);
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "matrix/formats/formats.h"
+#include "matrix/listed.h"
 #include "sql/access.h"
 #include <errno.h>
 #include <inttypes.h>
@@ -231,8 +232,8 @@ static np_status choose(np_context *context, GHashTable *wanted, bool records, n
     return NP_OK;
 }
 
-np_status np_context_choose(np_context *context, const char *const *hosts, size_t count,
-                            np_error *err)
+static np_status choose_by_name(np_context *context, const char *const *hosts, size_t count,
+                                np_error *err)
 {
     if (context->cluster != NULL)
         return NP_OK;
@@ -242,12 +243,40 @@ np_status np_context_choose(np_context *context, const char *const *hosts, size_
     return choose(context, wanted, false, err);
 }
 
+/* Addresses and other aliases take a whole snapshot to read, so they are the second try. */
+np_status np_context_choose(np_context *context, const char *const *hosts, size_t count,
+                            np_error *err)
+{
+    NP_TRY(choose_by_name(context, hosts, count, err));
+    if (context->cluster != NULL)
+        return NP_OK;
+    g_autoptr(GArray) clusters = NULL;
+    NP_TRY(np_store_clusters(context->store, &clusters, err));
+    const char *best = NULL;
+    size_t most = 0;
+    for (guint i = 0; i < clusters->len && most < count; i++) {
+        g_autoptr(np_snapshot) snapshot = NULL;
+        NP_TRY(np_store_load_without_facts(context->store, cluster_name(clusters, i), 0, &snapshot,
+                                           err));
+        g_autofree uint32_t *matches = np_listed_match(snapshot, (char *const *)hosts, count);
+        size_t shared = 0;
+        for (size_t j = 0; j < count; j++)
+            shared += matches[j] != NP_NONE;
+        if (shared > most) {
+            most = shared;
+            best = cluster_name(clusters, i);
+        }
+    }
+    context->cluster = g_strdup(best);
+    return NP_OK;
+}
+
 np_status np_context_choose_like(np_context *context, const np_snapshot *snapshot, np_error *err)
 {
     g_autofree const char **names = g_new(const char *, snapshot->hosts->len);
     for (uint32_t host = 0; host < snapshot->hosts->len; host++)
         names[host] = np_snapshot_host(snapshot, host)->name;
-    return np_context_choose(context, names, snapshot->hosts->len, err);
+    return choose_by_name(context, names, snapshot->hosts->len, err);
 }
 
 np_status np_context_choose_for(np_context *context, const np_snapshot *snapshot, np_error *err)

@@ -92,11 +92,12 @@ NP_CHECKED np_status np_context_clusters(const np_context *context, GArray **out
 NP_CHECKED np_status np_context_settle(np_context *context, np_error *err);
 
 /* Settles the cluster to read, unless it is settled already: the one that has the most of the
- * hosts. It stays unsettled if none has any of them. */
+ * hosts. Where none has any of these very names, they match as in np_listed_match. It stays
+ * unsettled if that finds none either. */
 NP_CHECKED np_status np_context_choose(np_context *context, const char *const *hosts, size_t count,
                                        np_error *err);
 
-/* The same, by the names of a snapshot's hosts. */
+/* The same, by the very names of a snapshot's hosts, for work that will store them. */
 NP_CHECKED np_status np_context_choose_like(np_context *context, const np_snapshot *snapshot,
                                             np_error *err);
 

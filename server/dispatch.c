@@ -110,6 +110,9 @@ static np_status handle_in_context(np_request *request, const char *token, np_er
 {
     np_context *context = request->context;
     NP_TRY(np_service_lend(request->service, context, err));
+    const char *cluster = np_pairs_get(&request->parameters, "cluster");
+    if (request->route->traits & NP_PLACES && g_strcmp0(cluster, NP_ANY_CLUSTER) != 0)
+        np_read_ahead(context, cluster, token);
     NP_TRY(authorise(request, context, token, err));
     if (!np_service_within_rate(request->service, request->caller.tenant)) {
         request->status = MHD_HTTP_TOO_MANY_REQUESTS;

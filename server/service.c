@@ -69,6 +69,7 @@ void np_service_take_back(np_service *service, np_context *context)
 {
     if (context->store == NULL)
         return;
+    np_read_ahead(context, NULL, NULL);
     g_mutex_lock(&service->mutex);
     service->idle = g_slist_prepend(service->idle, g_steal_pointer(&context->store));
     g_mutex_unlock(&service->mutex);

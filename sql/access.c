@@ -8,6 +8,12 @@
 #define TOKEN_COLUMNS "id, name, tenant, role, created, expires, revoked"
 #define TOKEN_FIELDS "id ?name tenant role @created ?@expires ?@revoked"
 
+const char np_token_query[] =
+    "SELECT tenant, role FROM np_tokens WHERE digest = $1 AND revoked IS NULL"
+    " AND (expires IS NULL OR expires > $2)";
+const char np_any_token_query[] = "SELECT id FROM np_tokens LIMIT 1";
+const char np_tenants_query[] = "SELECT name, pools, max_hosts FROM np_tenants ORDER BY name";
+
 np_status np_store_add_token(np_store *store, const char *digest, const char *name,
                              const char *tenant, const char *role, int64_t now, int64_t expires,
                              cJSON **out, np_error *err)
@@ -23,16 +29,14 @@ np_status np_store_add_token(np_store *store, const char *digest, const char *na
 np_status np_store_find_token(np_store *store, const char *digest, int64_t now, cJSON **out,
                               np_error *err)
 {
-    return np_db_record(store,
-                        "SELECT tenant, role FROM np_tokens WHERE digest = $1 AND revoked IS NULL"
-                        " AND (expires IS NULL OR expires > $2)",
-                        NP_VALUES(NP_TEXT(digest), NP_INT(now)), "tenant role", out, err);
+    return np_db_record(store, np_token_query, NP_VALUES(NP_TEXT(digest), NP_INT(now)),
+                        "tenant role", out, err);
 }
 
 np_status np_store_has_tokens(np_store *store, bool *out, np_error *err)
 {
     int64_t id = 0;
-    NP_TRY(np_db_int(store, "SELECT id FROM np_tokens LIMIT 1", NULL, &id, err));
+    NP_TRY(np_db_int(store, np_any_token_query, NULL, &id, err));
     *out = id != 0;
     return NP_OK;
 }
@@ -84,8 +88,7 @@ np_status np_store_tenants(np_store *store, GPtrArray **out, np_error *err)
 {
     g_autoptr(np_rows) rows = NULL;
     g_autoptr(GPtrArray) tenants = g_ptr_array_new_with_free_func((GDestroyNotify)np_tenant_free);
-    NP_TRY(np_db_query(store, "SELECT name, pools, max_hosts FROM np_tenants ORDER BY name", NULL,
-                       &rows, err));
+    NP_TRY(np_db_query(store, np_tenants_query, NULL, &rows, err));
     NP_TRY(np_rows_need_text(store, rows, 2, "a tenant", err));
     for (size_t row = 0; row < np_rows_count(rows); row++) {
         np_tenant *tenant = np_tenant_new(np_rows_text(rows, row, 0));

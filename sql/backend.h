@@ -27,6 +27,10 @@ typedef struct {
     np_status (*script)(np_store *store, const char *sql, np_error *err);
     np_status (*query)(np_store *store, const char *sql, const np_value *values, np_rows *rows,
                        np_error *err);
+
+    /* Fills one np_rows for each query, or else gives false. NULL where that saves nothing. */
+    bool (*query_many)(np_store *store, const np_statement *queries, size_t count,
+                       np_rows *const *rows);
     np_status (*begin)(np_store *store, const char *scope, np_error *err);
     np_status (*bulk_begin)(np_store *store, const char *target, np_error *err);
     np_status (*bulk_add)(np_store *store, const np_value *values, np_error *err);
@@ -44,6 +48,7 @@ struct np_store {
     char *location;
     char *name;
     bool in_transaction;
+    GHashTable *ahead;    /* np_rows that were read ahead, by their query and its values */
     double clock_offset;  /* the server's clock less np_clock */
     double clock_read_at; /* by np_clock; 0 for never */
 };

@@ -25,6 +25,8 @@ np_status np_cluster_add(np_store *store, const char *cluster, np_error *err)
     "SELECT name, newest, created, host_count, baseline"                                           \
     " FROM np_clusters JOIN np_snapshots ON id = newest"
 
+const char np_cluster_query[] = SELECT_CLUSTERS " WHERE name = $1";
+
 static np_cluster_entry cluster_at(const np_rows *rows, size_t row)
 {
     return (np_cluster_entry){NULL, np_rows_int(rows, row, 1), np_rows_int(rows, row, 2),
@@ -55,8 +57,7 @@ np_status np_store_cluster(np_store *store, const char *cluster, np_cluster_entr
                            np_error *err)
 {
     g_autoptr(np_rows) rows = NULL;
-    NP_TRY(np_db_query(store, SELECT_CLUSTERS " WHERE name = $1", NP_VALUES(NP_TEXT(cluster)),
-                       &rows, err));
+    NP_TRY(np_db_query(store, np_cluster_query, NP_VALUES(NP_TEXT(cluster)), &rows, err));
     if (np_rows_count(rows) == 0)
         return np_error_set(err, NP_ENOTFOUND, "cluster %.80s has no snapshot", cluster);
     *out = cluster_at(rows, 0);

@@ -35,6 +35,8 @@ static np_status open_store(const char *location, bool may_create, np_store **ou
     NP_TRY(choose_backend(location, &backend, err));
     g_autoptr(np_store) store = g_new0(np_store, 1);
     store->backend = backend;
+    store->ahead =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)np_rows_free);
     store->location = g_strdup(location);
     NP_TRY(name_failure(store, backend->open(store, may_create, err), err));
     NP_TRY(np_db_migrate(store, err));
@@ -81,6 +83,7 @@ void np_store_close(np_store *store)
     if (store == NULL)
         return;
     store->backend->close(store->connection);
+    g_hash_table_unref(store->ahead);
     g_free(store->location);
     g_free(store->name);
     g_free(store);
@@ -164,11 +167,57 @@ static void clean_values_init(clean_values *clean, const np_value *values)
     clean->values[count].type = NP_DB_END;
 }
 
+static np_rows *rows_new(void)
+{
+    np_rows *rows = g_new0(np_rows, 1);
+    rows->cells = g_array_new(false, false, sizeof(np_value));
+    return rows;
+}
+
+static char *key_of(const char *sql, const np_value *values)
+{
+    GString *key = g_string_new(sql);
+    for (; values != NULL && values->type != NP_DB_END; values++)
+        if (values->type == NP_DB_TEXT && values->bytes != NULL)
+            g_string_append(g_string_append_c(key, '\1'), values->bytes);
+        else
+            g_string_append_printf(key, "\2%" G_GINT64_FORMAT, values->integer);
+    return g_string_free(key, false);
+}
+
+void np_db_read_ahead(np_store *store, const np_statement *queries, size_t count)
+{
+    g_hash_table_remove_all(store->ahead);
+    if (store->backend->query_many == NULL || count == 0)
+        return;
+    g_autofree np_rows **rows = g_new(np_rows *, count);
+    for (size_t i = 0; i < count; i++) {
+        rows[i] = rows_new();
+        g_hash_table_insert(store->ahead, key_of(queries[i].sql, queries[i].values), rows[i]);
+    }
+    g_assert(g_hash_table_size(store->ahead) == count);
+    if (!store->backend->query_many(store, queries, count, rows))
+        g_hash_table_remove_all(store->ahead);
+}
+
+static bool take_ahead(np_store *store, const char *sql, const np_value *values, np_rows **out)
+{
+    if (g_hash_table_size(store->ahead) == 0)
+        return false;
+    g_autofree char *key = key_of(sql, values);
+    g_autofree void *stored_key = NULL;
+    if (g_hash_table_steal_extended(store->ahead, key, &stored_key, (void **)out))
+        return true;
+    g_hash_table_remove_all(store->ahead);
+    return false;
+}
+
 np_status np_db_query(np_store *store, const char *sql, const np_value *values, np_rows **out,
                       np_error *err)
 {
-    g_autoptr(np_rows) rows = g_new0(np_rows, 1);
-    rows->cells = g_array_new(false, false, sizeof(np_value));
+    if (take_ahead(store, sql, values, out))
+        return NP_OK;
+    g_autoptr(np_rows) rows = rows_new();
     clean_values clean;
     clean_values_init(&clean, values);
     np_status status = store->backend->query(store, sql, clean.values, rows, err);
@@ -201,6 +250,7 @@ np_status np_db_script(np_store *store, const char *sql, np_error *err)
 np_status np_db_begin(np_store *store, const char *scope, np_transaction *out, np_error *err)
 {
     g_assert(!store->in_transaction);
+    g_hash_table_remove_all(store->ahead);
     np_status status = store->backend->begin(store, scope, err);
     store->in_transaction = true;
     out->store = store;

@@ -31,6 +31,11 @@ NP_CHECKED np_status np_db_run(np_store *store, const char *sql, const np_value 
 NP_CHECKED np_status np_db_int(np_store *store, const char *sql, const np_value *values,
                                int64_t *out, np_error *err);
 
+/* Runs queries in one exchange with the database's server, if it has one. np_db_query then gives
+ * each result once, until another statement runs. Their texts are constant, and their values are
+ * integers and text. A failure is left for the query itself to report. */
+void np_db_read_ahead(np_store *store, const np_statement *queries, size_t count);
+
 /* Rolls back when it goes out of scope, unless it was committed:
  *     g_auto(np_transaction) transaction = {0};
  *     NP_TRY(np_db_begin(store, "leases", &transaction, err));

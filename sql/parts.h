@@ -78,3 +78,7 @@ NP_CHECKED np_status np_samples_load(np_store *store, np_run *run, np_error *err
 NP_CHECKED np_status np_cluster_add(np_store *store, const char *cluster, np_error *err);
 NP_CHECKED np_status np_labels_save(np_store *store, const char *cluster, const char *host,
                                     const cJSON *labels, np_error *err);
+
+/* The queries that np_store_read_ahead shares with the calls that it answers. */
+extern const char np_token_query[], np_any_token_query[], np_cluster_query[], np_holders_query[],
+    np_tenants_query[];

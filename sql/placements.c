@@ -190,13 +190,29 @@ static np_status query_records(np_store *store, const char *sql, const np_value 
  * may grow by thousands of rows a second. */
 #define HELD " FROM np_placements WHERE state = 'held' AND expires + 0 > $1"
 
+const char np_holders_query[] =
+    SELECT_RECORDS "NULL, NULL, NULL, identities, traffic" HELD " ORDER BY id + 0";
+
+void np_store_read_ahead(np_store *store, const char *cluster, const char *digest, int64_t now)
+{
+    int64_t stores_now = 0;
+    bool reads = cluster != NULL && np_store_now(store, &stores_now, &(np_error){0}) == NP_OK;
+    const np_value none[] = {{NP_DB_END}};
+    const np_statement queries[] = {
+        {digest != NULL ? np_token_query : np_any_token_query,
+         digest != NULL ? NP_VALUES(NP_TEXT(digest), NP_INT(now)) : none},
+        {np_cluster_query, NP_VALUES(NP_TEXT(cluster))},
+        {np_holders_query, NP_VALUES(NP_INT(stores_now))},
+        {np_tenants_query, none},
+    };
+    np_db_read_ahead(store, queries, reads ? G_N_ELEMENTS(queries) : 0);
+}
+
 np_status np_store_holders(np_store *store, GPtrArray **out, np_error *err)
 {
     int64_t now = 0;
     NP_TRY(np_store_now(store, &now, err));
-    return query_records(
-        store, SELECT_RECORDS "NULL, NULL, NULL, identities, traffic" HELD " ORDER BY id + 0",
-        NP_VALUES(NP_INT(now)), now, out, err);
+    return query_records(store, np_holders_query, NP_VALUES(NP_INT(now)), now, out, err);
 }
 
 np_status np_store_count_held(np_store *store, const char *tenant, int64_t except, int64_t *out,

@@ -114,7 +114,8 @@ static np_status revive(np_store *store, np_error *err)
     bool alive = true;
     for (int reads = 0; alive && reads < 2; reads++)
         alive = PQconsumeInput(self->link);
-    if (alive && PQtransactionStatus(self->link) == PQTRANS_IDLE)
+    if (alive && PQtransactionStatus(self->link) == PQTRANS_IDLE &&
+        PQpipelineStatus(self->link) == PQ_PIPELINE_OFF)
         return NP_OK;
     return connect_to(self, store->location, err);
 }
@@ -187,13 +188,9 @@ static np_status prepare(connection *self, const char *sql, const np_value *valu
     return NP_OK;
 }
 
-static np_status query(np_store *store, const char *sql, const np_value *values, np_rows *rows,
-                       np_error *err)
+/* Sends a prepared statement, and waits for no answer. */
+static bool send_query(connection *self, const char *name, const np_value *values)
 {
-    connection *self = store->connection;
-    const char *name = NULL;
-    NP_TRY(revive(store, err));
-    NP_TRY(prepare(self, sql, values, &name, err));
     uint64_t numbers[NP_MAX_VALUES];
     const char *bytes[NP_MAX_VALUES];
     int lengths[NP_MAX_VALUES];
@@ -203,7 +200,17 @@ static np_status query(np_store *store, const char *sql, const np_value *values,
         bytes[count] = encode(&values[count], &numbers[count], &lengths[count]);
         binary[count] = true;
     }
-    PGresult *result = PQexecPrepared(self->link, name, count, bytes, lengths, binary, true);
+    return PQsendQueryPrepared(self->link, name, count, bytes, lengths, binary, true);
+}
+
+/* Waits for the whole answer to the next statement that was sent. */
+static np_status receive_rows(connection *self, np_rows *rows, np_error *err)
+{
+    PGresult *result = PQgetResult(self->link);
+    for (PGresult *later; result != NULL && PQstatus(self->link) == CONNECTION_OK &&
+                          (later = PQgetResult(self->link)) != NULL;
+         result = later)
+        PQclear(result); /* as when the commit fails, after the rows were sent */
     rows->memory = result;
     rows->free_memory = (GDestroyNotify)PQclear;
     if (PQresultStatus(result) != PGRES_TUPLES_OK && PQresultStatus(result) != PGRES_COMMAND_OK)
@@ -216,6 +223,38 @@ static np_status query(np_store *store, const char *sql, const np_value *values,
         for (int column = 0; column < rows->columns; column++)
             *cell++ = decode(result, (int)row, column);
     return NP_OK;
+}
+
+static np_status query(np_store *store, const char *sql, const np_value *values, np_rows *rows,
+                       np_error *err)
+{
+    connection *self = store->connection;
+    const char *name = NULL;
+    NP_TRY(revive(store, err));
+    NP_TRY(prepare(self, sql, values, &name, err));
+    return send_query(self, name, values) ? receive_rows(self, rows, err)
+                                          : failure(self, NULL, err);
+}
+
+/* A pipeline that fails is not drained: revive() finds the connection in it, and makes a new one.
+ */
+static bool query_many(np_store *store, const np_statement *queries, size_t count,
+                       np_rows *const *rows)
+{
+    connection *self = store->connection;
+    np_error err;
+    g_autofree const char **names = g_new(const char *, count);
+    bool good = PQstatus(self->link) == CONNECTION_OK;
+    for (size_t i = 0; good && i < count; i++)
+        good = prepare(self, queries[i].sql, queries[i].values, &names[i], &err) == NP_OK;
+    good = good && PQenterPipelineMode(self->link);
+    for (size_t i = 0; good && i < count; i++)
+        good = send_query(self, names[i], queries[i].values);
+    good = good && PQpipelineSync(self->link);
+    for (size_t i = 0; good && i < count; i++)
+        good = receive_rows(self, rows[i], &err) == NP_OK;
+    g_autoptr(PGresult) sync = good ? PQgetResult(self->link) : NULL;
+    return good && PQresultStatus(sync) == PGRES_PIPELINE_SYNC && PQexitPipelineMode(self->link);
 }
 
 uint64_t np_postgres_lock_number(const char *kind, const char *name)
@@ -301,6 +340,7 @@ const np_backend np_postgres_backend = {
     .close = disconnect,
     .script = run_script,
     .query = query,
+    .query_many = query_many,
     .begin = begin,
     .bulk_begin = bulk_begin,
     .bulk_add = bulk_add,

@@ -25,6 +25,11 @@ NP_CHECKED np_status np_store_try_write(np_store *store, np_error *err);
  * ends. A SQLite file has no clock, so there it is this machine's. */
 NP_CHECKED np_status np_store_now(np_store *store, int64_t *out, np_error *err);
 
+/* Reads, in one round trip, what serving a placement in this cluster begins with: the token of this
+ * digest at `now`, or with NULL whether there are any; the cluster; the holders; and the tenants.
+ * The calls that ask for those next are answered from it. A NULL cluster drops what is left. */
+void np_store_read_ahead(np_store *store, const char *cluster, const char *digest, int64_t now);
+
 /* The location without its password, for messages. Borrowed. */
 const char *np_store_name(const np_store *store);
 

@@ -25,3 +25,8 @@ typedef struct {
 
 /* The parameters of a statement; pass NULL for none. */
 #define NP_VALUES(...) ((const np_value[]){__VA_ARGS__, {NP_DB_END}})
+
+typedef struct {
+    const char *sql;
+    const np_value *values;
+} np_statement;

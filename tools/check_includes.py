@@ -34,7 +34,8 @@ def find_circle(sources: dict[str, str]) -> list[str]:
 
 def main(paths: list[str]) -> int:
     table = read_table()
-    sources = {str(path): code_of(path) for folder in table for path in Path(folder).rglob("*.[ch]")}
+    sources = {str(path): code_of(path)
+               for folder in table for path in Path(folder).rglob("*.[ch]")}
 
     # A header of an allowed folder brings in others, so includes alone would not show such a call.
     stores = {name for path, code in sources.items() if re.fullmatch(r"sql/.*\.h", path)

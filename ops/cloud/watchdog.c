@@ -4,9 +4,11 @@
 #include "ops/cloud/watchdog.h"
 
 #include "base/dates.h"
+#include "base/process.h"
 #include "base/units.h"
 #include "ops/cloud/lease.h"
 #include "ops/cloud/leases.h"
+#include <errno.h>
 #include <fcntl.h>
 #include <glib/gstdio.h>
 #include <signal.h>
@@ -46,34 +48,29 @@ static char *write_orders(const np_acquisition *acquisition)
     return np_json_print(orders, false);
 }
 
-static void leave_session(void *unused)
-{
-    (void)unused;
-    setsid();
-}
-
 np_status np_watchdog_start(const np_acquisition *acquisition, np_watchdog **out, np_error *err)
 {
     const char *id = acquisition->lease->id;
-    const char *argv[] = {"/proc/self/exe", "netplace", "cloud", "gc", "--watch", id, NULL};
+    const char *argv[] = {"netplace", "cloud", "gc", "--watch", id, NULL};
     g_autofree char *folder =
         g_build_filename(g_get_user_state_dir(), "netplace", "watchdogs", NULL);
     g_autofree char *log = g_strconcat(folder, "/", id, ".log", NULL);
     g_mkdir_with_parents(folder, 0700);
-    int output = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    GSpawnFlags flags =
-        G_SPAWN_FILE_AND_ARGV_ZERO | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES;
-    if (output < 0)
-        flags |= G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_STDERR_TO_DEV_NULL;
-    np_watchdog started = {0};
-    g_autoptr(GError) failure = NULL;
-    g_spawn_async_with_pipes_and_fds(NULL, argv, NULL, flags, leave_session, NULL, -1, output,
-                                     output, NULL, NULL, 0, &started.pid, &started.orders, NULL,
-                                     NULL, &failure);
+    int orders_pipe[2];
+    if (pipe2(orders_pipe, O_CLOEXEC) != 0)
+        return np_error_set(err, NP_EFAILED, "cannot start the watchdog: %s", g_strerror(errno));
+    int output = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600); /* or NP_NO_STREAM */
+    np_spawning how = {
+        argv, {orders_pipe[0], output, output}, NP_IN_OWN_SESSION, .program = "/proc/self/exe"};
+    np_watchdog started = {.orders = orders_pipe[1]};
+    np_status status = np_spawn(&how, &started.pid, err);
+    close(orders_pipe[0]);
     if (output >= 0)
         close(output);
-    if (failure != NULL)
-        return np_error_set(err, NP_EFAILED, "cannot start the watchdog: %s", failure->message);
+    if (status != NP_OK) {
+        close(started.orders);
+        return np_error_prefix(err, "cannot start the watchdog");
+    }
     started.log = g_steal_pointer(&log);
     np_watchdog *watchdog = g_memdup2(&started, sizeof started);
     g_autofree char *orders = write_orders(acquisition);

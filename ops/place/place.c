@@ -24,6 +24,7 @@ static void placing_clear(np_placing *work)
     np_placed_job_free(work->placed);
     cJSON_Delete(work->asked);
     g_clear_pointer(&work->network, np_network_unref);
+    g_strfreev(work->running);
     g_free(work->offered);
     np_occupancy_clear(&work->occupancy);
 }

@@ -64,6 +64,13 @@ np_status np_placing_prepare(np_placing *work, np_network *network, np_error *er
     const np_snapshot *snapshot = np_network_snapshot(network);
     g_clear_pointer(&work->network, np_network_unref);
     work->network = np_network_ref(network);
+    g_strfreev(work->running);
+
+    /* A record has the names that its hosts had, and one that has left must not pass for another.
+     */
+    work->running = request->running != NULL && request->owns_running
+                        ? np_listed_respell(snapshot, request->running)
+                        : g_strdupv(request->running);
     work->search = request->search;
     work->search.now = np_date_now();
     work->search.progress = work->context->progress;
@@ -96,7 +103,7 @@ np_status np_placing_look_around(np_placing *work, np_error *err)
     np_occupant job = {
         .tenant = np_job_request_tenant(context, request),
         .replaces = request->replaces,
-        .own = request->owns_running ? (const char *const *)request->running : NULL,
+        .own = request->owns_running ? (const char *const *)work->running : NULL,
         .any_tenant = request->tenant == NULL && !context->confined,
     };
     np_occupancy_clear(&work->occupancy);
@@ -115,7 +122,7 @@ static np_status place_around(np_placing *work, np_error *err)
     g_autofree bool *offered = np_mark_hosts(snapshot, (const char *const *)work->request->hosts);
     g_autofree uint32_t *kept = g_new(uint32_t, search->job->host_count);
     for (uint32_t i = 0; i < search->job->host_count; i++) {
-        uint32_t host = np_snapshot_find_host(snapshot, work->request->running[i]);
+        uint32_t host = np_snapshot_find_host(snapshot, work->running[i]);
         bool stays = host != NP_NONE && np_host_usable(np_snapshot_host(snapshot, host)) &&
                      (offered == NULL || offered[host]) &&
                      (search->unavailable == NULL || !search->unavailable[host]);
@@ -139,7 +146,7 @@ static np_status run_placer(np_placing *work, np_error *err)
         np_mark_hosts(np_network_snapshot(work->network), (const char *const *)request->spares);
     np_place_request search = work->search;
     search.own_spares = spares;
-    np_repair_request repair = {(const char *const *)request->running, request->migrations,
+    np_repair_request repair = {(const char *const *)work->running, request->migrations,
                                 request->migrate};
     NP_TRY(np_repair_job(work->network, &search, &repair, &placed->repair, err));
     placed->placement = placed->repair->placement;

@@ -14,6 +14,7 @@ typedef struct {
     /* The request, on one network. */
     np_network *network;
     np_place_request search;
+    char **running; /* the request's, as the network spells them; may be NULL */
     uint32_t *offered;
     uint32_t unknown_count;    /* of the listed hosts that the network lacks */
     const char *first_unknown; /* the request's */

@@ -3,6 +3,7 @@
 #include "base/hostlist.h"
 #include "base/units.h"
 #include "matrix/history/match.h"
+#include "matrix/listed.h"
 #include "ops/check/steps.h"
 #include "ops/place/occupancy.h"
 #include "sql/placements.h"
@@ -97,21 +98,27 @@ np_status np_probe_clear_hosts(np_context *context, const np_snapshot *known,
 static np_status refuse_reserved_in(np_context *context, const char *const *names,
                                     const np_snapshot *wanted, np_error *err)
 {
-    NP_TRY(np_context_choose(context, names, wanted->hosts->len, err));
     int64_t held = 0;
     NP_TRY(np_store_count_held(context->store, NULL, 0, &held, err));
-    if (context->cluster == NULL || held == 0)
+    if (held == 0)
+        return NP_OK;
+    NP_TRY(np_context_choose(context, names, wanted->hosts->len, err));
+    if (context->cluster == NULL)
         return NP_OK;
     g_autoptr(np_snapshot) known = NULL;
     np_status status = np_context_load(context, &known, err);
     if (status != NP_OK)
         return status == NP_ENOTFOUND ? NP_OK : status;
     g_autoptr(np_snapshot) clear = NULL;
-    NP_TRY(np_probe_clear_hosts(context, known, wanted, &clear, err));
+    g_autoptr(np_snapshot) respelt = np_snapshot_new(0);
+    g_auto(GStrv) spelt = np_listed_respell(known, (char *const *)names);
+    for (char **name = spelt; *name != NULL; name++)
+        np_snapshot_add_host(respelt, *name);
+    NP_TRY(np_probe_clear_hosts(context, known, respelt, &clear, err));
     g_autoptr(GPtrArray) barred = g_ptr_array_new();
     for (uint32_t i = 0; i < wanted->hosts->len; i++)
-        if (np_snapshot_find_host(known, names[i]) != NP_NONE &&
-            np_snapshot_find_host(clear, names[i]) == NP_NONE)
+        if (np_snapshot_find_host(known, spelt[i]) != NP_NONE &&
+            np_snapshot_find_host(clear, spelt[i]) == NP_NONE)
             g_ptr_array_add(barred, (char *)names[i]);
     if (barred->len == 0)
         return NP_OK;

@@ -1,6 +1,7 @@
 #include "ops/run/run.h"
 
 #include "base/process.h"
+#include "base/ssh.h"
 #include "base/supervisor.h"
 #include "base/text.h"
 #include "ops/cloud/lease.h"
@@ -167,8 +168,7 @@ static np_status plan_ssh(planning *p, np_error *err)
     uint32_t each = p->tasks / roster->host_count;
     for (uint32_t i = 0; i < roster->host_count; i++) {
         g_autoptr(GStrvBuilder) command = g_strv_builder_new();
-        NP_TRY(add_words(
-            command, rsh != NULL ? rsh : "ssh -T -o BatchMode=yes -o ServerAliveInterval=30", err));
+        NP_TRY(add_words(command, rsh != NULL ? rsh : NP_SSH " -o ServerAliveInterval=30", err));
         NP_TRY(add_words(command, np_options_text(p->options, "launcher-flags"), err));
         g_autofree char *keys = rsh == NULL ? rented_host_keys(roster->hosts[i].host) : NULL;
         if (keys != NULL) {
@@ -272,10 +272,23 @@ static void note_failure(const void *self, uint32_t host, int exit_code)
                      job->roster->hosts[host].host->name, exit_code);
 }
 
+/* Each command is the way to a host, that host, and what runs there. */
+static uint32_t logins_at_once(const np_run_plan *plan)
+{
+    char **command = plan->commands->pdata[0];
+    guint length = g_strv_length(command) - 2;
+    g_autofree char **rsh = g_memdup2(command, (length + 1) * sizeof *rsh);
+    rsh[length] = NULL;
+    uint32_t count = plan->roster->host_count;
+    return np_ssh_logins_at_once(rsh, command[length], plan->roster->hosts[count - 1].host->name,
+                                 count);
+}
+
 np_status np_op_run(const np_run_plan *plan, np_progress *progress, int *exit_code, np_error *err)
 {
     bool by_ssh = plan->hostfile == NULL;
     running job = {plan->roster, progress};
-    np_supervised set = {plan->commands, by_ssh, progress, by_ssh ? note_failure : NULL, &job};
+    np_supervised set = {plan->commands, by_ssh ? logins_at_once(plan) : 0, progress,
+                         by_ssh ? note_failure : NULL, &job};
     return np_supervise(&set, exit_code, err);
 }

@@ -1,5 +1,6 @@
 /* Turns a request's constraints into rules over host numbers. */
 #include "base/hostlist.h"
+#include "matrix/listed.h"
 #include "placer/search/scope.h"
 #include <string.h>
 
@@ -24,6 +25,10 @@ static np_status find_host(const np_snapshot *snapshot, const char *name, const 
                            uint32_t *host, np_error *err)
 {
     *host = np_snapshot_find_host(snapshot, name);
+    if (*host == NP_NONE) {
+        g_autofree uint32_t *match = np_listed_match(snapshot, (char *const *)&name, 1);
+        *host = *match;
+    }
     if (*host == NP_NONE)
         return np_error_set(err, NP_EINVAL, "%s: this snapshot has no host \"%.255s\"", flag, name);
     return NP_OK;
@@ -37,10 +42,11 @@ static np_status mark_hosts(const np_snapshot *snapshot, const char *const *list
     for (; lists != NULL && *lists != NULL; lists++)
         if (np_hostlist_expand(*lists, names, err) != NP_OK)
             return np_error_prefix(err, "%s", flag);
+    g_autofree uint32_t *hosts = np_listed_match(snapshot, (char *const *)names->pdata, names->len);
     for (uint32_t i = 0; i < names->len; i++) {
-        uint32_t host = 0;
-        NP_TRY(find_host(snapshot, names->pdata[i], flag, &host, err));
-        marked[host] = true;
+        if (hosts[i] == NP_NONE)
+            NP_TRY(find_host(snapshot, names->pdata[i], flag, &hosts[i], err));
+        marked[hosts[i]] = true;
     }
     return NP_OK;
 }

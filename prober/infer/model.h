@@ -3,9 +3,6 @@
 
 #include "prober/infer/groups.h"
 
-/* A host, or one NIC, is slow below this share of the median, and a pair below it of its links. */
-#define NP_SLOW_SHARE 0.75
-
 typedef struct {
     uint32_t from, to;
 } np_port_pair;

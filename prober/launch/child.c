@@ -1,10 +1,10 @@
 #include "prober/launch/child.h"
 
+#include "base/process.h"
 #include "base/units.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -12,31 +12,6 @@
 
 #define KEPT_ERROR_BYTES 600
 #define TERMINATE_SECONDS 1.5
-
-static int spawn(const char *const *argv, char **environment, int talk, int errors, pid_t *pid)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, talk, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, talk, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
-    /* A child that kept the store's lock open would hold it after the coordinator had gone. */
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    sigset_t all, none;
-    sigfillset(&all);
-    sigemptyset(&none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF |
-                                              POSIX_SPAWN_SETSIGMASK);
-    int failure = posix_spawnp(pid, argv[0], &actions, &attributes, (char *const *)argv,
-                               environment != NULL ? environment : environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return failure;
-}
 
 static void close_once(int *fd)
 {
@@ -49,16 +24,18 @@ np_status np_child_spawn(const char *const *argv, char **environment, np_child *
 {
     int talk[2] = {-1, -1}, errors[2] = {-1, -1};
     pid_t pid = 0;
-    int failure = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, talk) != 0 ||
-                          pipe2(errors, O_CLOEXEC) != 0
-                      ? errno
-                      : spawn(argv, environment, talk[1], errors[1], &pid);
+    bool opened = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, talk) == 0 &&
+                  pipe2(errors, O_CLOEXEC) == 0;
+    np_spawning how = {argv, {talk[1], talk[1], errors[1]}, NP_IN_OWN_GROUP, environment};
+    np_status status =
+        opened ? np_spawn(&how, &pid, err)
+               : np_error_set(err, NP_EFAILED, "cannot run %s: %s", argv[0], g_strerror(errno));
     close_once(&talk[1]);
     close_once(&errors[1]);
-    if (failure != 0) {
+    if (status != NP_OK) {
         close_once(&talk[0]);
         close_once(&errors[0]);
-        return np_error_set(err, NP_EFAILED, "cannot run %s: %s", argv[0], g_strerror(failure));
+        return status;
     }
     fcntl(errors[0], F_SETFL, O_NONBLOCK);
     *out = (np_child){pid, talk[0], errors[0], g_string_new(NULL)};

@@ -1,4 +1,5 @@
 /* Ships the agent over ssh, or whatever --rsh names. */
+#include "base/ssh.h"
 #include "base/process.h"
 #include "base/units.h"
 #include "prober/launch/cluster.h"
@@ -6,9 +7,6 @@
 #include <math.h>
 #include <string.h>
 
-/* By default sshd starts to drop connections at 10 that have yet to log in. */
-#define SHARED_SERVER_WIDTH 8
-#define OWN_SERVERS_WIDTH 64
 #define LOGIN_SECONDS 3 /* a slower one is most likely a dead host, which holds up no server */
 #define MAX_TRIES 6
 
@@ -32,49 +30,23 @@ np_status np_rsh_words(const np_options *options, char ***out, np_error *err)
         return np_command_split(np_options_text(options, "rsh"), out, err);
     /* At a quieter level, newer ssh does not say that a server turned it away. */
     g_autofree char *usual =
-        g_strdup_printf("ssh -T -x -o BatchMode=yes -o RemoteCommand=none "
-                        "-o ClearAllForwardings=yes -o LogLevel=INFO -o ConnectTimeout=%.0f",
+        g_strdup_printf(NP_SSH " -o LogLevel=INFO -o ConnectTimeout=%.0f",
                         ceil(np_options_number(options, "connect-timeout")) + 1);
     return np_command_split(usual, out, err);
 }
 
-static char **rsh_with(char **rsh, const char *first, const char *second)
-{
-    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-    g_strv_builder_addv(words, (const char **)rsh);
-    g_strv_builder_add_many(words, first, second, NULL);
-    return g_strv_builder_end(words);
-}
-
-/* The server that ssh would connect to, or NULL if it goes through another or cannot tell. */
-static char *direct_server(char **rsh, const char *host)
-{
-    g_autofree char *program = g_path_get_basename(rsh[0]);
-    g_auto(GStrv) argv = rsh_with(rsh, "-G", host);
-    g_auto(np_process_result) config = {0};
-    np_error ignored;
-    if (strcmp(program, "ssh") != 0 ||
-        np_process_run((const char *const *)argv, NULL, 5, &config, &ignored) != NP_OK ||
-        strstr(config.output, "\nproxyjump ") || strstr(config.output, "\nproxycommand "))
-        return NULL;
-    const char *line = strstr(config.output, "\nhostname ");
-    return line != NULL ? g_strndup(line + 1, strcspn(line + 1, "\n")) : NULL;
-}
-
 static uint32_t width_for(const np_fleet *fleet, char **rsh)
 {
-    if (fleet->count <= SHARED_SERVER_WIDTH)
-        return SHARED_SERVER_WIDTH;
-    g_autofree char *first = direct_server(rsh, fleet->agents[0].name);
-    g_autofree char *last = direct_server(rsh, fleet->agents[fleet->count - 1].name);
-    return first != NULL && last != NULL && strcmp(first, last) != 0 ? OWN_SERVERS_WIDTH
-                                                                     : SHARED_SERVER_WIDTH;
+    return fleet->count == 0
+               ? 1
+               : np_ssh_logins_at_once(rsh, fleet->agents[0].name,
+                                       fleet->agents[fleet->count - 1].name, fleet->count);
 }
 
 static np_status start(launch *self, attempt next, np_error *err)
 {
     g_auto(GStrv) argv =
-        rsh_with(self->rsh, self->fleet->agents[next.host].name, "sh -c '" NP_BOOT_SCRIPT "'");
+        np_ssh_words(self->rsh, self->fleet->agents[next.host].name, "sh -c '" NP_BOOT_SCRIPT "'");
     np_child line;
     NP_TRY(np_child_spawn((const char *const *)argv, NULL, &line, err));
     next.started = np_clock();

@@ -7,7 +7,6 @@
 #include "report/record.h"
 #include <math.h>
 
-#define WEAK_UPLINK_SHARE 0.7
 #define OVERSUBSCRIBED 2.0
 
 static const np_finding_kind bad_host = {
@@ -118,7 +117,7 @@ static void blame_level(const np_inquiry *inquiry, const GArray *loads, const ui
             continue;
         const GPtrArray *names = g_array_index(loads, load, i).names;
         double ratio = g_array_index(loads, load, i).demand / capacity_of(&group->uplink);
-        if (names->len > 1 && capacity_of(&group->uplink) < WEAK_UPLINK_SHARE * usual)
+        if (names->len > 1 && capacity_of(&group->uplink) < NP_SLOW_SHARE * usual)
             np_findings_add(inquiry->findings, &bad_uplink, (const char *const *)names->pdata,
                             "The uplink of %s carries %s, where %s is usual at its level.",
                             group->name, np_quantity(capacity_of(&group->uplink), NP_RATE).text,

@@ -1,6 +1,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "tests/support/testing.h"
+#include <sys/stat.h>
 #include <unistd.h>
 
 static np_status read_back(const char *bytes, size_t length, const char *encoding, char **out)
@@ -42,6 +43,22 @@ TEST(a_process_gives_its_output_and_exit_code)
     assert_string_equal(result.errors, "oops\n");
 }
 
+TEST(a_process_inherits_no_descriptor_and_may_be_a_bare_script)
+{
+    g_autofree char *path = NULL;
+    int fd = g_file_open_tmp(NULL, &path, NULL);
+    g_autofree char *script =
+        g_strdup_printf("test -e /proc/self/fd/%d || echo \"$1\"; kill -9 $$\n", fd);
+    assert_true(g_file_set_contents(path, script, -1, NULL));
+    assert_int_equal(chmod(path, 0700), 0);
+    g_auto(np_process_result) result = {0};
+    assert_ok(np_process_run((const char *[]){path, "word", NULL}, NULL, 60, &result, &test_error));
+    assert_string_equal(result.output, "word\n");
+    assert_int_equal(result.exit_code, 128 + 9);
+    close(fd);
+    unlink(path);
+}
+
 TEST(a_hung_or_missing_program_is_an_error)
 {
     g_auto(np_process_result) result = {0};
@@ -59,6 +76,7 @@ int main(void)
         cmocka_unit_test(files_become_utf8_without_a_mark),
         cmocka_unit_test(a_full_disk_is_an_error),
         cmocka_unit_test(a_process_gives_its_output_and_exit_code),
+        cmocka_unit_test(a_process_inherits_no_descriptor_and_may_be_a_bare_script),
         cmocka_unit_test(a_hung_or_missing_program_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

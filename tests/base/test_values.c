@@ -5,6 +5,7 @@
 #include "base/statistics.h"
 #include "base/units.h"
 #include "tests/support/testing.h"
+#include <math.h>
 #include <string.h>
 
 TEST(quantities_carry_their_units)
@@ -106,6 +107,20 @@ TEST(json_numbers_read_back_exactly)
     }
 }
 
+TEST(json_prints_as_cjson_does)
+{
+    static const char text[] =
+        "{\"a\\\"\": [1, -20, 0.5, 1e300, [], {}, {\"b\": [null, true]}], \"c\": {\"d\": false}, "
+        "\"e\": \"\\\\/\\b\\f\\n\\r\\t\\u0001\\u001f\\u007f\\u00e9\"}";
+    g_autoptr(cJSON) json = np_json_parse_own(text);
+    cJSON_AddNumberToObject(json, "unknown", NAN);
+    for (int indented = 0; indented < 2; indented++) {
+        g_autofree char *ours = np_json_print(json, indented);
+        g_autofree char *theirs = indented ? cJSON_Print(json) : cJSON_PrintUnformatted(json);
+        assert_string_equal(g_strchomp(ours), theirs);
+    }
+}
+
 TEST(pairs_stay_sorted)
 {
     g_auto(np_pairs) pairs = {0};
@@ -134,6 +149,7 @@ int main(void)
         cmocka_unit_test(dates_are_read_as_spreadsheets_spell_them),
         cmocka_unit_test(json_is_strict),
         cmocka_unit_test(json_numbers_read_back_exactly),
+        cmocka_unit_test(json_prints_as_cjson_does),
         cmocka_unit_test(pairs_stay_sorted),
         cmocka_unit_test(quantiles_interpolate),
     };

@@ -79,7 +79,7 @@ def parsed(text):
 
 def timeless(answer):
     text = json.dumps(answer, sort_keys=True, indent=0)
-    return re.sub(r"\d{4}-\d\d-\d\d.\d\d:\d\d(:\d\dZ)?|np_[0-9a-f]{64}|\"age_seconds\": \d+", "", text)
+    return re.sub(r"\d{4}-\d\d-\d\d.\d\d:\d\d(:\d\dZ)?|np_[0-9a-f]{64}", "", text)
 
 
 def call_in_c():
@@ -148,7 +148,7 @@ class EveryInterface(ProgramTest):
         if name != "report" and "format" not in options:
             words.append("--format=json")
         done = self.netplace(*words, *more, status=None)
-        return parsed(done.stdout) if done.stdout else done.stderr.strip().removeprefix("netplace: ")
+        return parsed(done.stdout or done.stderr.strip().removeprefix("netplace: "))
 
     def test_the_stories_have_every_operation(self):
         table = (SOURCE / "api" / "operations.c").read_text()

@@ -26,6 +26,16 @@ class TestRepair(ProgramTest):
                           for move in result["replacements"]],
                          [(1, "a1", "unreachable"), (4, "b1", "slow")])
 
+    def test_a_host_is_known_under_any_spelling(self):
+        topologies.store(self, FABRIC, a1=DEAD)
+        self.netplace("import", self.write("other.json", topologies.numbered(2, 4)))
+        spelt = ",".join(f"me@{host}.example" for host in ORDER.split(","))
+        self.assertEqual(self.repair("--exclude=A3.example", order=spelt)["hosts"],
+                         ["a0", "a4", "a2", "b0", "b1", "b2"])
+        self.netplace("place", "--nodes=2", "--hosts=c0.example,c1.example", "--reserve")
+        refused = self.netplace("probe", "--hosts=c0.example,c1.example", "--rsh=false", status=1)
+        self.assertIn("would slow running jobs", refused.stderr)
+
     def test_the_hostfile_keeps_its_slots(self):
         topologies.store(self, FABRIC)
         path = self.write("hostfile", "a0 slots=8\ngone slots=8\na2 slots=8\n")

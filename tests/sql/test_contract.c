@@ -350,6 +350,35 @@ TEST(a_killed_process_leaves_no_lock_and_no_rows)
     assert_int_equal(count("SELECT count(*) FROM np_clusters"), 1);
 }
 
+static int64_t newest(void)
+{
+    np_cluster_entry entry = {0};
+    assert_ok(np_store_cluster(test_store, "lab", &entry, &test_error));
+    return entry.newest;
+}
+
+TEST(what_was_read_ahead_is_given_once_and_never_after_a_write)
+{
+    g_autoptr(np_snapshot) first = test_racks(2, 1, 1, 1);
+    g_autoptr(np_snapshot) second = test_racks(2, 1, 1, 1);
+    g_autoptr(np_snapshot) third = test_racks(2, 1, 1, 1);
+    g_autoptr(np_store) other = NULL;
+    assert_ok(np_store_open(test_store_location, &other, &test_error));
+    save(first);
+    np_store_read_ahead(test_store, "lab", NULL, 0);
+    save(second);
+    assert_int_equal(newest(), 2);
+    np_store_read_ahead(test_store, "lab", "digest", 0);
+    assert_ok(np_store_save(other, "lab", third, false, &test_error));
+    assert_int_equal(newest(), g_str_has_prefix(test_store_location, "postgres") ? 2 : 3);
+    assert_int_equal(newest(), 3);
+
+    /* A query that fails there leaves the connection fit for use. */
+    assert_ok(np_db_run(other, "DROP TABLE np_tenants", NULL, &test_error));
+    np_store_read_ahead(test_store, "lab", NULL, 0);
+    assert_int_equal(newest(), 3);
+}
+
 TEST(a_newer_schema_is_refused_by_name)
 {
     assert_ok(np_db_run(test_store,
@@ -381,6 +410,7 @@ int main(void)
         STORE_TEST(lists_page_and_clusters_keep_apart),
         STORE_TEST(an_unfinished_run_is_kept_until_it_is_dropped),
         STORE_TEST(a_killed_process_leaves_no_lock_and_no_rows),
+        STORE_TEST(what_was_read_ahead_is_given_once_and_never_after_a_write),
         STORE_TEST(a_newer_schema_is_refused_by_name),
         STORE_TEST(damaged_rows_are_reported),
     };

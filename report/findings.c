@@ -139,20 +139,40 @@ void np_findings_to_text(const np_findings *findings, GString *out)
     }
 }
 
-void np_findings_to_html(const np_findings *findings, GString *out)
+/* Those with a verdict from `gravest` to `mildest`, the gravest first. */
+static void tabulate(const np_findings *findings, np_verdict gravest, np_verdict mildest,
+                     GString *out)
 {
-    g_string_append(out,
-                    "<table class='findings'><tr><th>Layer<th>Verdict<th>Evidence<th>Next step\n");
-    for (guint at = 0; at < findings->all->len; at++) {
-        const finding *found = findings->all->pdata[at];
-        const char *verdict = verdict_names[found->kind->verdict];
-        np_markup(out, "<tr><td>%s<td><span class='verdict %s'>%s</span><td>",
-                  layer_names[found->kind->layer], verdict, verdict);
-        for (guint i = 0; i < found->evidence->len; i++)
-            np_markup(out, "<div>%s</div>", (char *)found->evidence->pdata[i]);
-        if (found->cases > found->evidence->len)
-            np_markup(out, "<div>and %zu more</div>", found->cases - found->evidence->len);
-        np_markup(out, "<td>%s\n", found->kind->next_step ?: "");
+    g_string_append(out, "<table class='rows'><tr><th>Verdict<th>Evidence<th>Next step\n");
+    for (np_verdict verdict = gravest; verdict <= mildest; verdict++) {
+        for (guint at = 0; at < findings->all->len; at++) {
+            const finding *found = findings->all->pdata[at];
+            if (found->kind->verdict != verdict)
+                continue;
+            np_markup(out, "<tr><td><span class='verdict %s'>%s</span> %s<td>",
+                      verdict_names[verdict], verdict_names[verdict],
+                      layer_names[found->kind->layer]);
+            for (guint i = 0; i < found->evidence->len; i++)
+                np_markup(out, "<div>%s</div>", (char *)found->evidence->pdata[i]);
+            if (found->cases > found->evidence->len)
+                np_markup(out, "<div>and %zu more</div>", found->cases - found->evidence->len);
+            np_markup(out, "<td class='faint'>%s\n", found->kind->next_step ?: "");
+        }
     }
     g_string_append(out, "</table>\n");
+}
+
+void np_findings_to_html(const np_findings *findings, GString *out)
+{
+    guint blind = 0;
+    for (guint at = 0; at < findings->all->len; at++)
+        blind += ((const finding *)findings->all->pdata[at])->kind->verdict == NP_NO_DATA;
+    if (blind < findings->all->len)
+        tabulate(findings, NP_PROBLEM, NP_FINE, out);
+    if (blind == 0)
+        return;
+    np_markup(out, "<details><summary>%u check%s had no data</summary>\n", blind,
+              blind == 1 ? "" : "s");
+    tabulate(findings, NP_NO_DATA, NP_NO_DATA, out);
+    g_string_append(out, "</details>\n");
 }

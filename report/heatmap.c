@@ -4,8 +4,8 @@
 #include "report/svg.h"
 #include <math.h>
 
-enum { MOST_SIDE = 256, MOST_SIDE_WITH_TIPS = 64, LARGEST_CELL = 28, MAP_SIZE = 768 };
-enum { MARGIN = 130, LEGEND_WIDTH = 220, LABEL_PITCH = 12 };
+enum { MOST_SIDE = 256, MOST_SIDE_WITH_TIPS = 64, LARGEST_CELL = 28 };
+enum { MARGIN = 96, LEGEND_HEIGHT = 140, LABEL_PITCH = 12, SWATCH = 16 };
 
 /* Lightness rises evenly from blue to yellow, so the scale also reads without colour. With 13
  * shades, a half, a third and a quarter of the best fall in the middle of one. */
@@ -84,34 +84,27 @@ static void draw_tips(const canvas *map)
 /* A lone pair's rate can be the same everywhere, so groups are outlined and not left to colour. */
 static void draw_groups(const canvas *map)
 {
-    const np_fabric *fabric = map->snapshot->fabric;
-    g_autofree uint32_t *first = g_new0(uint32_t, fabric->switch_count);
-    g_autofree uint32_t *size = g_new0(uint32_t, fabric->switch_count);
-    for (uint32_t at = fabric->host_count; at-- > 0;) {
-        uint32_t group = fabric->ports[np_fabric_port(fabric, map->grid->order[at], 0)].parent;
-        for (; group != NP_NONE; group = fabric->switches[group].uplink.parent) {
-            first[group] = at;
-            size[group]++;
-        }
-    }
+    g_autoptr(GArray) groups = np_heat_grid_groups(map->grid, map->snapshot->fabric);
     double scale = map->cell / map->grid->hosts_per_block;
-    for (uint32_t group = 0; group < fabric->switch_count; group++) {
-        if (size[group] * scale < 8 || size[group] == fabric->host_count)
-            continue;
-        np_markup(map->out,
-                  "<rect x='%.1f' y='%.1f' width='%.1f' height='%.1f' fill='none' stroke='#000' "
-                  "stroke-width='1.5'><title>%s</title></rect>\n",
-                  MARGIN + first[group] * scale, MARGIN + first[group] * scale, size[group] * scale,
-                  size[group] * scale, fabric->switches[group].name);
+    for (guint i = 0; i < groups->len; i++) {
+        const np_heat_group *group = &g_array_index(groups, np_heat_group, i);
+        double corner = MARGIN + group->first * scale, side = group->size * scale;
+        if (side >= 8)
+            np_markup(map->out,
+                      "<rect x='%.1f' y='%.1f' width='%.1f' height='%.1f' fill='none' "
+                      "stroke='#000' stroke-width='1.5'><title>%s</title></rect>\n",
+                      corner, corner, side, side, group->name);
     }
 }
 
 static void draw_names(const canvas *map)
 {
     uint32_t every = (uint32_t)ceil((map->cell < LABEL_PITCH ? 2 : 1) * LABEL_PITCH / map->cell);
+    np_shared_ends shared = np_svg_shared_ends(map->snapshot);
     for (uint32_t at = 0; at < map->grid->side; at += every) {
         uint32_t host = map->grid->order[at * map->grid->hosts_per_block];
-        g_autofree char *name = np_svg_fit(np_snapshot_host(map->snapshot, host)->name, MARGIN - 8);
+        g_autofree char *name =
+            np_svg_fit_name(np_snapshot_host(map->snapshot, host)->name, shared, MARGIN - 8);
         double middle = MARGIN + (at + 0.5) * map->cell;
         np_svg_text(map->out, MARGIN - 5, middle, "end", name);
         g_string_append(map->out, "<g transform='rotate(-90)'>");
@@ -120,52 +113,58 @@ static void draw_names(const canvas *map)
     }
 }
 
-static void draw_legend(const canvas *map, double x)
+static void draw_legend(const canvas *map, double y)
 {
     bool bandwidth = map->metric == NP_BANDWIDTH;
-    double y = MARGIN;
-    np_svg_text(map->out, x, y + 6, "start", bandwidth ? "A lone pair's bandwidth" : "Round trip");
-    for (int shade = SHADES - 1; shade >= 0; shade--) {
-        double value = map->grid->highest * (bandwidth ? shade : SHADES - 1 - shade) / (SHADES - 1);
-        np_svg_box(map->out, x, y += 16, 16, 16, inks[shade], NULL);
-        if (shade % 3 == 0)
-            np_svg_text(map->out, x + 22, y + 8, "start",
-                        np_metric_phrase(map->metric, value).text);
+    np_svg_text(map->out, 8, y, "start", bandwidth ? "A lone pair's bandwidth" : "Round trip");
+    for (int shade = 0; shade < SHADES; shade++)
+        np_svg_box(map->out, 8 + shade * SWATCH, y + 10, SWATCH, SWATCH, inks[shade], NULL);
+    np_phrase highest = np_metric_phrase(map->metric, map->grid->highest);
+    np_svg_text(map->out, 8, y + 36, "start", bandwidth ? "0" : highest.text);
+    np_svg_text(map->out, 8 + SHADES * SWATCH, y + 36, "end", bandwidth ? highest.text : "0");
+    double x = (SHADES + 2) * SWATCH;
+    for (int ink = UNKNOWN_INK; ink <= UNREACHABLE_INK; ink++) {
+        double top = y + 10 + 20 * (ink - UNKNOWN_INK);
+        np_svg_box(map->out, x, top, SWATCH, SWATCH, inks[ink], NULL);
+        np_svg_text(map->out, x + 22, top + 8, "start",
+                    ink == UNKNOWN_INK ? "unknown" : "unreachable");
     }
-    np_svg_box(map->out, x, y += 26, 16, 16, inks[UNKNOWN_INK], NULL);
-    np_svg_text(map->out, x + 22, y + 8, "start", "unknown");
-    np_svg_box(map->out, x, y += 20, 16, 16, inks[UNREACHABLE_INK], NULL);
-    np_svg_text(map->out, x + 22, y + 8, "start", "unreachable");
-    const char *const lines[] = {"• measured or imported", "no dot: inferred",
-                                 "□ a group behind one link", "rows send, columns receive"};
-    for (size_t i = 0; i < G_N_ELEMENTS(lines); i++)
-        np_svg_text(map->out, x, (y += 17) + 20, "start", lines[i]);
+    np_svg_text(map->out, 8, y + 60, "start", "• measured or imported; no dot: inferred");
+    np_svg_text(map->out, 8, y + 77, "start", "□ a group behind one link");
+    np_svg_text(map->out, 8, y + 94, "start", "rows send, columns receive");
     if (map->grid->hosts_per_block > 1) {
         g_autofree char *line =
             g_strdup_printf("a square: the worst of %u × %u", map->grid->hosts_per_block,
                             map->grid->hosts_per_block);
-        np_svg_text(map->out, x, y + 37, "start", line);
+        np_svg_text(map->out, 8, y + 111, "start", line);
     }
 }
 
-void np_heatmap_draw(GString *out, const np_matrix *matrix, np_metric metric)
+static void draw(canvas map, int width)
 {
-    g_autoptr(np_heat_grid) grid = np_heat_grid_new(matrix, metric, MOST_SIDE);
-    canvas map = {out, np_matrix_snapshot(matrix), grid, metric,
-                  fmin(floor((double)MAP_SIZE / MAX(grid->side, 1)), LARGEST_CELL)};
-    double end = MARGIN + map.cell * grid->side;
-    np_svg_open(out, end + LEGEND_WIDTH, fmax(end + 10, MARGIN + 380),
-                metric == NP_BANDWIDTH ? "Bandwidth heat map" : "Latency heat map");
-    g_string_append_printf(out, "<g transform='translate(%d %d) scale(%g)' fill='none'>\n", MARGIN,
-                           MARGIN, map.cell);
+    uint32_t side = map.grid->side;
+    int room = width - MARGIN - 8;
+    map.cell = fmin(floor((double)room / MAX(side, 1)), LARGEST_CELL);
+    double end = MARGIN + map.cell * side;
+    np_svg_open(map.out, fmax(end + 8, NP_NARROW), end + LEGEND_HEIGHT,
+                map.metric == NP_BANDWIDTH ? "Bandwidth heat map" : "Latency heat map");
+    g_string_append_printf(map.out, "<g transform='translate(%d %d) scale(%g)' fill='none'>\n",
+                           MARGIN, MARGIN, map.cell);
     for (int ink = 0; ink < NO_INK; ink++)
         draw_ink(&map, ink);
-    if (grid->side <= MOST_SIDE_WITH_TIPS)
+    if (side <= MOST_SIDE_WITH_TIPS && width == NP_WIDE)
         draw_tips(&map);
-    g_string_append(out, "</g>\n");
-    if (map.snapshot->fabric != NULL)
-        draw_groups(&map);
+    g_string_append(map.out, "</g>\n");
+    draw_groups(&map);
     draw_names(&map);
-    draw_legend(&map, end + 20);
-    np_svg_close(out);
+    draw_legend(&map, end + 18);
+    np_svg_close(map.out);
+}
+
+void np_heatmap_draw(GString *out, GString *narrow, const np_matrix *matrix, np_metric metric)
+{
+    g_autoptr(np_heat_grid) grid = np_heat_grid_new(matrix, metric, MOST_SIDE);
+    draw((canvas){out, np_matrix_snapshot(matrix), grid, metric}, NP_WIDE);
+    if (narrow != NULL)
+        draw((canvas){narrow, np_matrix_snapshot(matrix), grid, metric}, NP_NARROW);
 }

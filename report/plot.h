@@ -15,9 +15,13 @@ typedef struct {
     size_t line_count;
     bool x_is_date; /* seconds since 1970 */
     bool x_is_log;
+    bool narrow; /* for a phone, with the legend below */
+
+    /* If not NULL, each tick has its unit, as everywhere else. */
+    const np_metric *y_metric;
 } np_plot;
 
-#define NP_PLOT_WIDTH 760
+#define NP_PLOT_WIDTH NP_WIDE
 #define NP_PLOT_HEIGHT 300
 
 /* The y axis starts at zero. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define LETTER_WIDTH 6.8
+#define WORD_BREAKS "-._"
 
 void np_markup(GString *out, const char *format, ...)
 {
@@ -51,6 +52,11 @@ void np_svg_text(GString *out, double x, double y, const char *anchor, const cha
     np_markup(out, "<text x='%.5g' y='%.5g' text-anchor='%s'>%s</text>\n", x, y + 4, anchor, text);
 }
 
+double np_svg_width(const char *text)
+{
+    return (double)g_utf8_strlen(text, -1) * LETTER_WIDTH;
+}
+
 char *np_svg_fit(const char *text, double width)
 {
     long room = (long)(width / LETTER_WIDTH);
@@ -61,6 +67,36 @@ char *np_svg_fit(const char *text, double width)
         return g_strdup("");
     g_autofree char *head = g_utf8_substring(text, 0, (room - 1) / 2);
     return g_strconcat(head, "…", g_utf8_offset_to_pointer(text, length - room / 2), NULL);
+}
+
+np_shared_ends np_svg_shared_ends(const np_snapshot *snapshot)
+{
+    if (snapshot->hosts->len < 2)
+        return (np_shared_ends){0};
+    const char *first = np_snapshot_host(snapshot, 0)->name, *end = first + strlen(first);
+    np_shared_ends shared = {strlen(first), strlen(first)};
+    for (uint32_t host = 1; host < snapshot->hosts->len; host++) {
+        const char *name = np_snapshot_host(snapshot, host)->name;
+        while (strncmp(name, first, shared.head) != 0)
+            shared.head--;
+        while (!g_str_has_suffix(name, end - shared.tail))
+            shared.tail--;
+    }
+    while (shared.head > 0 && strchr(WORD_BREAKS, first[shared.head - 1]) == NULL)
+        shared.head--;
+    shared.tail -= strcspn(end - shared.tail, WORD_BREAKS);
+    return shared;
+}
+
+char *np_svg_fit_name(const char *name, np_shared_ends shared, double width)
+{
+    size_t length = strlen(name);
+    if (np_svg_width(name) <= width || shared.head + shared.tail >= length)
+        return np_svg_fit(name, width);
+    g_autofree char *own = g_strdup_printf("%s%.*s%s", shared.head > 0 ? "…" : "",
+                                           (int)(length - shared.head - shared.tail),
+                                           name + shared.head, shared.tail > 0 ? "…" : "");
+    return np_svg_fit(own, width);
 }
 
 const char *np_svg_colour(size_t index)

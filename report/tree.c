@@ -4,7 +4,10 @@
 #include "report/svg.h"
 #include <math.h>
 
-enum { WIDTH = 1100, MOST_HEIGHT = 1100, ROW = 17, LABEL_HEIGHT = 12, TOP = 24, GAP = 6 };
+enum { MOST_HEIGHT = 1100, MOST_NAMED = 256, ROW = 17, LABEL_HEIGHT = 12, TOP = 2, GAP = 4 };
+
+#define PORT_SHARE 0.42 /* of the width */
+#define PARTING " · "
 
 #define IDLE "#e8ebef"
 #define USED "#c4def0"
@@ -16,8 +19,11 @@ typedef struct {
     const np_snapshot *snapshot;
     const np_fabric *fabric;
     const np_tree_traffic *traffic;
-    uint32_t *position; /* of each host in the job, or NP_NONE */
-    double busiest, row, column;
+    uint32_t *position;                   /* of each host in the job, or NP_NONE */
+    GHashTable *slow_hosts, *slow_groups; /* names */
+    np_shared_ends shared;
+    uint32_t top_level;
+    double busiest, row, column, port_column;
 } canvas;
 
 static uint32_t *count_ports(const np_fabric *fabric)
@@ -51,6 +57,22 @@ static double busy_seconds(const canvas *tree, uint32_t link)
                                   : 0;
 }
 
+/* A label that is too long goes on to further lines, and loses the parts that find no room. */
+static void draw_label(const canvas *tree, double x, double y, double width, double height,
+                       const char *text)
+{
+    g_auto(GStrv) parts = g_strsplit(text, PARTING, -1);
+    double middle = y + fmin(height, ROW) / 2;
+    for (char **part = parts; *part != NULL && middle + LABEL_HEIGHT / 2.0 <= y + height;) {
+        g_autoptr(GString) line = g_string_new(*part++);
+        for (; *part != NULL && np_svg_width(line->str) + np_svg_width(*part) + 12 <= width; part++)
+            g_string_append_printf(line, PARTING "%s", *part);
+        g_autofree char *label = np_svg_fit(line->str, width);
+        np_svg_text(tree->out, x + 3, middle, "start", label);
+        middle += LABEL_HEIGHT + 1;
+    }
+}
+
 /* The bar's length shows how long the link is busy, so no colour has to be judged. */
 static void draw_box(const canvas *tree, uint32_t link, uint32_t column, uint32_t first,
                      uint32_t rows, const char *fill, GString *text)
@@ -61,17 +83,14 @@ static void draw_box(const canvas *tree, uint32_t link, uint32_t column, uint32_
         g_string_append_printf(text, " · busy %s", np_quantity(busy, NP_DURATION).text);
     double x = column * tree->column;
     double y = TOP + first * tree->row;
-    double width = tree->column - GAP;
+    double width = (column == tree->top_level ? tree->port_column : tree->column) - GAP;
     double height = rows * tree->row;
     height = height > 3 ? height - 1 : fmax(height, g_str_equal(fill, NP_ALERT) ? 2 : 0);
     np_svg_box(tree->out, x, y, width, height, fill, height >= 2 ? text->str : NULL);
     if (busy > 0)
         np_svg_box(tree->out, x, y, width * busy / tree->busiest, height, BUSY,
                    height >= 2 ? text->str : NULL);
-    if (height >= LABEL_HEIGHT) {
-        g_autofree char *label = np_svg_fit(text->str, width * 1.1);
-        np_svg_text(tree->out, x + 5, y + fmin(height, 2 * ROW) / 2, "start", label);
-    }
+    draw_label(tree, x, y, width * 1.1, height, text->str);
 }
 
 static void draw_port(const canvas *tree, uint32_t port, uint32_t column, uint32_t row)
@@ -79,26 +98,24 @@ static void draw_port(const canvas *tree, uint32_t port, uint32_t column, uint32
     uint32_t index = port / tree->fabric->rail_count;
     const np_host *host = np_snapshot_host(tree->snapshot, index);
     bool placed = tree->position[index] != NP_NONE;
-    if (tree->row < 1 && !placed && host->health == NP_HEALTHY)
+    bool troubled = g_hash_table_contains(tree->slow_hosts, host->name);
+    if (tree->row < 1 && !placed && !troubled)
         return;
     g_autoptr(GString) text = g_string_new(NULL);
     if (placed)
         g_string_printf(text, "#%u ", tree->position[index]);
-    g_string_append(text, host->name);
+    g_autofree char *name = np_svg_fit_name(host->name, tree->shared, tree->port_column * 0.7);
+    g_string_append(text, tree->row >= LABEL_HEIGHT ? name : host->name);
     if (tree->fabric->rail_count > 1)
         g_string_append_printf(text, " rail %u", port % tree->fabric->rail_count);
-    if (host->health != NP_HEALTHY)
-        g_string_append_printf(text, " · %s", np_health_names[host->health]);
+    if (troubled)
+        g_string_append_printf(text, " · %s", np_health_names[MAX(host->health, NP_SLOW)]);
     const char *trouble = tree->row < LABEL_HEIGHT ? NP_ALERT : TROUBLED;
-    draw_box(tree, port, column, row, 1,
-             host->health != NP_HEALTHY ? trouble
-             : placed                   ? USED
-                                        : IDLE,
-             text);
+    draw_box(tree, port, column, row, 1, troubled ? trouble : placed ? USED : IDLE, text);
 }
 
 /* Returns, for each switch and then for the unattached, the first row left for its own ports. */
-static uint32_t *draw_switches(const canvas *tree, const uint32_t *levels, uint32_t top_level)
+static uint32_t *draw_switches(const canvas *tree, const uint32_t *levels)
 {
     const np_fabric *fabric = tree->fabric;
     g_autofree uint32_t *ports = count_ports(fabric);
@@ -111,8 +128,12 @@ static uint32_t *draw_switches(const canvas *tree, const uint32_t *levels, uint3
         g_string_printf(text, "%s · %u %s", fabric->switches[i].name, ports[i],
                         fabric->rail_count > 1 ? "ports" : "hosts");
         uint32_t link = np_fabric_uplink(fabric, i);
-        draw_box(tree, link, top_level - levels[i], next[i], ports[i],
-                 busy_seconds(tree, link) > 0 ? USED : IDLE, text);
+        const char *fill = busy_seconds(tree, link) > 0 ? USED : IDLE;
+        if (g_hash_table_contains(tree->slow_groups, fabric->switches[i].name)) {
+            g_string_append(text, " · slow uplink");
+            fill = ports[i] * tree->row < LABEL_HEIGHT ? NP_ALERT : TROUBLED;
+        }
+        draw_box(tree, link, tree->top_level - levels[i], next[i], ports[i], fill, text);
     }
     return next;
 }
@@ -125,20 +146,40 @@ static uint32_t highest(const uint32_t *levels, uint32_t count)
     return top;
 }
 
-void np_tree_draw(GString *out, const np_snapshot *snapshot, const np_tree_traffic *traffic)
+static GHashTable *names_at_fault(const np_fault_log *log, np_change_kind kind)
+{
+    GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < log->faults->len; i++) {
+        const np_fault *fault = log->faults->pdata[i];
+        if (fault->kind == kind && fault->ended.snapshot == 0)
+            g_hash_table_add(names, fault->group ?: fault->hosts->pdata[0]);
+    }
+    return names;
+}
+
+void np_tree_draw(GString *out, const np_snapshot *snapshot, const np_fault_log *faults,
+                  const np_tree_traffic *traffic, int width)
 {
     const np_fabric *fabric = snapshot->fabric;
     uint32_t port_count = np_fabric_uplink(fabric, 0);
     g_autofree uint32_t *levels = np_fabric_levels(fabric);
     uint32_t top_level = highest(levels, fabric->switch_count);
     g_autofree uint32_t *position = g_new0(uint32_t, fabric->host_count);
+    g_autoptr(GHashTable) slow_hosts = names_at_fault(faults, NP_CHANGE_HOST);
+    g_autoptr(GHashTable) slow_groups = names_at_fault(faults, NP_CHANGE_UPLINK);
+    double row = fmin(ROW, (double)MOST_HEIGHT / port_count);
     canvas tree = {out,
                    snapshot,
                    fabric,
                    traffic,
                    position,
-                   .row = fmin(ROW, (double)MOST_HEIGHT / port_count),
-                   .column = (double)WIDTH / (top_level + 1)};
+                   slow_hosts,
+                   slow_groups,
+                   np_svg_shared_ends(snapshot),
+                   top_level,
+                   .row = port_count <= MOST_NAMED ? fmax(row, LABEL_HEIGHT + 1) : row,
+                   .column = width * (1 - PORT_SHARE) / MAX(top_level, 1),
+                   .port_column = width * PORT_SHARE};
     for (uint32_t host = 0; host < fabric->host_count; host++)
         position[host] = NP_NONE;
     for (uint32_t i = 0; traffic != NULL && i < traffic->host_count; i++)
@@ -146,15 +187,9 @@ void np_tree_draw(GString *out, const np_snapshot *snapshot, const np_tree_traff
     for (uint32_t link = 0; link < np_fabric_link_count(fabric); link++)
         tree.busiest = fmax(tree.busiest, busy_seconds(&tree, link));
 
-    np_svg_open(out, WIDTH, TOP + tree.row * port_count + 2,
+    np_svg_open(out, width, TOP + tree.row * port_count + 2,
                 traffic != NULL ? "The job's traffic on each link" : "Shared links");
-    np_svg_text(out, 0, 9, "start",
-                traffic != NULL
-                    ? "A bar shows how long the link up from its box is busy in one step; # is a "
-                      "host's place in the rank order."
-                    : "Each box is what shares one link, with that link's capacity. Orange marks a "
-                      "host that is not healthy.");
-    g_autofree uint32_t *next = draw_switches(&tree, levels, top_level);
+    g_autofree uint32_t *next = draw_switches(&tree, levels);
     for (uint32_t port = 0; port < port_count; port++)
         draw_port(&tree, port, top_level,
                   next[MIN(fabric->ports[port].parent, fabric->switch_count)]++);

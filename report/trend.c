@@ -4,7 +4,35 @@
 #include "report/record.h"
 #include <math.h>
 
-static bool draw_metric(GString *out, const np_case *facts, np_metric metric)
+static void draw_both(GString *out, GString *narrow, np_plot plot)
+{
+    np_plot_draw(out, &plot);
+    plot.narrow = true;
+    np_plot_draw(narrow, &plot);
+}
+
+static void draw_links(GString *out, GString *narrow, const np_fault_log *log)
+{
+    size_t count = log->moments->len;
+    g_autofree double *times = g_new(double, count);
+    for (size_t i = 0; i < count; i++)
+        times[i] = (double)g_array_index(log->moments, np_moment, i).created;
+    np_trend_line **all = (np_trend_line **)log->lines->pdata;
+    g_autofree np_plot_line *lines = g_new(np_plot_line, log->lines->len + 1);
+    for (guint i = 0, first = 0; count > 1 && i < log->lines->len; i++) {
+        const np_trend_line *line = all[i];
+        lines[i] = (np_plot_line){line->name, times, (const double *)line->values->data, count};
+        if (i + 1 < log->lines->len && g_str_equal(all[i + 1]->chart, line->chart))
+            continue;
+        if (!line->of_pairs)
+            draw_both(out, narrow,
+                      (np_plot){line->chart, .lines = &lines[first], i + 1 - first,
+                                .x_is_date = true, .y_metric = &line->metric});
+        first = i + 1;
+    }
+}
+
+static void draw_pairs(GString *out, GString *narrow, const np_case *facts, np_metric metric)
 {
     np_matrix_choice chosen = np_matrix_chosen(facts->matrix, metric);
     g_autoptr(GArray) samples =
@@ -15,7 +43,7 @@ static bool draw_metric(GString *out, const np_case *facts, np_metric metric)
     g_autoptr(GArray) figures = np_record_by_run(samples);
     size_t runs = figures->len;
     if (runs < 2)
-        return false;
+        return;
     g_autofree double *times = g_new(double, 3 * runs);
     double *medians = times + runs, *worsts = medians + runs;
     for (size_t i = 0; i < runs; i++) {
@@ -26,15 +54,15 @@ static bool draw_metric(GString *out, const np_case *facts, np_metric metric)
     }
     np_plot_line lines[] = {{"the median pair", times, medians, runs},
                             {"the worst pair", times, worsts, runs}};
-    bool bandwidth = metric == NP_BANDWIDTH;
-    np_plot_draw(out, &(np_plot){bandwidth ? "Bandwidth in each run" : "Round trips in each run",
-                                 NULL, bandwidth ? "Gbit/s" : "us", lines, G_N_ELEMENTS(lines),
-                                 .x_is_date = true});
-    return true;
+    draw_both(
+        out, narrow,
+        (np_plot){metric == NP_BANDWIDTH ? "Bandwidth in each run" : "Round trips in each run",
+                  .lines = lines, G_N_ELEMENTS(lines), .x_is_date = true, .y_metric = &metric});
 }
 
-bool np_trend_draw(GString *out, const np_case *facts)
+void np_trend_draw(GString *out, GString *narrow, const np_case *facts, const np_fault_log *log)
 {
-    bool drawn = draw_metric(out, facts, NP_BANDWIDTH);
-    return draw_metric(out, facts, NP_LATENCY) || drawn;
+    draw_links(out, narrow, log);
+    draw_pairs(out, narrow, facts, NP_BANDWIDTH);
+    draw_pairs(out, narrow, facts, NP_LATENCY);
 }

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "report/diagnosis.h"
+#include "report/faults.h"
 
-/* Appends plots of the lone pairs' bandwidth and latency in each run. False if there is no metric
- * with two runs. */
-bool np_trend_draw(GString *out, const np_case *facts);
+/* Appends plots of the links' rates in each snapshot, and of the lone pairs' bandwidth and latency
+ * in each run; and the same for a phone to `narrow`. A plot needs two points. */
+void np_trend_draw(GString *out, GString *narrow, const np_case *facts, const np_fault_log *log);

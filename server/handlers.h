@@ -6,4 +6,3 @@
 np_handler np_get_health, np_get_readiness, np_get_metrics;      /* metrics.c */
 np_handler np_get_openapi;                                       /* openapi.c */
 np_handler np_post_extender_filter, np_post_extender_prioritize; /* extender.c */
-np_handler np_get_page_file, np_post_traffic;                    /* page.c */

@@ -1,11 +1,14 @@
 /* What only a server offers. Those under /v1 also stand in openapi.json. */
+#include "matrix/choice.h"
 #include "ops/place/diagnose.h"
-#include "server/handlers.h"
+#include "ops/snapshots/views.h"
+#include "server/page.h"
 #include "server/service.h"
 
 #define MAX_NODES_BYTES (32U << 20) /* a scheduler may send whole Node objects */
 
 #define CLUSTER "/v1/clusters/{cluster}"
+#define VIEW "/ui/clusters/{cluster}"
 
 static const np_operation own_routes[] = {
     {"POST", CLUSTER "/extender/filter", NP_ROLE_USER, np_post_extender_filter, NULL,
@@ -14,12 +17,16 @@ static const np_operation own_routes[] = {
      MAX_NODES_BYTES},
 
     {"GET", "/", NP_ROLE_NONE, np_get_page_file},
-    {"GET", "/ui/page.css", NP_ROLE_NONE, np_get_page_file},
-    {"GET", "/ui/page.js", NP_ROLE_NONE, np_get_page_file},
-    {"POST", "/ui/clusters/{cluster}/report", NP_ROLE_READER, np_post_report,
-     NP_GROUPS(NP_DIAGNOSE_GROUPS), .traits = NP_TAKES_LONG | NP_FINDS_CLUSTER},
-    {"POST", "/ui/clusters/{cluster}/traffic", NP_ROLE_READER, np_post_traffic,
-     NP_GROUPS(&np_current_options, NP_PLACE_GROUPS), .traits = NP_TAKES_LONG},
+    {"GET", "/ui/caller", NP_ROLE_READER, np_get_caller},
+    {"GET", "/ui/{file}", NP_ROLE_NONE, np_get_page_file},
+    {"GET", VIEW "/health", NP_ROLE_READER, np_get_health_view,
+     NP_GROUPS(&np_health_view_options, &np_choice_options)},
+    {"GET", VIEW "/heat-map", NP_ROLE_READER, np_get_heat_view,
+     NP_GROUPS(&np_heat_view_options, &np_choice_options)},
+    {"GET", VIEW "/fabric", NP_ROLE_READER, np_get_fabric_view, NP_GROUPS(&np_choice_options)},
+    {"GET", VIEW "/held", NP_ROLE_READER, np_get_held_view, NP_GROUPS(&np_choice_options)},
+    {"POST", VIEW "/report", NP_ROLE_READER, np_post_report, NP_GROUPS(NP_DIAGNOSE_GROUPS),
+     .traits = NP_TAKES_LONG | NP_FINDS_CLUSTER},
 
     {"GET", "/v1/openapi.json", NP_ROLE_NONE, np_get_openapi},
     {"GET", "/healthz", NP_ROLE_NONE, np_get_health},

@@ -1,6 +1,7 @@
 #include "ops/place/diagnose.h"
 
 #include "base/text.h"
+#include "ops/snapshots/faults.h"
 #include "report/page.h"
 #include "report/phases.h"
 
@@ -134,6 +135,9 @@ np_status np_op_report(np_context *context, const np_options *options, GString *
 {
     g_autoptr(np_diagnosis) diagnosis = NULL;
     NP_TRY(np_op_diagnose(context, options, &diagnosis, err));
-    np_page_draw(out, context->cluster, &diagnosis->facts, diagnosis->findings);
+    g_autoptr(np_fault_log) faults = NULL;
+    NP_TRY(np_op_faults(context, diagnosis->facts.matrix, np_options_count(options, "history"),
+                        NULL, &faults, err));
+    np_page_draw(out, context->cluster, &diagnosis->facts, diagnosis->findings, faults);
     return NP_OK;
 }

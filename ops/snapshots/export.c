@@ -11,7 +11,7 @@ static np_status write_heat_map(const np_matrix *matrix, const np_options *optio
 {
     np_metric metric = NP_BANDWIDTH;
     NP_TRY(np_export_metric(matrix, options, &metric, err));
-    np_heatmap_draw(out, matrix, metric);
+    np_heatmap_draw(out, NULL, matrix, metric);
     return NP_OK;
 }
 

@@ -1,9 +1,9 @@
 /* The host, pair or uplink to blame. */
-#include "base/statistics.h"
 #include "base/units.h"
 #include "matrix/outliers.h"
 #include "matrix/readings.h"
 #include "report/diagnosis/layers.h"
+#include "report/faults.h"
 #include "report/record.h"
 #include <math.h>
 
@@ -98,16 +98,25 @@ static GArray *find_loads(const np_inquiry *inquiry)
     return loads;
 }
 
+static void blame_uplinks(const np_inquiry *inquiry, const GArray *loads)
+{
+    g_autoptr(GArray) weak = np_weak_uplinks(inquiry->snapshot->fabric);
+    for (guint i = 0; i < weak->len; i++) {
+        const np_outlier *found = &g_array_index(weak, np_outlier, i);
+        const GPtrArray *names = g_array_index(loads, load, found->from).names;
+        if (names->len > 1)
+            np_findings_add(inquiry->findings, &bad_uplink, (const char *const *)names->pdata,
+                            "The uplink of %s carries %s, where %s is usual at its level.",
+                            inquiry->snapshot->fabric->switches[found->from].name,
+                            np_quantity(found->value, NP_RATE).text,
+                            np_quantity(found->usual, NP_RATE).text);
+    }
+}
+
 static void blame_level(const np_inquiry *inquiry, const GArray *loads, const uint32_t *levels,
                         uint32_t level)
 {
     const np_fabric *fabric = inquiry->snapshot->fabric;
-    g_autofree double *capacities = g_new0(double, fabric->switch_count);
-    size_t count = 0;
-    for (uint32_t i = 0; i < fabric->switch_count; i++)
-        if (levels[i] == level && !isnan(capacity_of(&fabric->switches[i].uplink)))
-            capacities[count++] = capacity_of(&fabric->switches[i].uplink);
-    double usual = np_median(capacities, count);
     double worst_ratio = 0;
     uint32_t worst = NP_NONE;
     for (uint32_t i = 0; i < fabric->switch_count; i++) {
@@ -115,13 +124,7 @@ static void blame_level(const np_inquiry *inquiry, const GArray *loads, const ui
         if (levels[i] != level || group->uplink.origin == NP_LINK_AT_LEAST ||
             group->uplink.origin == NP_LINK_ASSUMED)
             continue;
-        const GPtrArray *names = g_array_index(loads, load, i).names;
         double ratio = g_array_index(loads, load, i).demand / capacity_of(&group->uplink);
-        if (names->len > 1 && capacity_of(&group->uplink) < NP_SLOW_SHARE * usual)
-            np_findings_add(inquiry->findings, &bad_uplink, (const char *const *)names->pdata,
-                            "The uplink of %s carries %s, where %s is usual at its level.",
-                            group->name, np_quantity(capacity_of(&group->uplink), NP_RATE).text,
-                            np_quantity(usual, NP_RATE).text);
         if (ratio > worst_ratio) {
             worst_ratio = ratio;
             worst = i;
@@ -161,6 +164,7 @@ void np_diagnose_links(const np_inquiry *inquiry)
         return;
     g_autofree uint32_t *levels = np_fabric_levels(fabric);
     g_autoptr(GArray) loads = find_loads(inquiry);
+    blame_uplinks(inquiry, loads);
     for (uint32_t level = 1; level < NP_MAX_DEPTH; level++)
         blame_level(inquiry, loads, levels, level);
 }

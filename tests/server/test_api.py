@@ -118,7 +118,7 @@ class Api(ProgramTest):
         for path in (PLACEMENTS, f"{LAB}/diagnosis", "/ui/clusters/lab/report"):
             server.call("POST", path, {**FAST, "require": ["r[0-2]h[0-3]"] * 30000}, status=413)
             server.call("POST", path, {"nodes": 1 << 30}, status=413)
-        server.call("POST", "/ui/clusters/lab/traffic", {"order_list": "r[1-999999]"}, status=413)
+        server.call("POST", "/v1/clusters/lab/diagnosis", {"order_list": "r[1-999999]"}, status=413)
 
     def test_a_client_that_dribbles_is_dropped(self):
         server = Server(self, "--client-timeout", "1s")

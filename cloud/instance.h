@@ -41,6 +41,7 @@ typedef struct {
     np_keep keep;
     int64_t deadline; /* INT64_MAX where the tag cannot be read, so that it never passes */
     bool prepaid;
+    bool timer_unaware; /* it is kept, but what its timer reads still says that it is not */
     np_pairs hints; /* "zone", "instance-type", and "topology-1" (the widest), "topology-2", ... */
     cJSON *detail;  /* the provider's own */
 } np_instance;

@@ -6,6 +6,9 @@
 #include "cloud/tree.h"
 
 enum { IDS_A_CALL = 500, FEW_ATTEMPTS = 4 };
+/* EC2 takes five changes a second once a burst is spent. A wave is through in 20 s then, long
+ * before any of its calls runs out of retries. */
+enum { CALLS_A_WAVE = 100 };
 
 static np_status aws_credentials(np_cloud *cloud, const char **source, np_error *err)
 {
@@ -67,7 +70,7 @@ static np_status aws_open(np_cloud *cloud, np_error *err)
                                ?: np_aws_setting(settings, "AWS_DEFAULT_REGION", "region"),
                            "AWS_REGION", err));
     settings->region = np_options_text(cloud->options, "region");
-    g_autofree char *usual = np_aws_endpoint(settings, "ec2", "ec2", settings->region);
+    g_autofree char *usual = np_aws_endpoint(settings, "ec2");
     NP_TRY(np_cloud_endpoint(cloud, usual, &aws->endpoint, err));
     np_http_settings http =
         np_cloud_http_settings(cloud, np_aws_setting(settings, "AWS_CA_BUNDLE", "ca_bundle"));
@@ -104,7 +107,14 @@ np_status np_ec2_call(np_aws *aws, np_http_request *request, cJSON **out, np_err
 /* Fails as the first that was refused with any code but those `harmless`. */
 static np_status send_all(np_aws *aws, GPtrArray *requests, const char *harmless, np_error *err)
 {
-    NP_TRY(np_http_send_all(aws->http, requests, err));
+    np_error first = {0};
+    for (guint start = 0; start < requests->len; start += CALLS_A_WAVE) {
+        g_autoptr(GPtrArray) wave = g_ptr_array_new();
+        for (guint i = start; i < MIN(start + CALLS_A_WAVE, requests->len); i++)
+            g_ptr_array_add(wave, requests->pdata[i]);
+        np_error_keep_first(&first, np_http_send_all(aws->http, wave, err), err);
+    }
+    NP_TRY(np_error_pass(&first, err));
     for (guint i = 0; i < requests->len; i++) {
         g_autoptr(cJSON) reply = NULL;
         if (harmless == NULL || !np_aws_refused_with(requests->pdata[i], harmless))

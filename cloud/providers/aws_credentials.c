@@ -78,8 +78,25 @@ const char *np_aws_setting(const np_aws_settings *settings, const char *variable
     return np_environment(variable) ?: in_profile(settings, settings->profile, key);
 }
 
-char *np_aws_endpoint(const np_aws_settings *settings, const char *service, const char *prefix,
-                      const char *region)
+/* After botocore's partitions.json. GovCloud's usual endpoints are its FIPS ones. */
+static char *usual_endpoint(const np_aws_settings *settings, const char *service)
+{
+    static const char *const partitions[][2] = {
+        {"cn-", "amazonaws.com.cn"},    {"eusc-", "amazonaws.eu"},
+        {"us-iso-", "c2s.ic.gov"},      {"us-isob-", "sc2s.sgov.gov"},
+        {"eu-isoe-", "cloud.adc-e.uk"}, {"us-isof-", "csp.hci.ic.gov"},
+    };
+    const char *suffix = "amazonaws.com";
+    for (size_t i = 0; i < G_N_ELEMENTS(partitions); i++)
+        suffix = g_str_has_prefix(settings->region, partitions[i][0]) ? partitions[i][1] : suffix;
+    const char *asked = np_aws_setting(settings, "AWS_USE_FIPS_ENDPOINT", "use_fips_endpoint");
+    bool fips = g_ascii_strcasecmp(asked ?: "", "true") == 0 &&
+                !g_str_has_prefix(settings->region, "us-gov-");
+    return g_strdup_printf("https://%s%s.%s.%s", service, fips ? "-fips" : "", settings->region,
+                           suffix);
+}
+
+char *np_aws_endpoint(const np_aws_settings *settings, const char *service)
 {
     g_autofree char *upper = g_ascii_strup(service, -1);
     g_autofree char *variable = g_strconcat("AWS_ENDPOINT_URL_", upper, NULL);
@@ -89,9 +106,7 @@ char *np_aws_endpoint(const np_aws_settings *settings, const char *service, cons
     if (url == NULL && services != NULL)
         url = in_section(&settings->config, "services ", services, key);
     url = url ?: in_profile(settings, settings->profile, "endpoint_url");
-    return url != NULL ? g_strdup(url)
-                       : g_strdup_printf("https://%s.%s.amazonaws.com%s", prefix, region,
-                                         g_str_has_prefix(region, "cn-") ? ".cn" : "");
+    return url != NULL ? g_strdup(url) : usual_endpoint(settings, service);
 }
 
 static np_status set_key(const char *id, const char *secret, const char *session,
@@ -135,12 +150,19 @@ static np_status from_process(const char *command, np_aws_key *out, np_error *er
     return parse_key(output, "credential_process", out, err);
 }
 
+/* For what takes a login: AWS's own tool keeps those sessions, and renews them. */
 static np_status from_aws_cli(const char *profile, np_aws_key *out, np_error *err)
 {
     g_autofree char *quoted = g_shell_quote(profile);
     g_autofree char *command =
         g_strconcat("aws configure export-credentials --profile ", quoted, NULL);
-    return from_process(command, out, err);
+    if (from_process(command, out, err) != NP_OK)
+        return np_error_set(err, NP_EFAILED,
+                            "the AWS profile %s needs a login, and version 2.9 or later of aws: "
+                            "%.600s",
+                            profile, err->message);
+    out->source = "the AWS CLI's login";
+    return NP_OK;
 }
 
 /* Without `signer`, the parameters prove who asks. */
@@ -148,7 +170,7 @@ static np_status ask_sts(const np_aws_settings *settings, const char *action, cJ
                          const np_aws_key *signer, np_aws_key *out, np_error *err)
 {
     np_tree_default(parameters, "RoleSessionName", cJSON_CreateString("netplace"));
-    g_autofree char *endpoint = np_aws_endpoint(settings, "sts", "sts", settings->region);
+    g_autofree char *endpoint = np_aws_endpoint(settings, "sts");
     NP_TRY(np_endpoint_check(endpoint, "the STS endpoint", err));
     g_autoptr(np_http_request) request = np_aws_request(endpoint, "2011-06-15", action, parameters);
     if (signer != NULL)
@@ -175,55 +197,6 @@ static np_status from_web_identity(const np_aws_settings *settings, const char *
     np_json_add_text(parameters, "RoleSessionName", session);
     np_json_add_text(parameters, "WebIdentityToken", token);
     return ask_sts(settings, "AssumeRoleWithWebIdentity", parameters, NULL, out, err);
-}
-
-/* The token that `aws sso login` left. */
-static np_status read_sso_token(const char *name, char **out, bool *renewable, np_error *err)
-{
-    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA1, name, -1);
-    g_autofree char *path = g_strdup_printf("%s/.aws/sso/cache/%s.json", g_get_home_dir(), hash);
-    g_autoptr(cJSON) cache = NULL;
-    if (np_secret_json_file(path, &cache, err) != NP_OK || !np_json_text(cache, "accessToken"))
-        return np_error_set(err, NP_EFAILED, "there is no AWS SSO session; run: aws sso login");
-    *out = g_strdup(np_json_text(cache, "accessToken"));
-    *renewable = np_json_text(cache, "refreshToken") != NULL;
-    return NP_OK;
-}
-
-static np_status from_sso(const np_aws_settings *settings, const char *profile, np_aws_key *out,
-                          np_error *err)
-{
-    const char *session = in_profile(settings, profile, "sso_session");
-    const char *region = session != NULL
-                             ? in_section(&settings->config, "sso-session ", session, "sso_region")
-                             : in_profile(settings, profile, "sso_region");
-    const char *name = session ?: in_profile(settings, profile, "sso_start_url");
-    if (region == NULL || name == NULL)
-        return np_error_set(err, NP_EINVAL, "the AWS profile %s lacks SSO settings", profile);
-    g_autofree char *token = NULL;
-    bool renewable = false;
-    NP_TRY(read_sso_token(name, &token, &renewable, err));
-    g_autofree char *endpoint = np_aws_endpoint(settings, "sso", "portal.sso", region);
-    g_autoptr(GString) url = g_string_new(endpoint);
-    g_string_append(url, "/federation/credentials?");
-    np_form_add(url, "account_id", in_profile(settings, profile, "sso_account_id"));
-    np_form_add(url, "role_name", in_profile(settings, profile, "sso_role_name"));
-    g_autoptr(np_http_request) request = np_http_request_new("GET", url->str, NULL, NULL);
-    np_pairs_set(&request->headers, "x-amz-sso_bearer_token", token);
-    NP_TRY(np_token_service_send(request, settings->ca_file, err));
-    /* The token lasts an hour or so, and AWS's own tool renews it. */
-    if (!np_http_succeeded(request) && renewable)
-        return from_aws_cli(profile, out, err);
-    if (!np_http_succeeded(request))
-        return np_error_set(err, NP_EFAILED, "AWS SSO answered %ld; run: aws sso login",
-                            request->status);
-    g_autoptr(cJSON) reply = NULL;
-    NP_TRY(np_secret_json(request->reply->str, "AWS SSO's reply", &reply, err));
-    const cJSON *key = np_json_get(reply, "roleCredentials");
-    NP_TRY(set_key(np_json_text(key, "accessKeyId"), np_json_text(key, "secretAccessKey"),
-                   np_json_text(key, "sessionToken"), "SSO", out, err));
-    out->expires = (int64_t)CLAMP(np_json_number(key, "expiration", 0) / 1000, 0, 1e12);
-    return NP_OK;
 }
 
 static char *container_url(void)
@@ -332,15 +305,12 @@ static np_status from_profile(const np_aws_settings *settings, const char *profi
     const char *id = in_profile(settings, profile, "aws_access_key_id");
     const char *process = in_profile(settings, profile, "credential_process");
     if (in_profile(settings, profile, "mfa_serial") != NULL && id == NULL && process == NULL)
-        return np_error_set(err, NP_EFAILED,
-                            "the AWS profile %s needs an MFA code; export a session with: aws "
-                            "configure export-credentials --format env",
-                            profile);
+        return from_aws_cli(profile, out, err);
     /* A source profile's own keys come before its role, so a profile can be its own source. */
     if (in_profile(settings, profile, "role_arn") != NULL && (depth == 0 || id == NULL))
         return from_role(settings, profile, depth, out, err);
     if (in_profile(settings, profile, "sso_account_id") != NULL)
-        return from_sso(settings, profile, out, err);
+        return from_aws_cli(profile, out, err);
     if (id != NULL)
         return set_key(id, in_profile(settings, profile, "aws_secret_access_key"),
                        in_profile(settings, profile, "aws_session_token"), "the profile", out, err);

@@ -19,10 +19,9 @@ void np_aws_settings_clear(np_aws_settings *settings);
 /* The environment's variable, or else the profile's key, or else NULL. */
 const char *np_aws_setting(const np_aws_settings *settings, const char *variable, const char *key);
 
-/* The configured address of a service ("ec2"), or else https://PREFIX.REGION.amazonaws.com. Free
- * with g_free. */
-char *np_aws_endpoint(const np_aws_settings *settings, const char *service, const char *prefix,
-                      const char *region);
+/* The configured address of a service ("ec2"), or else its usual one in the region. Free with
+ * g_free. */
+char *np_aws_endpoint(const np_aws_settings *settings, const char *service);
 
 NP_CHECKED np_status np_aws_find_key(const np_aws_settings *settings, np_aws_key *out,
                                      np_error *err);

@@ -4,7 +4,7 @@
 #include "cloud/tree.h"
 #include <string.h>
 
-enum { MAX_USER_DATA_BYTES = 16 << 10 };
+enum { MAX_USER_DATA_BYTES = 16 << 10, USUAL_LAUNCH_BURST = 1000 };
 #define BOUNDARY "netplace-user-data-boundary"
 #define TARGET "CapacityReservationSpecification/CapacityReservationTarget/CapacityReservation"
 
@@ -317,6 +317,12 @@ np_status np_aws_launch(np_cloud *cloud, const np_launch_order *order, np_launch
     g_autoptr(cJSON) body = NULL;
     NP_TRY(np_cloud_launch_spec(cloud, &body, err));
     NP_TRY(build_request(aws, order, body, &out->timed, err));
+    /* In parts, the first would be paid for while the rest wait, and might never come. */
+    if (order->most > USUAL_LAUNCH_BURST)
+        np_progress_note(cloud->progress,
+                         "EC2 throttles a launch of more than %d instances, unless AWS has raised "
+                         "the account's RunInstances limit",
+                         USUAL_LAUNCH_BURST);
     g_autoptr(np_http_request) request = np_ec2_request(aws, "RunInstances", body);
     g_autoptr(cJSON) reply = NULL;
     np_status status = np_ec2_call(aws, request, &reply, err);

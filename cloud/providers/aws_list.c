@@ -109,9 +109,14 @@ static void read_topology(const cJSON *reply, GHashTable *by_id)
     const cJSON *item = NULL;
     cJSON_ArrayForEach (item, np_json_get(reply, "instanceSet")) {
         np_instance *instance = g_hash_table_lookup(by_id, np_json_text(item, "instanceId") ?: "");
+        if (instance == NULL)
+            continue;
         const cJSON *node = NULL;
-        cJSON_ArrayForEach (node, np_json_get(instance != NULL ? item : NULL, "networkNodeSet"))
+        cJSON_ArrayForEach (node, np_json_get(item, "networkNodeSet"))
             np_instance_add_tier(instance, cJSON_GetStringValue(node));
+        /* Here, unlike in DescribeInstances, only an UltraServer's instances have one. */
+        if (!np_tree_is(item, "capacityBlockId", "null"))
+            add_hint(instance, "nvlink-domain", np_json_text(item, "capacityBlockId"));
     }
 }
 

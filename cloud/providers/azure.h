@@ -5,7 +5,8 @@
 #include "cloud/rest.h"
 
 #define NP_AZURE_SETS "/providers/Microsoft.Compute/virtualMachineScaleSets"
-#define NP_AZURE_VERSION "api-version=2022-08-01"
+#define NP_AZURE_DATE "2022-08-01"
+#define NP_AZURE_VERSION "api-version=" NP_AZURE_DATE
 
 NP_CHECKED np_status np_azure_find_token(const np_cloud *cloud, np_token *out, np_error *err);
 

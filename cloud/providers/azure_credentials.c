@@ -99,5 +99,15 @@ np_status np_azure_find_token(const np_cloud *cloud, np_token *out, np_error *er
     if (secret != NULL || token_file != NULL)
         return from_principal(cloud, secret, token_file, out, err);
     g_autofree char *logged_in = cli_subscription();
-    return logged_in != NULL ? from_cli(cloud, out, err) : from_managed_identity(cloud, out, err);
+    if (logged_in != NULL)
+        return from_cli(cloud, out, err);
+    /* Going on could rent as the machine's identity, and not as the one that was meant. */
+    if (np_environment("AZURE_CLIENT_CERTIFICATE_PATH") != NULL)
+        return np_error_set(err, NP_EFAILED,
+                            "for a certificate, first run: az login --service-principal");
+    if (np_environment("IDENTITY_ENDPOINT") != NULL)
+        return np_error_set(
+            err, NP_EFAILED,
+            "for the identity of IDENTITY_ENDPOINT, first run: az login --identity");
+    return from_managed_identity(cloud, out, err);
 }

@@ -152,6 +152,32 @@ static np_status release_failed(np_cloud *cloud, const char *lease, np_error *er
     return np_cloud_release(cloud, failed, err);
 }
 
+/* Resource Manager has the compute service check a template's scale set, and its quota. */
+static np_status validate(np_rest *rest, const np_launch_order *order, const cJSON *model,
+                          np_error *err)
+{
+    g_autoptr(cJSON) body = cJSON_CreateObject();
+    np_tree_put_text(body, "properties/mode", "Incremental");
+    np_tree_put_text(
+        body, "properties/template/$schema",
+        "https://schema.management.azure.com/schemas/2019-04-01/deploymentTemplate.json#");
+    np_tree_put_text(body, "properties/template/contentVersion", "1.0.0.0");
+    cJSON *set = np_tree_put(body, "properties/template/resources/0", cJSON_Duplicate(model, true));
+    np_tree_put_text(set, "type", "Microsoft.Compute/virtualMachineScaleSets");
+    np_tree_put_text(set, "apiVersion", NP_AZURE_DATE);
+    np_tree_put_text(set, "name", order->lease);
+    np_tree_put(set, "sku/capacity", cJSON_CreateNumber(order->least));
+    g_autoptr(np_http_request) request = np_rest_request(
+        rest, "POST", body,
+        "/providers/Microsoft.Resources/deployments/%s/validate?api-version=2021-04-01",
+        order->lease);
+    np_status status = np_azure_operate(rest, request, err);
+    if (request->status != 403)
+        return status;
+    np_progress_note(rest->cloud.progress, "azure has not checked the launch: %s", err->message);
+    return NP_OK;
+}
+
 /* Azure knows no least count, so where there is no room this asks again for half the spares. */
 np_status np_azure_launch(np_cloud *cloud, const np_launch_order *order, np_launched *out,
                           np_error *err)
@@ -159,8 +185,9 @@ np_status np_azure_launch(np_cloud *cloud, const np_launch_order *order, np_laun
     g_autoptr(cJSON) model = NULL;
     NP_TRY(np_cloud_launch_spec(cloud, &model, err));
     NP_TRY(build_model(cloud, order, model, err));
-    for (uint32_t count = order->most; !order->dry_run;
-         count = order->least + (count - order->least) / 2) {
+    if (order->dry_run)
+        return validate((np_rest *)cloud, order, model, err);
+    for (uint32_t count = order->most;; count = order->least + (count - order->least) / 2) {
         np_error refusal = {0};
         np_status status = set_capacity((np_rest *)cloud, order->lease, model,
                                         order->before + count, &out->unseen, &refusal);
@@ -177,5 +204,4 @@ np_status np_azure_launch(np_cloud *cloud, const np_launch_order *order, np_laun
             return np_error_pass(&refusal, err);
         NP_TRY(release_failed(cloud, order->lease, err));
     }
-    return NP_OK;
 }

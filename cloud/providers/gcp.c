@@ -200,6 +200,10 @@ static np_status gcp_list(np_cloud *cloud, const np_cloud_query *query, GPtrArra
                              np_tree_text(nic, public ? "accessConfigs/0/natIP" : "networkIP"));
         instance->state = read_state(np_json_text(item, "status") ?: "");
         instance->prepaid = np_tree_is(item, "scheduling/provisioningModel", "RESERVATION_BOUND");
+        g_autoptr(cJSON) copies =
+            np_tree_entries(np_tree_at(item, "metadata/items"), "key", "value");
+        instance->timer_unaware = instance->keep == NP_KEPT &&
+                                  np_tree_is(copies, NP_TAG_KEPT, np_keep_names[NP_CANDIDATE]);
         add_hints(instance, item);
         instance->detail = g_steal_pointer(&item);
     }
@@ -212,7 +216,9 @@ static void add_metadata_change(const np_rest *rest, GPtrArray *requests,
 {
     g_autoptr(cJSON) body = cJSON_Duplicate(np_json_get(instance->detail, "metadata"), true);
     g_autoptr(cJSON) old = np_tree_entries(np_json_get(body, "items"), "key", "value");
-    if (np_json_get(old, NP_TAG_KEPT) == NULL)
+    /* A timer that has read "chosen" has ended, so only one that was passed over needs "true". */
+    if (np_json_get(old, NP_TAG_KEPT) == NULL ||
+        (np_tree_is(tags, NP_TAG_KEPT, np_keep_names[NP_KEPT]) && !instance->timer_unaware))
         return;
     np_tree_set_entries(np_tree_at(body, "items"), "key", "value", tags);
     add_change(rest, requests, "POST", instance, "/setMetadata?", body);
@@ -258,12 +264,10 @@ static np_status change_all(np_rest *rest, const GPtrArray *instances, change_ad
     }
 }
 
-/* The timers of all have stopped by the time that any is NP_KEPT. */
 static np_status gcp_keep(np_cloud *cloud, const GPtrArray *instances, np_keep keep, np_error *err)
 {
     g_autoptr(cJSON) tags = np_keep_tag(keep);
-    if (keep != NP_KEPT)
-        NP_TRY(change_all((np_rest *)cloud, instances, add_metadata_change, tags, err));
+    NP_TRY(change_all((np_rest *)cloud, instances, add_metadata_change, tags, err));
     return change_all((np_rest *)cloud, instances, add_label_change, tags, err);
 }
 

@@ -86,8 +86,8 @@ static np_status append_signature(GString *jwt, const char *pem, np_error *err)
     return NP_OK;
 }
 
-static np_status from_service_account(const cJSON *file, const char *scope, const char *ca_file,
-                                      np_token *out, np_error *err)
+static np_status from_service_account(const cJSON *file, const char *ca_file, np_token *out,
+                                      np_error *err)
 {
     g_autoptr(cJSON) header = cJSON_CreateObject();
     np_json_add_text(header, "alg", "RS256");
@@ -95,7 +95,7 @@ static np_status from_service_account(const cJSON *file, const char *scope, cons
     np_json_add_text(header, "kid", np_json_text(file, "private_key_id"));
     g_autoptr(cJSON) claims = cJSON_CreateObject();
     np_json_add_text(claims, "iss", np_json_text(file, "client_email"));
-    np_json_add_text(claims, "scope", scope);
+    np_json_add_text(claims, "scope", SCOPE);
     np_json_add_text(claims, "aud", TOKEN_URL);
     double now = (double)np_date_now();
     cJSON_AddNumberToObject(claims, "iat", now);
@@ -128,19 +128,15 @@ static np_status read_subject_token(const cJSON *source, char **out, np_error *e
     g_autofree char *text = NULL;
     if (np_json_text(source, "file") != NULL) {
         NP_TRY(np_secret_file(np_json_text(source, "file"), &text, err));
-    } else if (np_json_text(source, "url") != NULL && !np_json_get(source, "environment_id")) {
+    } else {
         g_autoptr(np_http_request) request =
-            np_http_request_new("GET", np_json_text(source, "url"), NULL, NULL);
+            np_http_request_new("GET", np_json_text(source, "url") ?: "", NULL, NULL);
         NP_TRY(np_pairs_from_json(&request->headers, np_json_get(source, "headers"), err));
         NP_TRY(np_token_service_send(request, NULL, err));
         if (!np_http_succeeded(request))
             return np_error_set(err, NP_EFAILED, "the identity source answered %ld",
                                 request->status);
         text = g_strdup(request->reply->str);
-    } else {
-        return np_error_set(err, NP_EFAILED,
-                            "the external account's source is neither a file nor a URL; use "
-                            "--token-command 'gcloud auth print-access-token'");
     }
     g_autoptr(cJSON) json = NULL;
     const char *field = np_tree_text(source, "format/subject_token_field_name");
@@ -174,7 +170,6 @@ static np_status impersonate(const cJSON *file, const char *ca_file, np_token *t
         return NP_OK;
     g_autoptr(cJSON) body = cJSON_CreateObject();
     np_tree_put_text(body, "scope/0", SCOPE);
-    cJSON_AddItemToObject(body, "delegates", cJSON_Duplicate(np_json_get(file, "delegates"), true));
     g_autoptr(np_http_request) request = np_http_request_json("POST", url, body);
     g_autofree char *bearer = g_strconcat("Bearer ", token->text, NULL);
     g_clear_pointer(&token->text, g_free);
@@ -190,22 +185,29 @@ static np_status impersonate(const cJSON *file, const char *ca_file, np_token *t
     return NP_OK;
 }
 
-static np_status from_file(const cJSON *file, const char *scope, const char *ca_file, np_token *out,
-                           np_error *err)
+/* AWS's identity, which a source with an environment_id gives, has to be signed. */
+static bool has_plain_source(const cJSON *file)
+{
+    const cJSON *source = np_json_get(file, "credential_source");
+    return (np_json_text(source, "file") != NULL || np_json_text(source, "url") != NULL) &&
+           np_json_get(source, "environment_id") == NULL;
+}
+
+/* gcloud finds the same file, and knows every kind. */
+static np_status from_file(const cJSON *file, const char *ca_file, np_token *out, np_error *err)
 {
     if (np_tree_is(file, "type", "service_account"))
-        return from_service_account(file, scope, ca_file, out, err);
+        return from_service_account(file, ca_file, out, err);
     if (np_tree_is(file, "type", "authorized_user"))
         return from_user(file, ca_file, out, err);
-    if (np_tree_is(file, "type", "external_account"))
+    if (np_tree_is(file, "type", "external_account") && has_plain_source(file)) {
         NP_TRY(from_external_account(file, ca_file, out, err));
-    else if (np_tree_is(file, "type", "impersonated_service_account"))
-        NP_TRY(from_file(np_json_get(file, "source_credentials"), WIDE_SCOPE, ca_file, out, err));
-    else
-        return np_error_set(err, NP_EFAILED,
-                            "Google credentials of the type \"%.40s\" need --token-command",
-                            np_json_text(file, "type") ?: "");
-    return impersonate(file, ca_file, out, err);
+        return impersonate(file, ca_file, out, err);
+    }
+    if (np_token_from_command("gcloud auth application-default print-access-token", out, err) !=
+        NP_OK)
+        return np_error_prefix(err, "Google credentials of this kind need gcloud");
+    return NP_OK;
 }
 
 np_status np_gcp_find_token(const np_cloud *cloud, np_token *out, np_error *err)
@@ -221,7 +223,7 @@ np_status np_gcp_find_token(const np_cloud *cloud, np_token *out, np_error *err)
         g_autoptr(cJSON) file = NULL;
         out->source = named != NULL ? "GOOGLE_APPLICATION_CREDENTIALS" : "gcloud's login";
         NP_TRY(np_secret_json_file(named ?: usual, &file, err));
-        return from_file(file, SCOPE, np_options_text(cloud->options, "endpoint-ca"), out, err);
+        return from_file(file, np_options_text(cloud->options, "endpoint-ca"), out, err);
     }
     g_autofree char *url =
         g_strdup_printf("http://%s/computeMetadata/v1/instance/service-accounts/default/token",

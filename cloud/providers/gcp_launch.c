@@ -8,38 +8,61 @@ static const char read_tag[] =
     "  curl -fs -m 5 --noproxy '*' -H 'Metadata-Flavor: Google' "
     "\"http://169.254.169.254/computeMetadata/v1/instance/attributes/$1\"\n";
 
-/* Its path from "projects/" on, whether it is given by name, by path or by URL. */
-static char *template_path(const np_cloud *cloud, const char *name)
+/* A resource's path from "projects/" on, whether it is given within the project or by URL. */
+static char *full_path(const np_cloud *cloud, const char *link)
 {
-    const char *from_project = strstr(name, "projects/");
-    if (from_project != NULL)
-        return g_strdup(from_project);
-    return g_strdup_printf("projects/%s/%s%s", np_options_text(cloud->options, "project"),
-                           strchr(name, '/') != NULL ? "" : "global/instanceTemplates/", name);
+    return g_strdup(strstr(link, "projects/"))
+               ?: g_strconcat("projects/", np_options_text(cloud->options, "project"), "/", link,
+                              NULL);
 }
 
-/* `path` starts with "projects/". */
-static np_status fetch(np_rest *rest, const char *path, cJSON **out, np_error *err)
+/* The path of something in the zone's region. */
+static char *regional_link(const np_options *options, const char *collection, const char *name)
 {
+    const char *zone = np_options_text(options, "zone");
+    const char *end = strrchr(zone, '-') ?: zone + strlen(zone);
+    return g_strdup_printf("regions/%.*s/%s/%s", (int)(end - zone), zone, collection, name);
+}
+
+static np_status fetch(np_rest *rest, const char *link, cJSON **out, np_error *err)
+{
+    g_autofree char *path = full_path(&rest->cloud, link);
     g_autofree char *url = g_strdup_printf(
         "%.*s%s", (int)(g_strrstr(rest->base, "/projects/") + 1 - rest->base), rest->base, path);
     g_autoptr(np_http_request) request = np_http_request_new("GET", url, NULL, NULL);
     return np_rest_call(rest, request, out, err);
 }
 
+/* A bare name is a global template's, or else one of the region's. */
+static np_status find_template(np_rest *rest, const char *name, char **path, cJSON **out,
+                               np_error *err)
+{
+    bool bare = strchr(name, '/') == NULL;
+    g_autofree char *link = g_strconcat(bare ? "global/instanceTemplates/" : "", name, NULL);
+    np_status status = fetch(rest, link, out, err);
+    if (status == NP_ENOTFOUND && bare) {
+        g_free(link);
+        link = regional_link(rest->cloud.options, "instanceTemplates", name);
+        g_clear_pointer(out, cJSON_Delete);
+        status = fetch(rest, link, out, err);
+    }
+    *path = full_path(&rest->cloud, link);
+    return status;
+}
+
 /* A list in the request replaces the template's whole, so ours start from the template's. */
 static np_status inherit_template(np_rest *rest, cJSON *body, cJSON *properties, np_error *err)
 {
-    static const char *const restated[] = {"labels", "metadata", "disks", "networkInterfaces",
-                                           "scheduling"};
+    static const char *const restated[] = {"labels",     "metadata",   "disks", "networkInterfaces",
+                                           "scheduling", "machineType"};
     const char *name = np_options_text(rest->cloud.options, "template")
                            ?: np_json_text(body, "sourceInstanceTemplate");
     if (name == NULL)
         return NP_OK;
-    g_autofree char *path = template_path(&rest->cloud, name);
-    np_tree_put_text(body, "sourceInstanceTemplate", path);
+    g_autofree char *path = NULL;
     g_autoptr(cJSON) template = NULL;
-    NP_TRY(fetch(rest, path, &template, err));
+    NP_TRY(find_template(rest, name, &path, &template, err));
+    np_tree_put_text(body, "sourceInstanceTemplate", path);
     for (size_t i = 0; i < G_N_ELEMENTS(restated); i++) {
         cJSON *inherited =
             cJSON_Duplicate(np_json_get(np_json_get(template, "properties"), restated[i]), true);
@@ -65,14 +88,10 @@ static void apply_flags(const np_options *options, cJSON *properties)
         np_tree_default(properties, "disks/0/autoDelete", cJSON_CreateTrue());
     }
     const char *subnet = np_options_text(options, "instance-subnet");
-    const char *zone = np_options_text(options, "zone");
-    if (subnet != NULL && strchr(subnet, '/') == NULL && strchr(zone, '-') != NULL) {
-        g_autofree char *path = g_strdup_printf("regions/%.*s/subnetworks/%s",
-                                                (int)(strrchr(zone, '-') - zone), zone, subnet);
-        np_tree_put_text(properties, "networkInterfaces/0/subnetwork", path);
-    } else {
-        np_tree_put_text(properties, "networkInterfaces/0/subnetwork", subnet);
-    }
+    g_autofree char *link = subnet != NULL && strchr(subnet, '/') == NULL
+                                ? regional_link(options, "subnetworks", subnet)
+                                : g_strdup(subnet);
+    np_tree_put_text(properties, "networkInterfaces/0/subnetwork", link);
     if (np_tree_at(properties, "networkInterfaces/0") == NULL)
         np_tree_put_text(properties, "networkInterfaces/0/network", "global/networks/default");
     if (np_options_choice(options, "host-address") == 1)
@@ -88,12 +107,12 @@ static void apply_flags(const np_options *options, cJSON *properties)
 
 /* Dense reservations, as those of A3 Ultra and A4 are, take only instances that are
  * bound to them. Any reservation takes only those with its own placement policy. */
-static void suit_reservation(np_rest *rest, cJSON *properties)
+static np_status suit_reservation(np_rest *rest, cJSON *properties, np_error *err)
 {
     const np_options *options = rest->cloud.options;
     const char *name = np_options_text(options, "capacity-reservation");
     if (name == NULL || *name == '\0')
-        return;
+        return NP_OK;
     /* NAME or projects/OWNER/reservations/NAME; a block may follow either. */
     g_auto(GStrv) parts = g_strsplit(name, "/", -1);
     bool shared = g_strv_length(parts) >= 4 && strcmp(parts[0], "projects") == 0;
@@ -102,13 +121,15 @@ static void suit_reservation(np_rest *rest, cJSON *properties)
                         shared ? parts[1] : np_options_text(options, "project"),
                         np_options_text(options, "zone"), parts[shared ? 3 : 0]);
     g_autoptr(cJSON) reservation = NULL;
-    np_error err;
-    if (fetch(rest, path, &reservation, &err) != NP_OK) {
+    np_status status = fetch(rest, path, &reservation, err);
+    if (status == NP_ENOTFOUND)
+        return np_error_prefix(err, "--capacity-reservation");
+    if (status != NP_OK) {
         np_progress_note(rest->cloud.progress,
                          "cannot read the reservation, so its provisioning model and placement "
                          "policy must come from the template or --launch-spec: %s",
-                         err.message);
-        return;
+                         err->message);
+        return NP_OK;
     }
     if (np_tree_is(reservation, "deploymentType", "DENSE")) {
         np_tree_put_text(properties, "scheduling/provisioningModel", "RESERVATION_BOUND");
@@ -123,6 +144,7 @@ static void suit_reservation(np_rest *rest, cJSON *properties)
                         cJSON_CreateString(np_gcp_last_segment(policy)));
         np_tree_put_text(properties, "scheduling/onHostMaintenance", "TERMINATE");
     }
+    return NP_OK;
 }
 
 /* The guest runs the project's startup script only if the instance has none, and the timer is one.
@@ -214,11 +236,38 @@ static np_status build_request(np_rest *rest, const np_launch_order *order, cJSO
     if (np_json_get(body, "sourceInstanceTemplate") == NULL &&
         (np_json_get(properties, "machineType") == NULL || !np_json_get(properties, "disks")))
         return np_error_set(err, NP_EINVAL, "gcp needs --template, or --image and --instance-type");
-    suit_reservation(rest, properties);
+    NP_TRY(suit_reservation(rest, properties, err));
     g_autoptr(cJSON) tags = np_candidate_tags(order->lease, order->deadline);
     np_tree_merge(np_tree_default(properties, "labels", cJSON_CreateObject()), tags);
     add_names(body, order);
     return add_metadata(&rest->cloud, properties, tags, timed, err);
+}
+
+/* Compute Engine has no dry run, so this looks up what the request names. */
+static np_status check_request(np_rest *rest, const cJSON *properties, np_error *err)
+{
+    static const char *const named[][2] = {{"disks", "initializeParams/sourceImage"},
+                                           {"networkInterfaces", "subnetwork"},
+                                           {"networkInterfaces", "network"}};
+    g_autoptr(GPtrArray) links = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(links,
+                    g_strconcat("zones/", np_options_text(rest->cloud.options, "zone"),
+                                "/machineTypes/", np_json_text(properties, "machineType"), NULL));
+    const cJSON *item = NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(named); i++)
+        cJSON_ArrayForEach (item, np_json_get(properties, named[i][0]))
+            if (np_tree_text(item, named[i][1]) != NULL)
+                g_ptr_array_add(links, g_strdup(np_tree_text(item, named[i][1])));
+    for (guint i = 0; i < links->len; i++) {
+        g_autoptr(cJSON) found = NULL;
+        np_status status = fetch(rest, links->pdata[i], &found, err);
+        if (status == NP_ENOTFOUND)
+            return np_error_prefix(err, "%s", (const char *)links->pdata[i]);
+        if (status != NP_OK)
+            np_progress_note(rest->cloud.progress, "cannot check %s: %s",
+                             (const char *)links->pdata[i], err->message);
+    }
+    return NP_OK;
 }
 
 static uint32_t count_created(const cJSON *operation, uint32_t most)
@@ -243,7 +292,7 @@ np_status np_gcp_launch(np_cloud *cloud, const np_launch_order *order, np_launch
     NP_TRY(np_cloud_launch_spec(cloud, &body, err));
     NP_TRY(build_request(rest, order, body, &out->timed, err));
     if (order->dry_run)
-        return NP_OK;
+        return check_request(rest, np_json_get(body, "instanceProperties"), err);
     g_autoptr(GPtrArray) requests = np_http_batch_new();
     g_ptr_array_add(requests, np_rest_request(rest, "POST", body,
                                               "/instances/bulkInsert?requestId=%s", order->token));

@@ -1,5 +1,6 @@
 /* The output of "aws ec2 describe-instance-topology". Hosts are named by their instance ids. */
 #include "matrix/formats/formats.h"
+#include <string.h>
 
 static const cJSON *instances_of(const cJSON *json)
 {
@@ -28,6 +29,10 @@ static np_status read_instance(np_import *import, const cJSON *instance, np_erro
     np_pairs_set(&host->aliases, "instance-id", id);
     for (size_t i = 0; i < G_N_ELEMENTS(labels); i++)
         np_pairs_set(&host->labels, labels[i][1], np_loose_text(instance, labels[i][0]));
+    /* Only an UltraServer's instances have one here. AWS's examples spell its absence "null". */
+    const char *block = np_loose_text(instance, "CapacityBlockId") ?: "";
+    if (*block != '\0' && strcmp(block, "null") != 0)
+        np_pairs_set(&host->labels, NP_DOMAIN_LABEL, block);
     const char *path[NP_MAX_DEPTH];
     size_t length = 0;
     for (const cJSON *node = nodes->child; node != NULL; node = node->next) {

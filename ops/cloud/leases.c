@@ -210,14 +210,16 @@ static np_status sweep_and_report(const errand *work, np_cloud *cloud, np_sweep 
     return status;
 }
 
-/* Finishes the tagging that a killed run had committed to. */
+/* Finishes the tagging that a killed run had committed to, or that a user began by hand. */
 static np_status roll_forward(const errand *work, np_cloud *cloud, np_lease *lease,
                               const GPtrArray *listed, np_error *err)
 {
     g_autoptr(GPtrArray) chosen = np_instances_live(listed);
-    for (guint i = chosen->len; i-- > 0;)
-        if (((np_instance *)chosen->pdata[i])->keep != NP_CHOSEN)
+    for (guint i = chosen->len; i-- > 0;) {
+        const np_instance *instance = chosen->pdata[i];
+        if (instance->keep != NP_CHOSEN && !instance->timer_unaware)
             g_ptr_array_remove_index_fast(chosen, i);
+    }
     if (!np_options_flag(work->options, "dry-run"))
         NP_TRY(np_cloud_keep(cloud, chosen, NP_KEPT, err));
     if (lease->state != NP_LEASE_KEEPING)
@@ -235,8 +237,17 @@ static np_status collect_locked(const errand *work, np_cloud *cloud, np_lease *l
     if (committed)
         np_error_keep_first(&first, roll_forward(work, cloud, lease, listed, err), err);
     int64_t deadline = deadline_of(lease, listed);
+    g_autoptr(GHashTable) kept = kept_ids(lease);
+    np_sweep sweep = {.lease = lease->id, .spared = kept, .committed = committed};
+    bool clean = true, costs = !committed;
+    for (guint i = 0; i < listed->len; i++) {
+        const np_instance *instance = listed->pdata[i];
+        bool spared = np_sweep_spares(&sweep, instance, committed);
+        clean &= spared;
+        costs |= !spared && np_instance_live(instance);
+    }
     if (np_date_now() < deadline && lease->state != NP_LEASE_RELEASED) {
-        if (!committed)
+        if (costs)
             add_deadline(report_waiting(work, lease, "its deadline has not passed"), deadline);
         return np_error_pass(&first, err);
     }
@@ -244,11 +255,6 @@ static np_status collect_locked(const errand *work, np_cloud *cloud, np_lease *l
      * is no reason to go on paying. */
     lease->state = committed ? lease->state : NP_LEASE_RELEASED;
     np_error_keep_first(&first, save(work, lease, err), err);
-    g_autoptr(GHashTable) kept = kept_ids(lease);
-    np_sweep sweep = {.lease = lease->id, .spared = kept, .committed = committed};
-    bool clean = true;
-    for (guint i = 0; i < listed->len; i++)
-        clean &= np_sweep_spares(&sweep, listed->pdata[i], committed);
     /* Once released and settled it is not listed, which would hide what a failed release left. */
     g_autoptr(GPtrArray) live = np_instances_live(listed);
     bool lingering = lease->state == NP_LEASE_RELEASED && live->len > 0;

@@ -30,6 +30,7 @@ enum { LOGINS_AT_ONCE = 8 };
 typedef struct {
     GHashTable *set_up;   /* IDs */
     GHashTable *answered; /* IDs */
+    GHashTable *ailing;   /* IDs of those that answer, but lack a GPU or a port so far */
     GHashTable *hosts;    /* their names: two instances cannot be one host */
     np_error silence;     /* why the last one that did not answer did not */
     uint32_t ready, pending, listed;
@@ -164,8 +165,9 @@ static np_status call_roll(const np_acquisition *acquisition, const GPtrArray *l
     if (hosts->hosts->len == 0)
         return NP_OK;
     /* Agents choose their addresses by what they have in common, so none starts alone if it need
-     * not. */
-    for (guint i = 0; i < listed->len && hosts->hosts->len == 1; i++) {
+     * not. And what one lacks shows only beside as many sound ones. */
+    guint wanted = MAX(hosts->hosts->len + g_hash_table_size(call->ailing), 2);
+    for (guint i = 0; i < listed->len && hosts->hosts->len < wanted; i++) {
         const np_instance *instance = listed->pdata[i];
         if (instance->host != NULL && g_hash_table_contains(call->answered, instance->id))
             np_snapshot_add_host(hosts, instance->host);
@@ -179,7 +181,11 @@ static np_status call_roll(const np_acquisition *acquisition, const GPtrArray *l
         if (!is_due(call, instance))
             continue;
         const np_host *host = np_snapshot_host(hosts, np_snapshot_find_host(hosts, instance->host));
-        if (host->health == NP_UNREACHABLE) {
+        if (host->health == NP_UNHEALTHY)
+            g_hash_table_add(call->ailing, g_strdup(instance->id));
+        else
+            g_hash_table_remove(call->ailing, instance->id);
+        if (host->health >= NP_UNHEALTHY) {
             np_error_write(&call->silence, NP_EFAILED, "%s: %s", host->name, host->health_reason);
         } else {
             g_hash_table_add(call->answered, g_strdup(instance->id));
@@ -206,7 +212,8 @@ static void count(const np_acquisition *acquisition, GPtrArray *listed, roll *ca
         call->ready += instance->state == NP_RUNNING;
         call->pending += instance->state == NP_STARTING;
     }
-    if (call->ready >= acquisition->nodes && call->enough_at == 0)
+    /* One that ails may be broken for good, so it gets a straggler's time and no more. */
+    if (call->ready + g_hash_table_size(call->ailing) >= acquisition->nodes && call->enough_at == 0)
         call->enough_at = np_clock();
 }
 
@@ -248,7 +255,8 @@ np_status np_acquisition_wait_until_ready(np_acquisition *acquisition, GPtrArray
     g_autoptr(GHashTable) answered = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) hosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) set_up = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    roll call = {set_up, answered, hosts, .started = np_clock(), .grew_at = np_clock()};
+    g_autoptr(GHashTable) ailing = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    roll call = {set_up, answered, ailing, hosts, .started = np_clock(), .grew_at = np_clock()};
     double tell_at = np_clock() + TELL_EVERY_S;
     for (unsigned polls = 0;; polls++) {
         g_autoptr(GPtrArray) listed = NULL;

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -15,8 +16,9 @@ from tests.cloud.mocks.aws import Aws
 from tests.cloud.mocks.azure import Azure
 from tests.cloud.mocks.command import Command
 from tests.cloud.mocks.gcp import Gcp
+from tests.docs.pages import commands_of
 from tests.support.isolation import isolate_network
-from tests.support.program import NETPLACE, environment
+from tests.support.program import NETPLACE, SOURCE, environment
 
 CLOUDS = Aws, Gcp, Azure
 PROVIDERS = *CLOUDS, Command
@@ -64,10 +66,14 @@ class Customer(contextlib.ExitStack):
                     found.append(int(process.name))
         return found
 
-    def end_watchdogs(self):
-        while self.watched and (left := self.watchdogs()):
+    def signal_watchdogs(self, number):
+        for pid in self.watchdogs():
             with contextlib.suppress(ProcessLookupError):
-                os.kill(left[0], signal.SIGKILL)
+                os.kill(pid, number)
+
+    def end_watchdogs(self):
+        while self.watchdogs():
+            self.signal_watchdogs(signal.SIGKILL)
 
     def wait_for(self, condition):
         """Whether it came true."""
@@ -108,6 +114,15 @@ class Customer(contextlib.ExitStack):
         """The arguments for it."""
         return ("acquire", *self.cloud.place, *self.cloud.launch, *self.reach, "--yes",
                 "--nodes", nodes, "--spare", spare, *(() if self.watched else ("--no-watchdog",)))
+
+    def acquire_as_the_manual_does(self):
+        """The arguments of its example for this cloud, with fewer instances."""
+        (self.folder / "examples").symlink_to(SOURCE / "examples")
+        shown = re.search(rf"netplace cloud (acquire --provider {self.cloud.name} .*) > hostfile",
+                          commands_of("cloud-providers.md").replace("\\\n", " "))
+        self.cloud.launch, usual = shown[1].split()[1:], self.cloud.launch
+        arguments, self.cloud.launch = self.acquire(), usual
+        return arguments
 
     def fail_a_probe(self, *more, **counts):
         """Leaves a lease's candidates running, and returns the message."""

@@ -7,8 +7,10 @@ import sqlite3
 import threading
 import time
 
-from tests.cloud.harness import Aws, Azure, CloudTest, Command, Gcp, hosts_in, loopback_hosts
+from tests.cloud.harness import (LOCAL_SHELL, Aws, Azure, CloudTest, Command, Gcp, hosts_in,
+                                 loopback_hosts)
 from tests.cloud.mocks.account import DEADLINE, KEPT, LEASE, Reply
+from tests.support.program import BUILD, need
 
 
 class Contract:
@@ -317,6 +319,18 @@ class TestAzure(WithOperations, TaggedContract, CloudTest):
         self.user.outwait(1)
         return [m for m in self.cloud.alive() if m.host not in hosts_in(done.stdout)]
 
+    def test_the_watchdog_outwaits_spares_that_could_not_be_released_beside_a_kept_job(self):
+        def protect(request, applied):
+            for machine in self.cloud.alive():
+                machine.more["protected"] = not self.user.printed
+            return True
+        self.user.watched = True
+        self.cloud.watch = protect
+        done = self.user.run(*self.user.acquire(), "--hold", "10s", status=1)
+        self.assertIn("spares still run", done.stderr)
+        self.assertTrue(self.user.wait_for(lambda: not self.user.watchdogs()))
+        self.assert_holds(hosts_in(done.stdout), launched=3)
+
     def reuse_the_id_of(self, spare):
         del self.cloud.machines[spare.id]
         return self.cloud.add(spare.id, spare.tags)
@@ -364,6 +378,28 @@ class TestExec(OneByOne, Contract, CloudTest):
         self.user.run("acquire", "--resume", "--ready-command", "[ -e 'not there' ]", status=1)
         slow = "echo >>asked; [ $(wc -l <asked) -gt 6 ]"
         done = self.user.run("acquire", "--resume", "--ready-command", slow, "--boot-timeout=1m")
+        self.assert_holds(hosts_in(done.stdout), launched=3)
+
+    def test_waits_for_a_gpu_that_comes_up_late(self):
+        user, double = self.user, BUILD / "tests" / "libgpu_double.so"
+        need(double.exists(), "the headers of CUDA and NCCL")
+        for name in "libcuda.so.1", "libnccl.so.2":
+            (user.folder / name).symlink_to(double)
+        user.write("class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n")
+        os.chmod(user.write("bin/nvidia-smi", """#!/bin/sh
+            case $1 in --query-gpu=*) echo "index, uuid, name"
+                for i in $(seq 0 $LAST); do echo "$i, GPU-$HOST-$i, Made-up GPU"; done ;; esac
+            """), 0o700)
+        # Four logins cover the check of its setup, one roll call and a probe.
+        rsh = user.write("rsh", f"""#!/bin/sh
+            export HOST=$1 LAST=1 PATH=$PWD/bin:$PATH
+            export NETPLACE_SYSFS=$PWD LD_LIBRARY_PATH=$PWD DOUBLE_FOLDER=$PWD DOUBLE_GBIT=9,9
+            echo >>logins-$1
+            [ $1 = {self.cloud.hosts[0]} ] && [ $(wc -l <logins-$1) -le 4 ] && LAST=0
+            exec {LOCAL_SHELL} "$@"
+            """)
+        os.chmod(rsh, 0o700)
+        done = user.run(*user.acquire(3, 0), "--rsh", rsh, "--engine", "nccl")
         self.assert_holds(hosts_in(done.stdout), launched=3)
 
     def test_prints_no_launch_file_unless_the_store_has_the_commit(self):

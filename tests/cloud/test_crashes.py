@@ -1,5 +1,5 @@
 """Kills `cloud acquire` just before and just after each call that it makes, and while it logs in to
-wait or to probe, then recovers."""
+wait or to probe. Nobody runs `gc`: the watchdog clears up, also after a resume or with no store."""
 
 import concurrent.futures
 import os
@@ -13,7 +13,8 @@ from tests.cloud.harness import PROVIDERS, CloudTest, Customer, hosts_in
 from tests.support.isolation import isolate_network
 
 NODES, SPARE, ROUNDS, HOLD = 2, 1, 2, 4
-# With NETPLACE_EVERY_CRASH, each step meets every recovery; otherwise they take turns.
+# With NETPLACE_EVERY_CRASH, each step meets every recovery, and `gc` with no watchdog too.
+# Otherwise the recoveries take turns.
 EVERY = bool(os.environ.get("NETPLACE_EVERY_CRASH"))
 SEED = int(os.environ.get("NETPLACE_SEED", 0))
 
@@ -28,6 +29,8 @@ def run_until(user, last_step):
 
     def watch(request, applied):
         steps.append(request)
+        if len(steps) == 1:
+            user.signal_watchdogs(signal.SIGSTOP)  # or a slow resume would race with its deadline
         if len(steps) != last_step:
             return True
         with started:
@@ -50,7 +53,7 @@ def marked_kept(user):
 def crash(provider, step, recovery):
     """The first half of a trial. It returns the second, to run once the deadline has passed."""
     user = Customer(provider)
-    user.watched = recovery == "watchdog"
+    user.watched = recovery != "gc"
     cloud = user.cloud
     cloud.late = step % 3 == 0 and cloud.has_tags
     bystander = cloud.add_bystander({"team": "llm"})
@@ -64,6 +67,7 @@ def crash(provider, step, recovery):
     elif recovery == "lost store":
         user.lose_store()
     ended = time.time()
+    user.signal_watchdogs(signal.SIGCONT)
 
     def finish():
         with user:
@@ -72,15 +76,15 @@ def crash(provider, step, recovery):
             committed.update(marked_kept(user))
             # An instance may be listed late, and gc runs again and again.
             for _ in range(0 if user.watched else 1 + cloud.late):
-                user.run("gc", *(cloud.place if recovery == "lost store" else ()))
-            if user.watched:
-                # After a kill during a launch it stays for an hour, to see what else comes.
-                user.wait_for(lambda: not user.watchdogs() or cloud.is_empty())
-                committed.update(marked_kept(user))
+                user.run("gc")
+            # After a kill during a launch it stays for an hour, to see what else comes.
+            finished = user.wait_for(lambda: cloud.is_empty() or not user.watchdogs())
+            committed.update(marked_kept(user))
             alive = user.hosts_alive()
             problems = {
                 "leaked": cloud.leftovers or
                 (alive != sorted(promised) if promised else len(alive) != NODES * bool(committed)),
+                "the watchdog stayed": not finished,
                 "doubled": cloud.most_alive > NODES + SPARE or
                 len(cloud.ours()) > NODES + SPARE * ROUNDS,
                 "wrongly ended": bystander.state != "running" or
@@ -97,7 +101,7 @@ def trials(provider):
     with Customer(provider) as user:
         steps, hosts, _ = run_until(user, 0)
     assert len(hosts) == NODES
-    recoveries = ["resume", "gc", "watchdog", "lost store"][:4 if provider.has_tags else 3]
+    recoveries = ["resume", "watchdog", *["lost store"] * provider.has_tags, *["gc"] * EVERY]
     logins = range(-2, -3 * ROUNDS * (NODES + SPARE), -(NODES + SPARE))
     for step in [*range(1, steps + 1), *logins]:
         turn = [recoveries[(step // 2 + SEED) % len(recoveries)]]

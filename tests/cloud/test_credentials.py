@@ -1,8 +1,6 @@
 """Each cloud's ordinary credentials, and where secrets must not go."""
 
-import hashlib
 import json
-import os
 import ssl
 import subprocess
 
@@ -18,6 +16,15 @@ class CredentialsTest(CloudTest):
         self.cloud.add_bystander({"team": "llm"})
         for name in unset:
             del self.user.env[name]
+
+    def install(self, tool, output):
+        """As the only program on the PATH."""
+        self.user.write(f"bin/{tool}", f"#!/bin/sh\necho \"$*\" >>asked\necho '{output}'\n")
+        (self.user.folder / "bin" / tool).chmod(0o700)
+        self.user.env["PATH"] = str(self.user.folder / "bin")
+
+    def asked(self):
+        return (self.user.folder / "asked").read_text().splitlines()
 
     def discover(self, *more, status=0, place=None):
         done = self.user.run("discover", *(place or self.cloud.place), "--tag", "team=llm", *more,
@@ -80,26 +87,21 @@ class TestAws(CredentialsTest):
         self.discover()
         self.assertEqual(self.cloud.assumed, [("oidc", "arn:ci")])
 
-    def test_sso(self):
-        self.user.write(".aws/config", "[default]\nsso_session=corp\nsso_account_id=123\n"
-                                       "sso_role_name=Train\n[sso-session corp]\nsso_region=eu-1")
-        self.assertIn("aws sso login", self.discover(status=1))
-        self.user.write(f".aws/sso/cache/{hashlib.sha1(b'corp').hexdigest()}.json",
-                        {"accessToken": "sso-login"})
-        self.discover()
+    def test_the_aws_tool_gives_the_sessions_of_logins(self):
+        self.user.env.update(PATH=f"{self.user.folder}/bin", AWS_DEFAULT_PROFILE="lab")
+        self.user.write(".aws/config", "[profile lab]\nsso_account_id=123\n")
+        self.assertIn("2.9 or later of aws", self.discover(status=1))
+        self.install("aws", json.dumps(self.cloud.session()))
+        for login in "sso_account_id=123", "login_session=me", "role_arn=arn:a\nmfa_serial=arn:b":
+            self.user.write(".aws/config", f"[profile lab]\n{login}\n")
+            self.discover()
+        self.assertEqual(self.asked(), ["configure export-credentials --profile lab"] * 3)
 
-    def test_the_aws_tool_renews_an_expired_sso_token(self):
-        self.user.write(".aws/config", "[profile lab]\nsso_session=corp\nsso_account_id=123\n"
-                                       "sso_role_name=Train\n[sso-session corp]\nsso_region=eu-1")
-        self.user.write(f".aws/sso/cache/{hashlib.sha1(b'corp').hexdigest()}.json",
-                        {"accessToken": "expired", "refreshToken": "renews"})
-        key = self.user.write("key", self.cloud.session())
-        tool = self.user.write("bin/aws", f'#!/bin/sh\necho "$*" >asked\ncat {key}\n')
-        os.chmod(tool, 0o700)
-        self.user.env.update(PATH=f"{self.user.folder}/bin:{os.defpath}", AWS_DEFAULT_PROFILE="lab")
+    def test_a_role_gets_the_duration_that_its_profile_sets(self):
+        self.user.write(".aws/config", "[default]\nrole_arn=arn:a\nduration_seconds=7200\n"
+                                       f"source_profile=base\n[profile base]\n{self.KEYS}")
         self.discover()
-        self.assertEqual((self.user.folder / "asked").read_text(),
-                         "configure export-credentials --profile lab\n")
+        self.assertEqual(self.cloud.requests[0].form["DurationSeconds"], "7200")
 
     def test_container(self):
         self.user.env.update(AWS_CONTAINER_CREDENTIALS_FULL_URI=self.cloud.url + "/container",
@@ -143,6 +145,14 @@ class TestGcp(CredentialsTest):
         self.discover()
         self.assertEqual(len(self.cloud.tokens), 2)
 
+    def test_gcloud_gives_the_tokens_of_rarer_kinds(self):
+        self.install("gcloud", self.cloud.issue_token())
+        for login in ({"type": "impersonated_service_account"},
+                      {"type": "external_account", "credential_source": {"executable": {}}}):
+            self.user.write(self.LOGIN, login)
+            self.discover()
+        self.assertEqual(self.asked(), ["auth application-default print-access-token"] * 2)
+
     def test_instance_identity(self):
         self.user.env["GCE_METADATA_HOST"] = self.cloud.url.removeprefix("http://")
         self.discover()
@@ -173,14 +183,20 @@ class TestAzure(CredentialsTest):
         self.user.env["AZURE_POD_IDENTITY_AUTHORITY_HOST"] = self.cloud.url
         self.discover()
 
+    def test_rarer_identities_are_left_to_az_and_never_taken_for_the_machines(self):
+        self.user.env["AZURE_POD_IDENTITY_AUTHORITY_HOST"] = self.cloud.url
+        for name, flag in (("IDENTITY_ENDPOINT", "--identity"),
+                           ("AZURE_CLIENT_CERTIFICATE_PATH", "--service-principal")):
+            self.user.env[name] = "given"
+            self.assertIn(f"az login {flag}", self.discover(status=1))
+        self.assertEqual(self.cloud.requests, [])
+
     def test_the_command_lines_login(self):
         del self.user.env["AZURE_SUBSCRIPTION_ID"]
         subscriptions = [{"id": "other"}, {"id": "sub", "isDefault": True}]
         self.user.write(".azure/azureProfile.json",
                         "\ufeff" + json.dumps({"subscriptions": subscriptions}))
-        self.user.write("bin/az", f"#!/bin/sh\necho {self.cloud.issue_token()}\n")
-        (self.user.folder / "bin/az").chmod(0o700)
-        self.user.env["PATH"] = str(self.user.folder / "bin")
+        self.install("az", self.cloud.issue_token())
         self.discover()
 
 

@@ -11,8 +11,9 @@ import subprocess
 import time
 
 from tests.cloud.harness import LOCAL_SHELL, Aws, Azure, CloudTest, Command, Gcp, hosts_in
-from tests.cloud.mocks.account import KEPT, LEASE
+from tests.cloud.mocks.account import DEADLINE, KEPT, LEASE
 from tests.cloud.mocks.aws import listed
+from tests.cloud.mocks.azure import refusal
 from tests.support.postgres import Postgres, query
 from tests.support.program import NETPLACE
 
@@ -190,6 +191,35 @@ class TestAws(LaunchTest):
         self.user.run("release", lease)
         self.assertEqual(set(self.cloud.leftovers), {f"vol-{m.more['number']}" for m in kept})
 
+    def test_every_page_of_the_topology_gives_hints_and_an_ultraserver_is_a_domain(self):
+        self.cloud.page_size = 2
+        for i in range(5):
+            machine = self.cloud.add_bystander({"team": "llm"}, f"127.0.5.{i}")
+            machine.more.update(topology=["a"], ultraserver="cb-1" if i else None)
+        lines = self.user.run("discover", *self.cloud.place, "--tag", "team=llm").stdout
+        self.assertEqual((lines.count("topology-1=a"), lines.count("nvlink-domain=cb-1")), (5, 4))
+
+    def test_many_changes_go_in_waves_so_that_throttling_outlasts_none(self):
+        ended = self.cloud.add_bystander({})
+        ended.state, tags = "ended", {LEASE: "np-0123456789ab", KEPT: "false", DEADLINE: "1"}
+        self.cloud.parts = {f"vol-{i}": {"tags": tags, "on": ended, "lasts": True}
+                            for i in range(250)}
+        self.cloud.leftovers = dict(self.cloud.parts)
+        handle, waiting, counts = self.cloud.handle, set(), []
+
+        def throttle_each_once(request):
+            if "VolumeId" not in request.form:
+                return handle(request)
+            waiting.symmetric_difference_update([request.body])
+            counts.append(len(waiting))
+            return self.cloud.throttle(request) if request.body in waiting else handle(request)
+        self.cloud.handle = throttle_each_once
+        self.user.run("gc", *self.cloud.place)
+        self.assertEqual(self.cloud.leftovers, {})
+        self.assertLessEqual(max(counts), 100)
+        self.assertIn("RunInstances limit",
+                      self.user.run(*self.user.acquire(1001), "--dry-run").stderr)
+
     def test_bad_input_launches_nothing(self):
         protected = self.user.write("spec.json", {"DisableApiTermination": True})
         self.assertIn("termination protection", self.refused("--launch-spec", protected))
@@ -273,6 +303,28 @@ class TestGcp(LaunchTest):
             "provisioningModel": "RESERVATION_BOUND", "onHostMaintenance": "TERMINATE",
             "instanceTerminationAction": "DELETE", "automaticRestart": False}))
 
+    def test_a_bare_name_finds_a_template_of_the_region(self):
+        self.cloud.template_scope = "regions/us-central1"
+        self.assertEqual(self.launch("--template", "gpu").more["body"]["sourceInstanceTemplate"],
+                         "projects/lab/regions/us-central1/instanceTemplates/gpu")
+
+    def test_a_dry_run_looks_up_what_the_launch_names(self):
+        for flag in "--instance-type", "--instance-subnet", "--capacity-reservation":
+            self.assertIn("404", self.refused("--dry-run", flag, "typo", status=2))
+        self.assertIn("images/typo", self.refused("--dry-run", "--image", "global/images/typo"))
+
+    def test_the_watchdog_tells_the_timer_of_a_label_that_was_set_by_hand(self):
+        self.user.watched = True
+
+        def keep_one(request, applied):
+            if applied and request.path.endswith("/bulkInsert"):
+                self.cloud.alive()[0].tags[KEPT] = "true"
+            return True
+        self.cloud.watch = keep_one
+        self.launch("--hold", "4s")
+        self.assertTrue(self.user.wait_for(lambda: not self.user.watchdogs()))
+        self.assertEqual(list(map(self.cloud.timer_is_armed, self.cloud.alive())), [False])
+
     def test_asks_for_the_public_address_that_it_will_go_by(self):
         properties = self.launch("--host-address=public").more["body"]["instanceProperties"]
         self.assertEqual(properties["networkInterfaces"][0]["accessConfigs"],
@@ -309,6 +361,17 @@ class TestAzure(LaunchTest):
         self.assertIn("publicIPAddressConfiguration",
                       nic["properties"]["ipConfigurations"][0]["properties"])
         self.launch("--instance-type", "Standard_D2s_v5", "--capacity-reservation", "ours")
+
+    def test_a_dry_run_has_azure_check_the_scale_set(self):
+        self.cloud.quota = 1
+        self.assertIn("Cores quota", self.refused("--dry-run", status=3))
+
+    def test_a_size_that_a_region_has_run_out_of_is_no_room(self):
+        handle = self.cloud.handle
+        self.cloud.handle = lambda request: (
+            refusal(409, "SkuNotAvailable") if request.method == "PUT"
+            and request.json["sku"]["capacity"] > 4 else handle(request))
+        self.assertIn("got 4 of the 7", self.user.run(*self.user.acquire(2, 5)).stderr)
 
     def test_asks_for_fewer_spares_under_a_quota(self):
         self.cloud.quota = 5

@@ -10,6 +10,7 @@ import urllib.request
 from pathlib import Path
 
 from tests.cloud.harness import NO_CLOUD, Aws, CloudTest
+from tests.cloud.mocks.aws import listed
 from tests.support import conda
 from tests.support.isolation import isolate_network
 
@@ -68,6 +69,11 @@ class TestModel(CloudTest):
                  "--key-name", "me", "--zone", "us-east-1a", "--capacity-reservation", "cr-1",
                  "--placement-group", "pg-0123456789abcdef0", "--launch-spec", spec)
         user.run("release", user.lease())
+        cloud.template = {}
+        user.run(*user.acquire_as_the_manual_does())
+        interfaces = listed(cloud.alive()[0].more["form"], "NetworkInterface")
+        self.assertEqual([(one["SubnetId"], one["SecurityGroupId.1"]) for one in interfaces],
+                         [("subnet-0123", "sg-0123")] * 33)
         self.assertEqual(len({form["Action"] for form, _ in calls}), 11)
         calls.append(({"Action": "RunInstances", "Version": "", "Subnet": ""}, "<a><b/></a>"))
         self.assertEqual(self.strangers(user, calls), ["Reservation: b", "RunInstances: Subnet"])

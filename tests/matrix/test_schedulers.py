@@ -86,6 +86,14 @@ class Kubernetes(SchedulerTest):
                 "BlockName=d0 Nodes=n[0,2]", "BlockName=d1 Nodes=n[1,3]", "BlockSizes=2,4"])
 
 
+class Aws(SchedulerTest):
+    def test_an_ultraserver_is_an_nvlink_domain(self):
+        self.read({"Instances": [
+            {"InstanceId": f"i-{i}", "NetworkNodes": ["nn-a"], "CapacityBlockId": block}
+            for i, block in enumerate(["null", "cb-1", "null", "cb-2", "cb-1"])]})
+        self.assertEqual(self.placed(2, "--nvlink-hosts=2"), ["i-1", "i-4"])
+
+
 class Slurm(SchedulerTest):
     def test_blocks_are_domains_also_beside_a_tree(self):
         for text in BLOCKS, RACKS + BLOCKS:

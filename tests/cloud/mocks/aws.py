@@ -1,4 +1,4 @@
-"""EC2, STS, SSO and the metadata services, after botocore's service models."""
+"""EC2, STS and the metadata services, after botocore's service models."""
 
 import hashlib
 import hmac
@@ -127,15 +127,8 @@ class Aws(Account):
             assert request.headers["X-aws-ec2-metadata-token"] == "imds-session"
             assert request.path in (roles, roles + "role")
             return Reply(200, "role\n" if request.path == roles else self.session("Token"))
-        if request.path == "/container":
-            assert request.headers["Authorization"] == "pod-identity"
-            return Reply(200, self.session("Token"))
-        assert request.path == "/federation/credentials"
-        assert request.query == {"account_id": "123", "role_name": "Train"}
-        if request.headers["x-amz-sso_bearer_token"] != "sso-login":
-            return Reply(401, {"message": "Session token not found or invalid"})
-        key = {name[0].lower() + name[1:]: value for name, value in self.session().items()}
-        return Reply(200, {"roleCredentials": {**key, "expiration": 32e12}})
+        assert request.path == "/container" and request.headers["Authorization"] == "pod-identity"
+        return Reply(200, self.session("Token"))
 
     def assume_role(self, request, action):
         who = request.form.get("WebIdentityToken") or self.authenticate(request, "sts")
@@ -230,7 +223,8 @@ class Aws(Account):
         assert 0 < len(ids) <= 100 and "MaxResults" not in form
         page, token = self.page(ids[::-1], form.get("NextToken"))
         return {"nextToken": token, "instanceSet": [
-            {"instanceId": id, "networkNodeSet": list(self.machines[id].more.get("topology", ()))}
+            {"instanceId": id, "networkNodeSet": list(self.machines[id].more.get("topology", ())),
+             "capacityBlockId": self.machines[id].more.get("ultraserver")}
             for id in page]}
 
     def DescribeLaunchTemplateVersions(self, form):

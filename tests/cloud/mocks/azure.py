@@ -87,6 +87,8 @@ class Azure(Account):
         assert request.query["api-version"]
         if request.path in self.operations:
             return self.poll(request.path)
+        if request.path.endswith("/validate"):
+            return self.validate(request.json["properties"]["template"])
         assert request.path.startswith(SETS)
         name, _, rest = request.path[len(SETS) + 1:].partition("/")
         if not name:
@@ -125,11 +127,21 @@ class Azure(Account):
 
     def describe_set(self, name):
         model = self.sets[name]
-        return {**model, "sku": {**model["sku"], "capacity": len(self.members(name))}}
+        shown = {key: value for key, value in model.items() if key != "next"}
+        return {"location": "eastus", **shown,
+                "sku": {**model["sku"], "capacity": len(self.members(name))}}
 
     def check_quota(self, request):
         if request.json["sku"]["capacity"] > self.quota:
             raise refusal(409, "OperationNotAllowed", "it would exceed the approved Cores quota")
+
+    def validate(self, template):
+        model, = template["resources"]
+        assert SETS.endswith(model["type"]) and model["apiVersion"] and model["name"]
+        if model["sku"]["capacity"] <= self.quota:
+            return self.started(202, "Location")
+        return Reply(400, {"error": {"code": "InvalidTemplateDeployment", "details": [
+            {"code": "QuotaExceeded", "message": "it would exceed the approved Cores quota"}]}})
 
     def put(self, name, request):
         self.check_quota(request)
@@ -192,7 +204,7 @@ class Azure(Account):
         view = {"statuses": [{"code": f"ProvisioningState/{state.lower()}"},
                              {"code": f"PowerState/{power}"}], "platformFaultDomain": 0,
                 "placementGroupId": machine.more.get("topology", [None])[0]}
-        return {"name": machine.id, "instanceId": machine.id.split("_")[1],
+        return {"name": machine.id, "instanceId": machine.id.split("_")[1], "location": "eastus",
                 "properties": {"provisioningState": state, "instanceView": view,
                                **({"vmId": machine.more["vm"]} if self.shows_vm_ids else {})}}
 

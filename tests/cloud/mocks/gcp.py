@@ -59,6 +59,7 @@ class Gcp(Account):
         self.operations = {}
         self.request_ids = {}
         self.template = {"machineType": "a3-highgpu-8g", "disks": [{"autoDelete": True}]}
+        self.template_scope = "global"
         self.project = {}
         self.reservations = {"ours": {}}
         self.secrets = (rsa_key()[0].splitlines()[1], "bearer-secret-")
@@ -109,13 +110,18 @@ class Gcp(Account):
         if request.path.endswith(":generateAccessToken"):
             assert request.json["scope"]
             return Reply(200, {"accessToken": self.issue_token()})
-        if request.path.startswith(PROJECT + "/global/instanceTemplates/"):
-            return (Reply(200, {"properties": self.template}) if request.path.endswith("/gpu")
+        if "/instanceTemplates/" in request.path:
+            return (Reply(200, {"properties": self.template})
+                    if request.path == f"{PROJECT}/{self.template_scope}/instanceTemplates/gpu"
                     else refusal(404, "notFound", "no such template"))
+        if re.search("/(machineTypes|images|networks|subnetworks)/", request.path):
+            name = request.path.rpartition("/")[2]
+            return refusal(404, "notFound") if name == "typo" else Reply(200, {"name": name})
         if request.path == PROJECT:
             return Reply(200, self.project) if self.project is not None else refusal(403, "denied")
         if request.path.startswith(ZONE + "/reservations/"):
-            return Reply(200, self.reservations[request.path.rpartition("/")[2]])
+            found = self.reservations.get(request.path.rpartition("/")[2])
+            return refusal(404, "notFound") if found is None else Reply(200, found)
         assert request.method == "GET" or request.headers["Content-Length"] or not request.body
         assert request.path.startswith(ZONE)
         kind, *rest = request.path[len(ZONE) + 1:].split("/")

@@ -3,7 +3,9 @@
  * The rounds are read in order, with a belief for each directed link. Whatever a link carries, it
  * can carry. It is full if its flows would have been faster by every other link that they cross. A
  * link that is full below its belief several times in a row has become slow, or always was: ports
- * start at the usual rate, so that is also how a slow NIC is found. */
+ * start at the usual rate, so that is also how a slow NIC is found. A second
+ * test with the same unproven partner does not count, since either of the two may be the slow one.
+ */
 #include "prober/infer/capacity.h"
 
 #include "base/statistics.h"
@@ -81,7 +83,8 @@ typedef struct {
     double load;
     double withheld; /* what its flows could have added, by their other links */
     uint32_t flows;
-    bool disturbed; /* a flow failed or waited for a processor, so the load may be too low */
+    uint32_t suspect; /* as in np_capacity */
+    bool disturbed;   /* a flow failed or waited for a processor, so the load may be too low */
 } usage;
 
 typedef struct {
@@ -103,6 +106,12 @@ static void add_loads(filter *self, const np_recorded_round *round)
                 g_array_append_val(self->used, path[k]);
             use->load += fmax(flow->gbit, 0);
             use->disturbed |= !np_flow_tells(flow);
+        }
+        uint32_t ends[] = {2 * flow->from + NP_UP, 2 * flow->to + NP_DOWN};
+        for (int end = 0; end < 2 && round->kind == NP_ROUND_PORTS; end++) {
+            const np_capacity *other = &self->capacities[ends[!end]];
+            bool proven = (other->given || other->carried_in > 0) && other->dissent == 0;
+            self->usages[ends[end]].suspect = proven ? 0 : ends[!end] / 2 + 1;
         }
     }
 }
@@ -182,8 +191,11 @@ static void update(filter *self, uint32_t link, uint32_t number)
                 number);
     else if (use->load >= (1 - self->tolerance) * capacity->gbit && use->load > 0)
         agree(capacity, use->load, full, is_port, number);
-    else if (full)
-        dissent(capacity, use->load, full, assumed ? TESTS_TO_BELIEVE : TESTS_TO_REFUTE, number);
+    else if (full &&
+             (capacity->dissent == 0 || use->suspect == 0 || use->suspect != capacity->suspect))
+        dissent(capacity, use->load, full,
+                assumed && use->suspect == 0 ? TESTS_TO_BELIEVE : TESTS_TO_REFUTE, number);
+    capacity->suspect = full ? use->suspect : capacity->suspect;
     capacity->wavered = wavered;
 }
 

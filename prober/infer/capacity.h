@@ -26,6 +26,8 @@ typedef struct {
     /* Tests in a row that gave another rate, too few to believe yet, and the best of them. */
     uint32_t dissent;
     double dissenting_gbit;
+    uint32_t
+        suspect; /* the last such test's other port, counted from 1, unless that was proven fast */
 
     bool wavered;     /* it was once full at a far lower rate, as when strangers share it */
     uint32_t samples; /* that `gbit` is the mean of */
@@ -37,9 +39,12 @@ typedef struct {
 np_capacity *np_capacities_infer(const np_recording *recording, const np_tree *tree,
                                  const np_usual_rate *usual, bool known);
 
-/* What a link carried in a round, counted from 0, as far as is known now. */
+/* What a link carried in a round, counted from 0, as far as is known now. A rate that was only
+ * assumed gives way to two tests, though they may be too few to blame a port. */
 static inline double np_capacity_then(const np_capacity *capacity, uint32_t r)
 {
+    if (capacity->carried_in == 0 && capacity->dissent > 1)
+        return MIN(capacity->gbit, capacity->dissenting_gbit);
     return r + 1 < capacity->changed_in ? MAX(capacity->former_gbit, capacity->gbit)
                                         : capacity->gbit;
 }

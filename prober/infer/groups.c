@@ -113,7 +113,8 @@ static proposal propose(const np_comparisons *on, const np_comparisons *queues, 
     g_auto(np_rate_model) pings = np_rate_model_new(queues, 1 - on->usual->tolerance);
     g_auto(np_latency_model) latency = np_latency_model_new(on, offsets);
     for (guint i = 0; i < on->shares->len; i++) {
-        bool own = g_array_index(on->shares, np_share, i).depth == depth;
+        const np_share *share = &g_array_index(on->shares, np_share, i);
+        bool own = share->depth == depth && (on->item_count == on->port_count || share->matched);
         guess->flows += own;
         guess->slowed_flows += own && flows.slowed[i];
     }
@@ -196,16 +197,34 @@ static GArray *trips_between_items(const np_comparisons *on, const GArray *all, 
     return trips;
 }
 
-/* Likewise. And an item's uplink can be seen to be full only if all of its flows are in view. */
-static GArray *shares_between_items(const np_comparisons *on, const GArray *all, uint32_t depth)
+static GArray *shares_between_ports(const GArray *all, uint32_t depth)
 {
     GArray *shares = g_array_new(false, false, sizeof(np_share));
+    for (guint i = 0; i < all->len; i++)
+        g_array_append_vals(shares, &g_array_index(all, np_share, i),
+                            g_array_index(all, np_share, i).depth <= depth);
+    return shares;
+}
+
+/* An item's uplink can be seen to be full only if all of its flows are in view. The flows of a
+ * round from one item to another fare alike, so they count as one. */
+static GArray *shares_between_groups(const np_comparisons *on, const GArray *all, uint32_t depth)
+{
+    GArray *shares = g_array_new(false, false, sizeof(np_share));
+    g_auto(np_pair_map) latest = {0}; /* each two items' share, counted from 1 */
     for (guint i = 0; i < all->len; i++) {
         const np_share *share = &g_array_index(all, np_share, i);
-        bool in_view =
-            on->item_count == on->port_count ? share->depth <= depth : share->depth == depth;
-        if (in_view && on->item[share->a] != on->item[share->b])
-            g_array_append_vals(shares, share, 1);
+        if (share->depth != depth || on->item[share->a] == on->item[share->b])
+            continue;
+        float *number = np_pair_map_at(&latest, on->item[share->a], on->item[share->b]);
+        np_share *sum = *number > 0 ? &g_array_index(shares, np_share, (guint)*number - 1) : NULL;
+        if (sum == NULL || sum->round != share->round) {
+            *number = (float)g_array_append_vals(shares, share, 1)->len;
+            continue;
+        }
+        sum->gbit += share->gbit;
+        sum->lone_gbit += share->lone_gbit;
+        sum->streams += share->streams;
     }
     return shares;
 }
@@ -216,10 +235,15 @@ static np_guess coarsen(const group *self, uint32_t depth, np_comparisons *on, f
                         bool hops_show)
 {
     g_autoptr(GArray) trips = on->trips = trips_between_items(on, self->trips, depth);
-    g_autoptr(GArray) flows = on->shares = shares_between_items(on, self->flows, depth);
+    bool of_ports = on->item_count == on->port_count;
+    g_autoptr(GArray) flows = on->shares = of_ports ? shares_between_ports(self->flows, depth)
+                                                    : shares_between_groups(on, self->flows, depth);
+
+    /* A ping between two groups waits at their own uplinks, wherever they are. */
     np_comparisons queues = *on;
-    g_autoptr(GArray) pings = queues.shares = shares_between_items(on, self->pings, depth);
-    queues.of_pings = true;
+    g_autoptr(GArray) pings = queues.shares = of_ports
+                                                  ? shares_between_ports(self->pings, depth)
+                                                  : g_array_new(false, false, sizeof(np_share));
     np_guess guess = {.pinged_pairs = trips->len};
     proposal found = propose(on, &queues, depth, offsets, &guess);
     g_autoptr(np_partition) partition = found.partition;
@@ -268,9 +292,10 @@ static void deal_shares(const GArray *shares, const uint32_t *item, const uint32
 }
 
 /* Deals the ports and the evidence out to the items. */
-static group *split(const group *self, const np_comparisons *on, const np_partition *guess,
+static group *split(const group *self, const np_comparisons *on, const np_division *division,
                     const float *offsets)
 {
+    const np_partition *guess = division->lower.blocks;
     group *parts = g_new0(group, on->item_count + 1);
     g_autofree uint32_t *place = g_new0(uint32_t, on->port_count + 1);
     for (uint32_t item = 0; item < on->item_count; item++)
@@ -282,6 +307,8 @@ static group *split(const group *self, const np_comparisons *on, const np_partit
         g_array_append_val(part->outward_us, offsets[port]);
         if (guess->size[guess->block[port]] > 1)
             part->least_margin = fminf(part->least_margin, guess->margin[port]);
+        if (division->upper.proven)
+            part->least_margin = fminf(part->least_margin, division->upper.blocks->margin[port]);
     }
     for (guint i = 0; i < self->trips->len; i++) {
         np_trip trip = g_array_index(self->trips, np_trip, i);
@@ -319,7 +346,7 @@ static void add_switch(builder *to, const group *self, uint32_t parent, uint32_t
         to->fabric->ports[division.ports[port]].parent = node;
     if (!division.lower.proven)
         return;
-    g_autofree group *parts = split(self, &on, division.lower.blocks, offsets);
+    g_autofree group *parts = split(self, &on, &division, offsets);
     for (uint32_t i = 0; i < on.item_count; i++) {
         if (parts[i].ports->len > 1)
             add_switch(to, &parts[i], node, depth + 1);
@@ -367,7 +394,8 @@ static void add_flows(reader *self, const np_recorded_round *round, uint32_t r)
                           flow->gbit,
                           (float)fmin(np_capacity_then(up, r), np_capacity_then(down, r)),
                           MAX(flow->streams, 1),
-                          up->carried_in > 0 && down->carried_in > 0};
+                          up->carried_in > 0 && down->carried_in > 0,
+                          round->kind == NP_ROUND_MATCHED};
         if (share.a != NP_NONE && share.b != NP_NONE &&
             (np_flow_tells(flow) || share.gbit >= full * share.lone_gbit))
             g_array_append_val(self->root->flows, share);

@@ -38,11 +38,19 @@ static inline bool np_guess_is_contended(const np_guess *guess)
     return 12 * guess->slowed_flows > guess->flows;
 }
 
+/* The same for the level above the groups, whose sums are steadier and seldom fill its links. */
+static inline bool np_guess_is_suspect(const np_guess *upper)
+{
+    return 32 * upper->slowed_flows > upper->flows;
+}
+
 /* Whether flows are slowed inside a switch that has no groups to explain it. */
 static inline bool np_division_hides_links(const np_division *division)
 {
-    return !division->lower.proven && division->lower.slowed_flows > 3 &&
-           np_guess_is_contended(&division->lower);
+    const np_guess *upper = &division->upper;
+    if (division->lower.proven)
+        return !upper->proven && upper->slowed_flows > 3 && np_guess_is_suspect(upper);
+    return division->lower.slowed_flows > 3 && np_guess_is_contended(&division->lower);
 }
 
 /* A forest with a root for each plane of rails. Its links have no rates yet. `ports` has what the

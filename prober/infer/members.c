@@ -123,6 +123,31 @@ static bool sums_waver(const np_fit *fit, uint32_t depth)
     return 8 * wavered > ways;
 }
 
+/* A few wide members and very many narrow ones lose alike, so of the numbers that fit about as well
+ * as the best, the nearest to the usual one wins. */
+static candidate choose_members(const np_fit *fit, uint32_t depth, const GArray *measured,
+                                candidate usual, double error)
+{
+    g_autoptr(GArray) tried = g_array_new(false, false, sizeof(candidate));
+    double least = usual.distance;
+    for (uint32_t members = 2; members <= 4 * usual.members; members += MAX(1, members / 3)) {
+        candidate other = try_members(fit, depth, members, measured);
+        g_array_append_val(tried, other);
+        least = fmin(least, other.distance);
+    }
+    candidate best = usual;
+    double nearest = usual.distance <= least + error ? 0 : INFINITY;
+    for (guint i = 0; i < tried->len; i++) {
+        candidate other = g_array_index(tried, candidate, i);
+        double away = fabs(log((double)other.members / usual.members));
+        if (other.distance <= least + error / 2 && away < nearest) {
+            best = other;
+            nearest = away;
+        }
+    }
+    return best;
+}
+
 static uint32_t infer_members(const np_fit *fit, uint32_t depth)
 {
     g_autoptr(GArray) measured = g_array_new(false, false, sizeof(double));
@@ -142,12 +167,7 @@ static uint32_t infer_members(const np_fit *fit, uint32_t depth)
         return 0;
     if (single.distance < error / 2)
         return 1;
-    candidate best = hashed;
-    for (uint32_t members = 2; members <= 4 * usual; members += MAX(1, members / 3)) {
-        candidate other = try_members(fit, depth, members, measured);
-        if (other.distance < best.distance && other.distance + error < hashed.distance)
-            best = other;
-    }
+    candidate best = choose_members(fit, depth, measured, hashed, error);
     if (single.distance + error < best.distance && single.distance < fit->usual.tolerance / 2)
         return 1;
     return best.distance + error < single.distance && !sums_waver(fit, depth) ? best.members : 0;

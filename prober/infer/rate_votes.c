@@ -22,10 +22,26 @@ static const np_share *share(const np_comparisons *on, guint i)
     return &g_array_index(on->shares, np_share, i);
 }
 
+static double stream_gbit(const np_share *flow)
+{
+    return flow->gbit / (double)flow->streams;
+}
+
 static guint end_of_round(const np_comparisons *on, guint first)
 {
     guint end = first;
     while (end < on->shares->len && share(on, end)->round == share(on, first)->round)
+        end++;
+    return end;
+}
+
+/* Flows are compared within a round, since rounds differ in their load. Matched rounds do not, and
+ * one in which groups send to their neighbours may rightly have no slowed flow to compare with. */
+static guint end_of_batch(const np_comparisons *on, guint first)
+{
+    guint end = end_of_round(on, first);
+    while (on->item_count < on->port_count && share(on, first)->matched && end < on->shares->len &&
+           share(on, end)->matched)
         end++;
     return end;
 }
@@ -43,17 +59,19 @@ static void add_round(const np_comparisons *on, guint first, guint end, uplink *
         uplink *ends[] = {&uplinks[2 * on->item[flow->a]], &uplinks[2 * on->item[flow->b] + 1]};
         for (int way = 0; way < 2; way++) {
             ends[way]->load = sign * (ends[way]->load + flow->gbit);
-            ends[way]->squares = sign * (ends[way]->squares + flow->gbit * flow->gbit);
+            ends[way]->squares = sign * (ends[way]->squares + flow->gbit * stream_gbit(flow));
             ends[way]->most = fmax(ends[way]->most, ends[way]->load);
         }
     }
 }
 
 /* Under max-min fairness a link holds a flow back only if it is full, and that is among its fast
- * flows. TCP shares so unevenly that any with two thirds of their rate counts as one. */
-static bool holds_back(const uplink *link, double gbit, double tolerance)
+ * flows. TCP shares so unevenly that any with two thirds of their rate counts as one. Unless the
+ * round was matched, a misplaced port may have taken a part of the link unseen. */
+static bool holds_back(const uplink *link, const np_share *flow, double tolerance)
 {
-    return link->load >= (1 - tolerance) * link->most && 3 * gbit > 2 * link->squares / link->load;
+    return link->load >= (1 - tolerance * (flow->matched ? 1 : 2)) * link->most &&
+           3 * stream_gbit(flow) > 2 * link->squares / link->load;
 }
 
 double np_rate_threshold(const np_comparisons *on)
@@ -88,9 +106,9 @@ np_rate_model np_rate_model_new(const np_comparisons *on, double threshold)
                 uint32_t items[] = {on->item[flow->a], on->item[flow->b]};
                 model.slowed[i] = flow->gbit < threshold * flow->lone_gbit;
                 for (uint32_t way = 0; way < 2; way++)
-                    model.slowed[i] &= ports[items[way]] == 1 || on->of_pings ||
-                                       !holds_back(&uplinks[2 * items[way] + way], flow->gbit,
-                                                   on->usual->tolerance);
+                    model.slowed[i] &=
+                        ports[items[way]] == 1 ||
+                        !holds_back(&uplinks[2 * items[way] + way], flow, on->usual->tolerance);
                 model.slowed_count += model.slowed[i];
             }
             add_round(on, first, end, uplinks, 0);
@@ -157,16 +175,20 @@ static double gain_of_round(const np_rate_model *model, const np_partition *part
            likelihood(all, pooled);
 }
 
-/* A slow port's flow is slowed only where the other flows' streams get less than its own need. */
+/* A slow port's flow is slowed only where the other flows' streams get less than its own need. With
+ * as many streams as they have, it can be fast by luck unless they get far less. */
 static double across_for_slow_port(const np_rate_model *model, const np_partition *partition,
                                    guint first, guint end, guint slow)
 {
     const np_comparisons *on = model->on;
     double need = model->threshold * share(on, slow)->lone_gbit / share(on, slow)->streams;
     double flows[2] = {0};
-    for (guint i = first; i < MIN(end, first + FLOWS_SCANNED); i++)
+    for (guint i = first; i < MIN(end, first + FLOWS_SCANNED); i++) {
+        bool alike = !model->slowed[slow] && share(on, i)->streams <= share(on, slow)->streams;
         if (i != slow && !is_inside(on, partition, i))
-            flows[model->slowed[i] && share(on, i)->gbit / share(on, i)->streams < need]++;
+            flows[model->slowed[i] &&
+                  stream_gbit(share(on, i)) * (alike ? ABOVE_LEVEL : 1) < need]++;
+    }
     return chance(flows, 0, ROUND_PRIOR_FLOWS);
 }
 
@@ -181,7 +203,7 @@ static double gain_beyond_items(const np_rate_model *model, const np_partition *
     g_autofree float *seen = g_new0(float, 2 * (size_t)on->item_count);
     float *expected = seen + on->item_count;
     for (guint first = 0, end = 0; first < on->shares->len; first = end) {
-        end = end_of_round(on, first);
+        end = end_of_batch(on, first);
         float mean = (float)chance(tabulate(model, NULL, first, end).flows[false], 0, 1e-9);
         for (guint i = first; i < end; i++)
             fast[i] = has_slow_port(on, i) ? 0 : 1 - mean;
@@ -250,7 +272,7 @@ static void compare_with_blocks(np_rate_model *model, const np_partition *partit
 {
     const np_comparisons *on = model->on;
     for (guint first = 0, end = 0; first < on->shares->len; first = end) {
-        end = end_of_round(on, first);
+        end = end_of_batch(on, first);
         count_boundaries(model, partition, first, end, boundaries);
         for (guint i = first; i < end; i++) {
             double threshold = model->threshold;
@@ -292,7 +314,7 @@ double np_rate_fit(np_rate_model *model, const np_partition *partition)
     double mean = chance(all.flows[false], 0, ROUND_PRIOR_FLOWS);
     double gain = 0;
     for (guint first = 0, end = 0; first < on->shares->len; first = end) {
-        end = end_of_round(on, first);
+        end = end_of_batch(on, first);
         double in_round =
             chance(tabulate(model, partition, first, end).flows[false], mean, ROUND_PRIOR_FLOWS);
         if (partition != NULL)

@@ -21,7 +21,8 @@ typedef struct {
     uint32_t round, depth;
     float gbit, lone_gbit; /* what it got, and what its two ports allow */
     uint32_t streams;
-    bool proven; /* both ports have been seen at their rates */
+    bool proven;  /* both ports have been seen at their rates */
+    bool matched; /* its round tested the level above the groups */
 } np_share;
 
 /* The evidence among the ports of one group, which are numbered from 0. Ports that are known to
@@ -31,7 +32,6 @@ typedef struct {
     uint32_t *item; /* of each port */
     GArray *trips;  /* np_trip, between different items */
     GArray *shares; /* np_share, between different items, in the order of their rounds */
-    bool of_pings;  /* so they put no load on any link */
     const np_usual_rate *usual;
 
     /* Each port's share of a round trip to ports outside the group; NULL for a root. */

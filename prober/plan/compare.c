@@ -5,6 +5,7 @@
 #include "prober/plan/compare.h"
 
 #include <math.h>
+#include <string.h>
 
 #define CANDIDATES 24
 #define PINGS 8            /* of a pair: the first two may be cold, and the least counts */
@@ -18,6 +19,7 @@
 #define LOADED_PINGS 3
 #define FEWEST_TURNS 24 /* of each port, before slowed flows are left unexplained */
 #define FEW_PORTS 12
+#define RINGS 3 /* to choose from; the best of many would only bear a wrong guess out */
 #define FOCUS_CYCLE 3
 #define AUDIT_ROUNDS 12    /* in focus, which give most ports two flows inside their blocks */
 #define FEWEST_DIVISIBLE 4 /* ports */
@@ -275,7 +277,7 @@ static double flow_merit(const matcher *self, np_port_pair pair)
     uint32_t size = self->guess->size[block];
     if (4 * self->inside[block] >= size || (size == 2 && self->guess->block_count <= 3))
         return 0.1;
-    return merit + (size > 2 && self->auditing ? 4 : 0.1);
+    return merit + (merit > 0 || (size > 2 && self->auditing) ? 4 : 0.1);
 }
 
 static uint32_t choose_flow_partner(matcher *self, uint32_t port, np_direction way, GArray *free)
@@ -371,6 +373,33 @@ static void add_loaded_pings(matcher *self)
     }
 }
 
+/* A ring should keep a block inside its guessed group where that is in doubt, and nowhere else. */
+static int ring_merit(const matcher *self, const uint32_t *ring, guint count)
+{
+    const np_partition *upper = self->division->upper.blocks;
+    int merit = 0;
+    for (guint i = 0; self->division->upper.proven && i < count; i++) {
+        uint32_t from = self->members[self->first[ring[i]]];
+        uint32_t to = self->members[self->first[ring[(i + 1) % count]]];
+        if (upper->block[from] == upper->block[to])
+            merit += MIN(upper->margin[from], upper->margin[to]) < NP_DECISIVE ? 1 : -1;
+    }
+    return merit;
+}
+
+static void draw_ring(const matcher *self, uint32_t *ring, guint count)
+{
+    g_autofree uint32_t *drawn = g_memdup2(ring, count * sizeof *ring);
+    int best = INT_MIN;
+    for (int draw = 0; draw < RINGS; draw++) {
+        np_random_shuffle(&self->draft->planner->random, drawn, count);
+        if (ring_merit(self, drawn, count) > best) {
+            best = ring_merit(self, drawn, count);
+            memcpy(ring, drawn, count * sizeof *ring);
+        }
+    }
+}
+
 /* Random traffic loads a level above the blocks only as far as it leaves that level's groups. So
  * here each block sends all that it can to one other, which either is in its group or loads the
  * link. */
@@ -384,7 +413,7 @@ static void add_matched_flows(matcher *self)
         np_random_shuffle(random, self->members + self->first[block], guess->size[block]);
     }
     uint32_t *ring = (uint32_t *)blocks->data;
-    np_random_shuffle(random, ring, blocks->len);
+    draw_ring(self, ring, blocks->len);
     double share = expected_share(self->draft->planner, self->draft->depth);
     for (guint i = 0; blocks->len > 1 && i < blocks->len; i++) {
         uint32_t from = ring[i];
@@ -393,7 +422,9 @@ static void add_matched_flows(matcher *self)
             np_port_pair pair = {self->division->ports[self->members[self->first[from] + k]],
                                  self->division->ports[self->members[self->first[to] + k]]};
             double gbit = share * np_draft_port_gbit(self->draft, pair);
-            if (np_draft_ports_are_free(self->draft, pair) && np_draft_affords(self->draft, gbit))
+            if (np_draft_port_gbit(self->draft, pair) >
+                    NP_SLOW_SHARE * self->draft->planner->fit->usual.gbit &&
+                np_draft_ports_are_free(self->draft, pair) && np_draft_affords(self->draft, gbit))
                 np_draft_add_flow(self->draft, pair, 0, gbit);
         }
     }
@@ -416,15 +447,18 @@ static const np_guess *guess_in_doubt(const np_planner *planner, uint32_t node)
     if (!lower->proven)
         return lower->flows < MAX(patience(count) / 2, FEWEST_TURNS) * count ? lower : NULL;
     uint32_t rounds = rounds_at(planner, node, NP_ROUND_FOCUSED);
-    if (rounds < (lower->doubts > 0 ? patience(count) : lower->by_latency ? 0 : AUDIT_ROUNDS))
+    if (rounds < (lower->by_latency ? 0 : AUDIT_ROUNDS) ||
+        (lower->doubts > 0 && rounds_at(planner, node, NP_ROUND_PERMUTATION) < patience(count)))
         return lower;
     if (lower->blocks->block_count < FEWEST_DIVISIBLE || upper->by_latency ||
         (lower->by_latency && !upper->proven))
         return NULL;
     rounds = rounds_at(planner, node, NP_ROUND_MATCHED);
-    bool suspected = upper->proven ? upper->doubts > 0 || rounds < AUDIT_ROUNDS / 2
-                                   : 16 * upper->slowed_flows > upper->flows;
-    return rounds < (suspected ? 2 * AUDIT_ROUNDS : FOCUS_CYCLE) ? upper : NULL;
+    bool suspected = upper->proven ? upper->doubts > 0 : np_guess_is_suspect(upper);
+
+    /* About one ring in three has all blocks of a small group send out of it. */
+    uint32_t fewest = MIN(2 * lower->blocks->block_count, AUDIT_ROUNDS);
+    return rounds < (suspected ? 2 * AUDIT_ROUNDS : fewest) ? upper : NULL;
 }
 
 static bool wants_more_flows(const np_planner *planner, uint32_t node)
@@ -509,6 +543,7 @@ static np_draft *plan(np_planner *planner, np_round_kind kind, doubt_test *test,
     for (uint32_t i = 0; planner->fit->divisions != NULL && i < NP_MAX_LEVELS + 1; i++) {
         uint32_t depth = upwards ? NP_MAX_LEVELS - i : i;
         uint32_t most = patience(planner->fit->tree->attached) / (kind == NP_ROUND_IDLE ? 4 : 1);
+        most += kind == NP_ROUND_IDLE ? 0 : 2 * AUDIT_ROUNDS;
         np_draft *draft = np_planner_rounds(planner, kind, depth) < most
                               ? plan_depth(planner, kind, depth, test)
                               : NULL;

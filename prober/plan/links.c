@@ -74,14 +74,18 @@ static double partner_merit(const np_draft *draft, uint32_t link, uint32_t partn
     np_port_pair pair = across(link, link / 2, partner);
     if (!np_draft_is_clear(draft, pair))
         return 0;
+    const np_capacity *own = capacity_of(planner, link);
+    if (own->dissent > 0 && own->suspect == partner + 1)
+        return 0.005;
     uint32_t back = 2 * partner + !(link % 2);
     const np_capacity *theirs = capacity_of(planner, back);
-    double wanted = fmax(capacity_of(planner, link)->gbit, planner->fit->usual.gbit);
+    double wanted = fmax(own->gbit, planner->fit->usual.gbit);
     double offered = fmin(theirs->gbit, np_draft_room(draft, pair, 1, NP_NONE));
+    bool proven = theirs->dissent == 0 && (theirs->carried_in > 0 || theirs->given);
     if (offered < (1 - planner->fit->usual.tolerance) * wanted)
         return fmax(offered / wanted, 0.01);
-    bool new = planner->doubts[link].tries == 0 && capacity_of(planner, link)->dissent == 0;
-    if (theirs->dissent > 0 || (!new && theirs->carried_in == 0 && !theirs->given))
+    bool new = planner->doubts[link].tries == 0 && own->dissent == 0;
+    if (theirs->dissent > 0 || (!new && !proven))
         return 0.9;
     if (is_open(planner, back, MOST_TRIES))
         return new && planner->doubts[back].tries == 0 ? 4 : 2;

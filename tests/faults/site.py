@@ -72,6 +72,7 @@ COMMANDS = [
     Command("place", "--nodes 2 --reserve", "writes"),
     Command("repair", "--order h4,h5 --exclude h4"),
     Command("repair", "--placement 1 --exclude h2", "writes"),
+    Command("replay", "recording.json", "writes"),
     Command("report", "--nodes 2"),
     Command("reservation list"),
     Command("reservation release", "1", "writes"),
@@ -169,6 +170,8 @@ class Site:
             "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
             "clusters": [{"name": "a", "cluster": {"server": service_url()}}]}))
         self.succeed(f"probe {PROBE} --max-time 1ms")
+        (self.folder / "recording.json").write_text(
+            self.succeed("export --cluster live --format recording"))
         self.run(shlex.split(f"cloud acquire {EXEC} --yes --nodes 2 --hold 1s --rsh false "
                              "--boot-timeout 0 --no-watchdog"))
         for line in (*["import tree.json --cluster lab"] * 3, "token create",

@@ -25,6 +25,7 @@ typedef struct {
 
     /* Only over HTTP. */
     np_service *service;
+    bool from_owner; /* the server's own user or root sent it, and through no proxy */
     np_caller caller;
     np_pairs query;
     const char *idempotency_key; /* from the header; may be NULL */

@@ -32,12 +32,13 @@ np_status np_get_snapshots(np_request *request, np_error *err)
 np_status np_post_snapshot(np_request *request, np_error *err)
 {
     g_autoptr(np_import_result) result = NULL;
+    np_import_settings settings = np_import_request_read(request->options);
     if (request->files != NULL)
-        NP_TRY(np_op_import(request->context, request->options, request->files,
+        NP_TRY(np_op_import(request->context, &settings, request->files,
                             np_options_encoding(request->options), &result, err));
     else
-        NP_TRY(np_op_import_text(request->context, request->options, "the upload",
-                                 request->body->str, request->body->len, &result, err));
+        NP_TRY(np_op_import_text(request->context, &settings, "the upload", request->body->str,
+                                 request->body->len, &result, err));
     return np_reply_json(request, np_import_to_json(result));
 }
 

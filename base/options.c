@@ -84,6 +84,15 @@ const np_option_group **np_groups_join(const np_option_group *const *first,
     return (const np_option_group **)g_ptr_array_free(groups, false);
 }
 
+static setting unset(const np_option *option)
+{
+    setting made = {.option = option, .number = NAN};
+    np_error err;
+    if (option->fallback && parse_value(option, option->fallback, &made.number, &err))
+        g_error("the default of --%s: %s", option->name, err.message);
+    return made;
+}
+
 np_options *np_options_new(const np_option_group *const *groups)
 {
     size_t count = 0;
@@ -92,15 +101,9 @@ np_options *np_options_new(const np_option_group *const *groups)
             count++;
     np_options *options = g_malloc0(sizeof *options + count * sizeof(setting));
     options->groups = groups;
-    for (size_t i = 0; groups[i] != NULL; i++) {
-        for (const np_option *option = groups[i]->options; option->name != NULL; option++) {
-            setting *added = &options->settings[options->count++];
-            *added = (setting){.option = option, .number = NAN};
-            np_error err;
-            if (option->fallback && parse_value(option, option->fallback, &added->number, &err))
-                g_error("the default of --%s: %s", option->name, err.message);
-        }
-    }
+    for (size_t i = 0; groups[i] != NULL; i++)
+        for (const np_option *option = groups[i]->options; option->name != NULL; option++)
+            options->settings[options->count++] = unset(option);
     return options;
 }
 
@@ -333,17 +336,25 @@ bool np_options_flag(const np_options *options, const char *name)
     return np_options_number(options, name) > 0;
 }
 
+static const char *text_of(const setting *found)
+{
+    return found->texts != NULL ? found->texts->pdata[0] : found->option->fallback;
+}
+
 const char *np_options_text(const np_options *options, const char *name)
 {
-    const setting *found = declared(options, name);
-    return found->texts != NULL ? found->texts->pdata[0] : found->option->fallback;
+    return text_of(declared(options, name));
+}
+
+static const char *const *list_of(const setting *found)
+{
+    static const char *const empty[] = {NULL};
+    return found->texts != NULL ? (const char *const *)found->texts->pdata : empty;
 }
 
 const char *const *np_options_list(const np_options *options, const char *name)
 {
-    static const char *const empty[] = {NULL};
-    const setting *found = declared(options, name);
-    return found->texts != NULL ? (const char *const *)found->texts->pdata : empty;
+    return list_of(declared(options, name));
 }
 
 uint32_t np_options_count(const np_options *options, const char *name)
@@ -364,4 +375,39 @@ int np_options_choice(const np_options *options, const char *name)
 const char *np_options_encoding(const np_options *options)
 {
     return np_options_given(options, "encoding") ? np_options_text(options, "encoding") : NULL;
+}
+
+static void set_field(np_field_type type, const setting *from, void *field)
+{
+    switch (type) {
+    case NP_BOOL_FIELD:
+        *(bool *)field = from->number > 0;
+        break;
+    case NP_INT_FIELD:
+        *(int *)field = (int)fmax(from->number, -1);
+        break;
+    case NP_COUNT_FIELD:
+        *(uint32_t *)field = (uint32_t)fmax(from->number, 0);
+        break;
+    case NP_NUMBER_FIELD:
+        *(double *)field = from->number;
+        break;
+    case NP_TEXT_FIELD:
+        *(const char **)field = text_of(from);
+        break;
+    case NP_LIST_FIELD:
+        *(const char *const **)field = list_of(from);
+        break;
+    case NP_NO_FIELD:
+        break;
+    }
+}
+
+void np_options_bind(const np_options *options, const np_option_group *group, void *settings)
+{
+    for (const np_option *option = group->options; option->name != NULL; option++) {
+        const setting *found = options != NULL ? find(options, option->name) : NULL;
+        setting from = found != NULL ? *found : unset(option);
+        set_field(option->field.type, &from, (char *)settings + option->field.offset);
+    }
 }

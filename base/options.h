@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/json.h"
+#include <stddef.h>
 #include <stdint.h>
 
 typedef enum {
@@ -18,6 +19,17 @@ typedef enum {
     NP_OPTION_DATE,     /* read as seconds since 1970 */
 } np_option_type;
 
+/* The C type of the member that takes an option's value. */
+typedef enum {
+    NP_NO_FIELD,
+    NP_BOOL_FIELD,
+    NP_INT_FIELD,
+    NP_COUNT_FIELD,
+    NP_NUMBER_FIELD,
+    NP_TEXT_FIELD,
+    NP_LIST_FIELD
+} np_field_type;
+
 typedef struct {
     const char *name; /* "gpus-per-node"; JSON may spell it "gpus_per_node" */
     np_option_type type;
@@ -25,7 +37,22 @@ typedef struct {
     const char *fallback;   /* the default as a user would type it, or NULL */
     const char *help;
     bool local; /* may name a file, a command or an address, so no request can set it */
+    struct {
+        np_field_type type;
+        size_t offset;
+    } field; /* from NP_INTO */
 } np_option;
+
+/* Ends an option's row with the member of a struct of settings that np_options_bind gives its
+ * value. A bool takes a flag, an int a choice's position, and a text the word as it was given. */
+/* clang-format off */
+#define NP_INTO(settings, member)                                                                  \
+    .field = {_Generic(((settings *)NULL)->member,                                                 \
+                       bool: NP_BOOL_FIELD, int: NP_INT_FIELD, uint32_t: NP_COUNT_FIELD,           \
+                       double: NP_NUMBER_FIELD, const char *: NP_TEXT_FIELD,                       \
+                       const char *const *: NP_LIST_FIELD),                                        \
+              offsetof(settings, member)}
+/* clang-format on */
 
 typedef struct {
     const char *title;
@@ -83,6 +110,11 @@ NP_CHECKED np_status np_options_fill(np_options *options, const cJSON *object,
 
 /* The given values, as np_options_fill reads them. */
 cJSON *np_options_to_json(const np_options *options);
+
+/* Fills the members that the group's rows name, each as the calls below would read it. With NULL
+ * options, or ones that lack the group, those are the defaults. Below the edge, code reads such
+ * settings and no option by its name. */
+void np_options_bind(const np_options *options, const np_option_group *group, void *settings);
 
 /* False also for a name that is not declared. */
 bool np_options_given(const np_options *options, const char *name);

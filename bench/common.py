@@ -37,9 +37,9 @@ def netplace(db: object, *arguments: object) -> str:
 
 
 @contextmanager
-def serving(db: object, *flags: object) -> Iterator[tuple[str, int]]:
+def serving(db: object, *flags: object, program: object = NETPLACE) -> Iterator[tuple[str, int]]:
     """A server on loopback: its URL and its process id."""
-    command = [NETPLACE, "serve", "--listen", "127.0.0.1:0", "--db", db, *flags]
+    command = [program, "serve", "--listen", "127.0.0.1:0", "--db", db, *flags]
     with tempfile.NamedTemporaryFile() as log, \
             subprocess.Popen(list(map(str, command)), stderr=log) as server:
         try:

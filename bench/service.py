@@ -1,14 +1,17 @@
 """`netplace serve` on a durable PostgreSQL, asked by wrk on the same machine to place 64 of 1,024
 hosts at fast effort. Every placement is recorded. Memory is the server's resident set after
-each stretch, in one process that answers over 100,000 requests."""
+each stretch, in one process that answers over 100,000 requests. With NETPLACE_BASELINE set to
+another build of netplace, the two take turns first, and the ratio of their rates is shown."""
 
 import json
+import os
 import re
+import statistics
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.common import print_table, rented_tree, run, scratch, serving, store_tree
+from bench.common import NETPLACE, print_table, rented_tree, run, scratch, serving, store_tree
 from tests.support.postgres import Postgres
 
 REQUEST = {"nodes": 64, "effort": "fast"}
@@ -61,7 +64,26 @@ def measure(seed: int, seconds: int, least_requests: int) -> Iterator[list[objec
                 yield stretch(16, 512)
 
 
+def compare(baseline: str, seed: int, seconds: int) -> Iterator[list[object]]:
+    with scratch() as folder, Postgres(durable=True) as postgres:
+        (folder / "post.lua").write_text(SCRIPT % json.dumps(REQUEST))
+        (folder / "tree.json").write_text(json.dumps(rented_tree(1024, seed)))
+        theirs, ours = postgres.new_database(), postgres.new_database()
+        for program, db in (baseline, theirs), (NETPLACE, ours):
+            run(program, "import", folder / "tree.json", "--cluster", "bench", "--db", db)
+        with serving(theirs, program=baseline) as old, serving(ours) as new:
+            for clients in 1, 8, 16, 32:
+                turns = [[load(f"{origin}/v1/clusters/bench/placements", folder / "post.lua",
+                               clients, max(seconds // 3, 1))[1] for origin, _ in (old, new)]
+                         for _ in range(3)]
+                before, after = map(statistics.median, zip(*turns))
+                yield [clients, before, after, after / before]
+
+
 def report(seed: int, seconds: int, least_requests: int) -> None:
+    if baseline := os.environ.get("NETPLACE_BASELINE"):
+        print_table(["Clients", "Baseline's requests/s", "This build's", "Ratio"],
+                    compare(baseline, seed, seconds))
     print_table(["Clients", "Hosts reserved", "Requests/s", "p50, ms", "p99, ms",
                  "Requests so far", "Memory, MiB"], measure(seed, seconds, least_requests))
 

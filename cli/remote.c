@@ -8,14 +8,12 @@
 static np_status fetch_snapshot(const np_call *call, const char *cluster, int64_t id,
                                 np_snapshot **out, np_error *err)
 {
-    static const np_option_group *const groups[] = {&np_import_options, NULL};
     g_autofree char *name = g_strdup_printf("%" PRId64, id);
     g_autofree char *text = NULL;
-    g_autoptr(np_options) defaults = np_options_new(groups);
     g_autoptr(np_importer) importer = NULL;
     NP_TRY(np_client_ask(call, cluster, &(np_ask){"export", .operands = NP_OPERAND(name)}, &text,
                          err));
-    NP_TRY(np_importer_new(defaults, np_date_now(), &importer, err));
+    NP_TRY(np_importer_new(NULL, np_date_now(), &importer, err));
     NP_TRY(np_importer_read(importer, "the server's snapshot", text, false, err));
     NP_TRY(np_importer_finish(importer, out, err));
     (*out)->id = id;

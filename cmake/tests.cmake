@@ -10,8 +10,18 @@ target_link_libraries(netplace_tested PUBLIC netplace_core PkgConfig::CMOCKA)
 
 # A suite that starts agents or an emulated network runs alone, since others' load would change the
 # rates that it measures. These do so too, but only to reach the hosts.
-set(measure_no_rate faults/secrets ops/launch)
+set(measure_no_rate engines/threads faults/secrets ops/launch)
 
+# These wait for real deadlines, so their classes run side by side, as FOLDER/NAME/CLASS, and first.
+set(mostly_wait cloud/contract cloud/launch)
+
+function(netplace_test name)
+    add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
+        "NETPLACE_BUILD=${PROJECT_BINARY_DIR};NETPLACE_SANITIZED=$<BOOL:${NETPLACE_SANITIZE}>")
+endfunction()
+
+set(unittest ${Python3_EXECUTABLE} -B -m unittest --verbose)
 file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
     tests/test_*.c tests/test_*.py)
 foreach(file ${test_files})
@@ -21,13 +31,19 @@ foreach(file ${test_files})
         add_executable(${target} ${file})
         target_link_libraries(${target} PRIVATE netplace_tested)
         set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
-        set(command ${target})
+        netplace_test(${name} ${target})
+    elseif(name IN_LIST mostly_wait)
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+        string(REGEX REPLACE "^tests/(.*)/(.*)\\.py$" "tests.\\1.\\2" module ${file})
+        file(STRINGS ${file} classes REGEX "^class Test")
+        list(TRANSFORM classes REPLACE "^class ([A-Za-z0-9]+).*" "\\1")
+        foreach(class ${classes})
+            netplace_test(${name}/${class} ${unittest} ${module}.${class})
+            set_tests_properties(${name}/${class} PROPERTIES COST 1000)
+        endforeach()
     else()
-        set(command ${Python3_EXECUTABLE} -B -m unittest --verbose ${file})
+        netplace_test(${name} ${unittest} ${file})
     endif()
-    add_test(NAME ${name} COMMAND ${command} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
-        "NETPLACE_BUILD=${PROJECT_BINARY_DIR};NETPLACE_SANITIZED=$<BOOL:${NETPLACE_SANITIZE}>")
     file(STRINGS ${file} measures REGEX "^from (tools.fabric|tests.support.agents) import")
     if(measures AND NOT name IN_LIST measure_no_rate)
         set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)

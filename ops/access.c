@@ -11,23 +11,40 @@
 
 const char *const np_role_names[] = {"none", "reader", "user", "admin", NULL};
 
+typedef struct {
+    const char *role;
+    const char *tenant;
+    const char *name;
+    double expires_in;
+} token_settings;
+
 const np_option_group np_token_options = {
     "The token",
     (const np_option[]){
-        {"role", NP_OPTION_CHOICE, "reader|user|admin", "user", "what it may do"},
-        {"tenant", NP_OPTION_TEXT, "NAME", NP_DEFAULT_TENANT, "whose placements it makes and sees"},
-        {"name", NP_OPTION_TEXT, "TEXT", NULL, "what it is for"},
-        {"expires-in", NP_OPTION_DURATION, "TIME", NULL, "how long it works; by default for good"},
+        {"role", NP_OPTION_CHOICE, "reader|user|admin", "user", "what it may do",
+         NP_INTO(token_settings, role)},
+        {"tenant", NP_OPTION_TEXT, "NAME", NP_DEFAULT_TENANT, "whose placements it makes and sees",
+         NP_INTO(token_settings, tenant)},
+        {"name", NP_OPTION_TEXT, "TEXT", NULL, "what it is for", NP_INTO(token_settings, name)},
+        {"expires-in", NP_OPTION_DURATION, "TIME", NULL, "how long it works; by default for good",
+         NP_INTO(token_settings, expires_in)},
         {0},
     },
 };
 
+typedef struct {
+    double max_hosts;
+    const char *const *pools;
+} tenant_settings;
+
 const np_option_group np_tenant_options = {
     "The tenant",
     (const np_option[]){
-        {"max-hosts", NP_OPTION_COUNT, "N", NULL, "the most that it may hold at once"},
+        {"max-hosts", NP_OPTION_COUNT, "N", NULL, "the most that it may hold at once",
+         NP_INTO(tenant_settings, max_hosts)},
         {"pools", NP_OPTION_LIST, "NAME,...", NULL,
-         "keep it to hosts with such a value of the label \"pool\", and other tenants off them"},
+         "keep it to hosts with such a value of the label \"pool\", and other tenants off them",
+         NP_INTO(tenant_settings, pools)},
         {0},
     },
 };
@@ -40,8 +57,9 @@ static char *digest_of(const char *token)
 np_status np_op_create_token(np_context *context, const np_options *options, cJSON **out,
                              np_error *err)
 {
-    const char *tenant = np_options_text(options, "tenant");
-    NP_TRY(np_cluster_name_check(tenant, err));
+    token_settings asked;
+    np_options_bind(options, &np_token_options, &asked);
+    NP_TRY(np_cluster_name_check(asked.tenant, err));
     unsigned char secret[TOKEN_BYTES];
     if (RAND_bytes(secret, sizeof secret) != 1)
         return np_error_set(err, NP_EFAILED, "the system has no random numbers to give");
@@ -50,9 +68,8 @@ np_status np_op_create_token(np_context *context, const np_options *options, cJS
         g_string_append_printf(token, "%02x", secret[i]);
     g_autofree char *digest = digest_of(token->str);
     int64_t now = np_date_now();
-    double life = np_options_number(options, "expires-in");
-    NP_TRY(np_store_add_token(context->store, digest, np_options_text(options, "name"), tenant,
-                              np_options_text(options, "role"), now,
+    double life = asked.expires_in;
+    NP_TRY(np_store_add_token(context->store, digest, asked.name, asked.tenant, asked.role, now,
                               isnan(life) ? 0 : now + (int64_t)ceil(MIN(life, INT32_MAX)), out,
                               err));
     cJSON_AddStringToObject(*out, "token", token->str);
@@ -109,15 +126,17 @@ np_status np_op_set_tenant(np_context *context, const np_options *options, const
                            cJSON **out, np_error *err)
 {
     NP_TRY(np_cluster_name_check(name, err));
+    tenant_settings asked;
+    np_options_bind(options, &np_tenant_options, &asked);
     g_autoptr(np_tenant) tenant = np_tenant_new(name);
-    for (const char *const *pool = np_options_list(options, "pools"); *pool != NULL; pool++) {
+    for (const char *const *pool = asked.pools; *pool != NULL; pool++) {
         g_auto(GStrv) names = g_strsplit(*pool, ",", -1);
         for (char **one = names; *one != NULL; one++)
             if (*g_strstrip(*one) != '\0')
                 g_ptr_array_add(tenant->pools, g_strdup(*one));
     }
-    if (np_options_given(options, "max-hosts"))
-        tenant->max_hosts = np_options_count(options, "max-hosts");
+    if (!isnan(asked.max_hosts))
+        tenant->max_hosts = (int64_t)asked.max_hosts;
     NP_TRY(np_store_set_tenant(context->store, tenant, err));
     *out = tenant_to_json(tenant);
     return NP_OK;

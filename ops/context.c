@@ -60,9 +60,11 @@ void np_context_free(np_context *context)
     g_free(context);
 }
 
-np_status np_connection_open(const char *location, bool create, np_store **out, np_error *err)
+np_status np_connection_open(const char *location, const np_store *first, np_store **out,
+                             np_error *err)
 {
-    return create ? np_store_open(location, out, err) : np_store_reopen(location, out, err);
+    return first == NULL ? np_store_open(location, out, err)
+                         : np_store_open_sibling(first, out, err);
 }
 
 void np_connection_close(np_store *connection)

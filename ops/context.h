@@ -60,9 +60,9 @@ NP_CHECKED np_status np_context_open(const char *db, const char *cluster, int64_
 void np_context_free(np_context *context);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_context, np_context_free)
 
-/* For a context that borrows one connection after another. One that may not `create` its store is
- * lost if the store is missing. */
-NP_CHECKED np_status np_connection_open(const char *location, bool create, np_store **out,
+/* For contexts that borrow connections: the first, which makes and migrates the store, or else a
+ * sibling of `first`, which is lost if the store is missing. */
+NP_CHECKED np_status np_connection_open(const char *location, const np_store *first, np_store **out,
                                         np_error *err);
 void np_connection_close(np_store *connection);
 

@@ -71,8 +71,9 @@ static np_status identify(np_request *request, np_context *context, const char *
         service->had_tokens = true;
     if (token != NULL)
         return np_op_identify(context, token, &request->caller, err);
+    bool trusted = !has_tokens && request->from_owner;
     request->caller =
-        (np_caller){has_tokens ? settings->anonymous : settings->without_tokens, NP_DEFAULT_TENANT};
+        (np_caller){trusted ? settings->without_tokens : settings->anonymous, NP_DEFAULT_TENANT};
     return NP_OK;
 }
 
@@ -111,7 +112,7 @@ static np_status handle_in_context(np_request *request, const char *token, np_er
     np_context *context = request->context;
     NP_TRY(np_service_lend(request->service, context, err));
     const char *cluster = np_pairs_get(&request->parameters, "cluster");
-    if (request->route->traits & NP_PLACES && g_strcmp0(cluster, NP_ANY_CLUSTER) != 0)
+    if (request->route->traits & NP_PLACES && np_cluster_name_check(cluster, err) == NP_OK)
         np_read_ahead(context, cluster, token);
     NP_TRY(authorise(request, context, token, err));
     if (!np_service_within_rate(request->service, request->caller.tenant)) {

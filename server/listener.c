@@ -1,6 +1,7 @@
 #include "server/listener.h"
 
 #include "base/units.h"
+#include "server/peer.h"
 #include <fcntl.h>
 #include <math.h>
 #include <microhttpd.h>
@@ -31,6 +32,7 @@ struct np_listener {
 /* libmicrohttpd's timeout starts again with each byte, so it never ends a client that dribbles. */
 typedef struct {
     int fd;
+    enum { UNASKED, OWNER, STRANGER } sender; /* asked once, and only until there are tokens */
     _Atomic double deadline;
 } client;
 
@@ -97,6 +99,18 @@ static np_status refuse_other_sites(const np_listener *listener, struct MHD_Conn
                                      : "a page of another site cannot use this server");
 }
 
+/* A proxy that runs as root would pass root's rights on to everyone. */
+static bool is_from_owner(const np_listener *listener, struct MHD_Connection *connection)
+{
+    client *peer = client_of(connection);
+    if (!listener->loopback || listener->service->had_tokens ||
+        header(connection, "Forwarded") != NULL || header(connection, "X-Forwarded-For") != NULL)
+        return false;
+    if (peer->sender == UNASKED)
+        peer->sender = np_peer_is_owner(peer->fd) ? OWNER : STRANGER;
+    return peer->sender == OWNER;
+}
+
 static size_t body_limit(const np_operation *route)
 {
     return route->max_body_bytes != 0 ? route->max_body_bytes : USUAL_BODY_BYTES;
@@ -144,6 +158,7 @@ static np_status admit(np_listener *listener, struct MHD_Connection *connection,
                             listener->settings.max_connections);
     NP_TRY(np_request_find_route(request, method, path, err));
     NP_TRY(refuse_other_sites(listener, connection, request, err));
+    request->from_owner = is_from_owner(listener, connection);
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_argument, request);
     if (request->status != MHD_HTTP_OK)
         return np_error_set(err, NP_EINVAL, "the query repeats a name, or is not encoded UTF-8");
@@ -296,7 +311,7 @@ static void on_connection(void *self, struct MHD_Connection *connection, void **
     np_listener *listener = self;
     g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&listener->mutex);
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-        client *arrived = *state = g_new(client, 1);
+        client *arrived = *state = g_new0(client, 1);
         arrived->fd =
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
         arrived->deadline = deadline_for(listener, np_clock(), 0);

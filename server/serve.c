@@ -21,8 +21,8 @@ const np_option_group np_serve_options = {
          .local = true},
         {"tls-key", NP_OPTION_TEXT, "FILE", NULL, "its private key", .local = true},
         {"anonymous", NP_OPTION_CHOICE, "none|reader|user|admin", NULL,
-         "on loopback, the role of requests without a token; by default admin until the first "
-         "token is made, and then none"},
+         "on loopback, the role of requests without a token; by default none, but admin for "
+         "you and root until the first token is made"},
         {"inventory", NP_OPTION_LIST, "CLUSTER=FILE|LIST", NULL,
          "the hosts that requests may have measured; by default none", .local = true},
         {"access-log", NP_OPTION_TEXT, "FILE", NULL,

@@ -8,7 +8,7 @@ np_status np_service_new(const np_service_settings *settings, np_service **out, 
 {
     g_autoptr(np_context) first = g_new0(np_context, 1);
     bool has_tokens = false;
-    NP_TRY(np_connection_open(settings->location, true, &first->store, err));
+    NP_TRY(np_connection_open(settings->location, NULL, &first->store, err));
     NP_TRY(np_op_has_tokens(first, &has_tokens, err));
 
     np_service *service = g_new0(np_service, 1);
@@ -19,6 +19,7 @@ np_status np_service_new(const np_service_settings *settings, np_service **out, 
     np_gate_init(&service->turn_gate, settings->turns);
     g_mutex_init(&service->mutex);
     g_mutex_init(&service->loading);
+    service->first = first->store;
     service->idle = g_slist_prepend(NULL, g_steal_pointer(&first->store));
     service->work = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     service->rates = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -57,9 +58,10 @@ np_status np_service_lend(np_service *service, np_context *context, np_error *er
         service->idle = g_slist_delete_link(service->idle, service->idle);
     }
     g_mutex_unlock(&service->mutex);
-    np_status status = context->store != NULL
-                           ? NP_OK
-                           : np_connection_open(service->location, false, &context->store, err);
+    np_status status =
+        context->store != NULL
+            ? NP_OK
+            : np_connection_open(service->location, service->first, &context->store, err);
     if (status != NP_OK)
         np_gate_leave(&service->connection_gate);
     return status;

@@ -13,13 +13,15 @@ typedef struct {
     unsigned max_rate;    /* requests a second of one tenant; 0 for no limit */
     double max_work_s;    /* after which a request's progress is cancelled */
 
-    /* What a request without a token may do: always, and while the store has never had a token. */
+    /* What a request without a token may do: always, and while the store has never had a token, if
+     * the server's own user or root sent it. */
     np_role anonymous, without_tokens;
 } np_service_settings;
 
 struct np_service {
     np_service_settings settings;
     char *location;
+    const np_store *first; /* of its connections */
     np_gate connection_gate, turn_gate;
     const struct np_queue *queue; /* set before serving */
     atomic_bool draining;

@@ -1,18 +1,10 @@
 /* What a database supplies to db.c and migrate.c. */
 #pragma once
 
+#include "sql/rows.h"
 #include "sql/store.h"
-#include "sql/value.h"
 
 #define NP_MAX_VALUES 32 /* in one statement */
-
-typedef struct np_rows {
-    size_t count;
-    int columns;
-    GArray *cells; /* np_value, row after row */
-    void *memory;  /* what their text and blobs point into */
-    GDestroyNotify free_memory;
-} np_rows;
 
 /* Messages need not name the database. Values hold valid text, and no NULL pointer or NaN. */
 typedef struct {
@@ -48,9 +40,10 @@ struct np_store {
     char *location;
     char *name;
     bool in_transaction;
-    GHashTable *ahead;    /* np_rows that were read ahead, by their query and its values */
-    double clock_offset;  /* the server's clock less np_clock */
-    double clock_read_at; /* by np_clock; 0 for never */
+    struct np_batches *batches; /* shared with its siblings */
+    GArray *ahead;              /* results that were read ahead, for db.c */
+    double clock_offset;        /* the server's clock less np_clock */
+    double clock_read_at;       /* by np_clock; 0 for never */
 };
 
 struct np_lock {

@@ -3,11 +3,28 @@
 #include "base/http.h"
 #include "base/units.h"
 #include "sql/backend.h"
+#include "sql/batch.h"
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
 
 #define LOCK_POLL_S 0.05
+
+/* Owns its statement's values. */
+typedef struct {
+    np_statement statement;
+    np_rows *rows;
+} early_result;
+
+static void early_result_clear(void *element)
+{
+    early_result *result = element;
+    for (const np_value *value = result->statement.values; value->type != NP_DB_END; value++)
+        if (value->type == NP_DB_TEXT)
+            g_free((void *)value->bytes);
+    g_free((void *)result->statement.values);
+    np_rows_free(result->rows);
+}
 
 static np_status choose_backend(const char *location, const np_backend **out, np_error *err)
 {
@@ -35,8 +52,9 @@ static np_status open_store(const char *location, bool may_create, np_store **ou
     NP_TRY(choose_backend(location, &backend, err));
     g_autoptr(np_store) store = g_new0(np_store, 1);
     store->backend = backend;
-    store->ahead =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)np_rows_free);
+    store->batches = np_batches_new();
+    store->ahead = g_array_new(false, false, sizeof(early_result));
+    g_array_set_clear_func(store->ahead, early_result_clear);
     store->location = g_strdup(location);
     NP_TRY(name_failure(store, backend->open(store, may_create, err), err));
     NP_TRY(np_db_migrate(store, err));
@@ -52,6 +70,14 @@ np_status np_store_open(const char *location, np_store **out, np_error *err)
 np_status np_store_reopen(const char *location, np_store **out, np_error *err)
 {
     return open_store(location, false, out, err);
+}
+
+np_status np_store_open_sibling(const np_store *first, np_store **out, np_error *err)
+{
+    NP_TRY(np_store_reopen(first->location, out, err));
+    np_batches_unref((*out)->batches);
+    (*out)->batches = np_batches_ref(first->batches);
+    return NP_OK;
 }
 
 np_status np_store_try_write(np_store *store, np_error *err)
@@ -83,7 +109,8 @@ void np_store_close(np_store *store)
     if (store == NULL)
         return;
     store->backend->close(store->connection);
-    g_hash_table_unref(store->ahead);
+    np_batches_unref(store->batches);
+    g_array_unref(store->ahead);
     g_free(store->location);
     g_free(store->name);
     g_free(store);
@@ -92,53 +119,6 @@ void np_store_close(np_store *store)
 const char *np_store_name(const np_store *store)
 {
     return store->name;
-}
-
-void np_rows_free(np_rows *rows)
-{
-    if (rows == NULL)
-        return;
-    if (rows->memory != NULL)
-        rows->free_memory(rows->memory);
-    g_array_unref(rows->cells);
-    g_free(rows);
-}
-
-size_t np_rows_count(const np_rows *rows)
-{
-    return rows->count;
-}
-
-static const np_value *cell_at(const np_rows *rows, size_t row, int column)
-{
-    return &g_array_index(rows->cells, np_value, row * rows->columns + column);
-}
-
-int64_t np_rows_int(const np_rows *rows, size_t row, int column)
-{
-    const np_value *cell = cell_at(rows, row, column);
-    return cell->type == NP_DB_INT ? cell->integer : 0;
-}
-
-double np_rows_real(const np_rows *rows, size_t row, int column)
-{
-    const np_value *cell = cell_at(rows, row, column);
-    if (cell->type == NP_DB_INT)
-        return (double)cell->integer;
-    return cell->type == NP_DB_REAL ? cell->real : NAN;
-}
-
-const char *np_rows_text(const np_rows *rows, size_t row, int column)
-{
-    const np_value *cell = cell_at(rows, row, column);
-    return cell->type == NP_DB_TEXT ? cell->bytes : NULL;
-}
-
-const void *np_rows_blob(const np_rows *rows, size_t row, int column, size_t *length)
-{
-    const np_value *cell = cell_at(rows, row, column);
-    *length = cell->type == NP_DB_BLOB ? cell->length : 0;
-    return cell->type == NP_DB_BLOB ? cell->bytes : NULL;
 }
 
 /* Values as the back ends take them. What a host says of itself need not be UTF-8, and PostgreSQL
@@ -167,48 +147,42 @@ static void clean_values_init(clean_values *clean, const np_value *values)
     clean->values[count].type = NP_DB_END;
 }
 
-static np_rows *rows_new(void)
+static np_value *copy_values(const np_value *values)
 {
-    np_rows *rows = g_new0(np_rows, 1);
-    rows->cells = g_array_new(false, false, sizeof(np_value));
-    return rows;
-}
-
-static char *key_of(const char *sql, const np_value *values)
-{
-    GString *key = g_string_new(sql);
-    for (; values != NULL && values->type != NP_DB_END; values++)
-        if (values->type == NP_DB_TEXT && values->bytes != NULL)
-            g_string_append(g_string_append_c(key, '\1'), values->bytes);
-        else
-            g_string_append_printf(key, "\2%" G_GINT64_FORMAT, values->integer);
-    return g_string_free(key, false);
+    size_t count = 1;
+    while (values[count - 1].type != NP_DB_END)
+        count++;
+    np_value *copy = g_memdup2(values, count * sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        if (copy[i].type == NP_DB_TEXT)
+            copy[i].bytes = g_strdup(copy[i].bytes);
+    return copy;
 }
 
 void np_db_read_ahead(np_store *store, const np_statement *queries, size_t count)
 {
-    g_hash_table_remove_all(store->ahead);
-    if (store->backend->query_many == NULL || count == 0)
-        return;
+    g_array_set_size(store->ahead, 0);
     g_autofree np_rows **rows = g_new(np_rows *, count);
+    if (store->backend->query_many == NULL || count == 0 ||
+        !np_batch_run(store->batches, store, false, queries, count, rows))
+        return;
     for (size_t i = 0; i < count; i++) {
-        rows[i] = rows_new();
-        g_hash_table_insert(store->ahead, key_of(queries[i].sql, queries[i].values), rows[i]);
+        early_result result = {{queries[i].sql, copy_values(queries[i].values)}, rows[i]};
+        g_array_append_val(store->ahead, result);
     }
-    g_assert(g_hash_table_size(store->ahead) == count);
-    if (!store->backend->query_many(store, queries, count, rows))
-        g_hash_table_remove_all(store->ahead);
 }
 
 static bool take_ahead(np_store *store, const char *sql, const np_value *values, np_rows **out)
 {
-    if (g_hash_table_size(store->ahead) == 0)
-        return false;
-    g_autofree char *key = key_of(sql, values);
-    g_autofree void *stored_key = NULL;
-    if (g_hash_table_steal_extended(store->ahead, key, &stored_key, (void **)out))
-        return true;
-    g_hash_table_remove_all(store->ahead);
+    for (guint i = 0; i < store->ahead->len; i++) {
+        early_result *result = &g_array_index(store->ahead, early_result, i);
+        if (np_statements_equal(&result->statement, &(np_statement){sql, values})) {
+            *out = g_steal_pointer(&result->rows);
+            g_array_remove_index(store->ahead, i);
+            return true;
+        }
+    }
+    g_array_set_size(store->ahead, 0);
     return false;
 }
 
@@ -217,7 +191,7 @@ np_status np_db_query(np_store *store, const char *sql, const np_value *values, 
 {
     if (take_ahead(store, sql, values, out))
         return NP_OK;
-    g_autoptr(np_rows) rows = rows_new();
+    g_autoptr(np_rows) rows = np_rows_new();
     clean_values clean;
     clean_values_init(&clean, values);
     np_status status = store->backend->query(store, sql, clean.values, rows, err);
@@ -242,6 +216,23 @@ np_status np_db_int(np_store *store, const char *sql, const np_value *values, in
     return NP_OK;
 }
 
+np_status np_db_insert_together(np_store *store, const char *sql, const np_value *values,
+                                int64_t *out, np_error *err)
+{
+    g_autoptr(np_rows) rows = NULL;
+    if (store->backend->query_many != NULL && !store->in_transaction) {
+        clean_values clean;
+        clean_values_init(&clean, values);
+        g_array_set_size(store->ahead, 0);
+        np_batch_run(store->batches, store, true, &(np_statement){sql, clean.values}, 1, &rows);
+        g_slist_free_full(clean.repaired, g_free);
+    }
+    if (rows == NULL)
+        return np_db_int(store, sql, values, out, err);
+    *out = np_rows_int(rows, 0, 0);
+    return NP_OK;
+}
+
 np_status np_db_script(np_store *store, const char *sql, np_error *err)
 {
     return name_failure(store, store->backend->script(store, sql, err), err);
@@ -250,7 +241,7 @@ np_status np_db_script(np_store *store, const char *sql, np_error *err)
 np_status np_db_begin(np_store *store, const char *scope, np_transaction *out, np_error *err)
 {
     g_assert(!store->in_transaction);
-    g_hash_table_remove_all(store->ahead);
+    g_array_set_size(store->ahead, 0);
     np_status status = store->backend->begin(store, scope, err);
     store->in_transaction = true;
     out->store = store;

@@ -4,21 +4,8 @@
  * includes RETURNING and ON CONFLICT. They are prepared once, so their text must be constant. */
 #pragma once
 
+#include "sql/rows.h"
 #include "sql/store.h"
-#include "sql/value.h"
-
-/* A whole result, which does not depend on the connection. */
-typedef struct np_rows np_rows;
-void np_rows_free(np_rows *rows);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_rows, np_rows_free)
-
-size_t np_rows_count(const np_rows *rows);
-
-/* NULL reads as 0, NaN and NULL. Text and blobs are borrowed, and blobs may be unaligned. */
-int64_t np_rows_int(const np_rows *rows, size_t row, int column);
-double np_rows_real(const np_rows *rows, size_t row, int column);
-const char *np_rows_text(const np_rows *rows, size_t row, int column);
-const void *np_rows_blob(const np_rows *rows, size_t row, int column, size_t *length);
 
 /* A broken uniqueness rule gives NP_ECONFLICT, and any other failure NP_ESTORE. Outside a
  * transaction, a connection that was lost is opened again. */
@@ -32,9 +19,14 @@ NP_CHECKED np_status np_db_int(np_store *store, const char *sql, const np_value 
                                int64_t *out, np_error *err);
 
 /* Runs queries in one exchange with the database's server, if it has one. np_db_query then gives
- * each result once, until another statement runs. Their texts are constant, and their values are
- * integers and text. A failure is left for the query itself to report. */
+ * each result once, until another statement runs. Their texts are constant, and
+ * their values integers and valid text. A failure is left for the query itself to report. */
 void np_db_read_ahead(np_store *store, const np_statement *queries, size_t count);
+
+/* np_db_int for an insert that does no harm if it runs twice. Outside a transaction it may share
+ * its commit with those of the store's siblings. */
+NP_CHECKED np_status np_db_insert_together(np_store *store, const char *sql, const np_value *values,
+                                           int64_t *out, np_error *err);
 
 /* Rolls back when it goes out of scope, unless it was committed:
  *     g_auto(np_transaction) transaction = {0};

@@ -102,7 +102,9 @@ np_status np_store_add_record(np_store *store, np_record *record, np_error *err)
     g_autofree char *answer = np_json_print(record->answer, false);
     if (holds && record->replaces != 0)
         NP_TRY(end_hold(store, record->replaces, NP_RECORD_REPLACED, record->created, err));
-    NP_TRY(np_db_int(
+
+    /* Advice without a key that is stored twice is only an id that nobody was told. */
+    NP_TRY((holds || record->key != NULL ? np_db_int : np_db_insert_together)(
         store,
         "INSERT INTO np_placements (cluster, tenant, snapshot, created, state, expires,"
         " replaces, idempotency_key, options, tags, hosts, traffic, result, identities,"

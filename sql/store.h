@@ -15,6 +15,10 @@ NP_CHECKED np_status np_store_open(const char *location, np_store **out, np_erro
 
 /* For one that was opened before, and so is lost if it is missing. */
 NP_CHECKED np_status np_store_reopen(const char *location, np_store **out, np_error *err);
+
+/* Another connection to the same database, as np_store_reopen gives it. Siblings that are used at
+ * once share round trips and commits. `first` may be in use by another thread. */
+NP_CHECKED np_status np_store_open_sibling(const np_store *first, np_store **out, np_error *err);
 void np_store_close(np_store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_store, np_store_close)
 

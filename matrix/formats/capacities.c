@@ -93,13 +93,13 @@ static void add_below(below *switches, const np_link *link, double fastest)
 }
 
 /* An uplink is never assumed to be slower than one host below it, or than a sample across it. */
-static void assume_uplinks(np_snapshot *snapshot, const double *best, const np_options *options)
+static void assume_uplinks(np_snapshot *snapshot, const double *best,
+                           const np_import_settings *settings)
 {
     np_fabric *fabric = snapshot->fabric;
-    double given = np_options_number(options, "uplink-rate");
-    bool ratio_given = np_options_given(options, "oversubscription");
-    double ratio =
-        ratio_given ? np_options_number(options, "oversubscription") : DEFAULT_OVERSUBSCRIPTION;
+    double given = settings->uplink_rate;
+    bool ratio_given = !isnan(settings->oversubscription);
+    double ratio = ratio_given ? settings->oversubscription : DEFAULT_OVERSUBSCRIPTION;
     g_autofree below *switches = g_new0(below, fabric->switch_count);
     for (uint32_t port = 0; port < np_fabric_uplink(fabric, 0); port++)
         add_below(switches, &fabric->ports[port], fabric->ports[port].gbit[NP_UP]);
@@ -123,7 +123,7 @@ static void assume_uplinks(np_snapshot *snapshot, const double *best, const np_o
                          ratio_given ? "" : "; set it with --oversubscription or --uplink-rate");
 }
 
-void np_assume_capacities(const np_matrix *matrix, const np_options *options)
+void np_assume_capacities(const np_matrix *matrix, const np_import_settings *settings)
 {
     np_snapshot *snapshot = np_matrix_snapshot(matrix);
     const np_fabric *fabric = snapshot->fabric;
@@ -133,6 +133,6 @@ void np_assume_capacities(const np_matrix *matrix, const np_options *options)
     if (!any_open)
         return;
     g_autofree double *best = best_cells(matrix, fabric);
-    assume_ports(snapshot, best, np_options_number(options, "nic-rate"));
-    assume_uplinks(snapshot, best, options);
+    assume_ports(snapshot, best, settings->nic_rate);
+    assume_uplinks(snapshot, best, settings);
 }

@@ -41,8 +41,8 @@ bool np_heading_unit(const char *heading, np_metric *metric, double *scale)
 
 np_status np_cells_start(np_cells *cells, np_import *import, const char *heading, np_error *err)
 {
-    const char *unit = np_options_text(import->options, "unit");
-    int metric = np_options_choice(import->options, "metric");
+    const char *unit = import->settings->unit;
+    int metric = import->settings->metric;
     np_cells stated = {0};
     bool is_stated = np_heading_unit(heading, &stated.metric, &stated.scale);
     *cells = stated;
@@ -63,9 +63,9 @@ np_status np_cells_start(np_cells *cells, np_import *import, const char *heading
         (stated.metric != cells->metric || fabs(stated.scale / cells->scale - 1) > 1e-9))
         np_snapshot_note(import->snapshot, "The column \"%.40s\" was read in %s, as --unit says.",
                          heading, unit);
-    if (cells->metric == NP_LATENCY && np_options_flag(import->options, "one-way"))
+    if (cells->metric == NP_LATENCY && import->settings->one_way)
         cells->scale *= 2;
-    np_method method = {.metric = cells->metric, .gpus = np_options_count(import->options, "gpus")};
+    np_method method = {.metric = cells->metric, .gpus = import->settings->gpus};
     cells->series = np_run_series(np_import_run(import, "table", NULL), &method);
     return NP_OK;
 }

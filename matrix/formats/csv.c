@@ -67,8 +67,7 @@ static np_status read_cells(np_import *import, const np_source *source, bool has
 
 static np_status read_table(np_import *import, const np_source *source, np_error *err)
 {
-    bool has_pairs =
-        np_options_given(import->options, "columns") || np_options_given(import->options, "where");
+    bool has_pairs = import->settings->columns != NULL || *import->settings->where != NULL;
     size_t before = count_samples(import->snapshot);
     guint hosts = import->snapshot->hosts->len;
     np_status status = read_cells(import, source, has_pairs, err);
@@ -85,15 +84,16 @@ const np_option_group np_csv_options = {
     "Matrix CSV and heat map",
     (const np_option[]){
         {"metric", NP_OPTION_CHOICE, "bandwidth|latency", NULL,
-         "the matrix to write, in Gbit/s or us; by default bandwidth, if any is known"},
+         "the matrix to write, in Gbit/s or us; by default bandwidth, if any is known",
+         NP_INTO(np_export_settings, metric)},
         {0},
     },
 };
 
-np_status np_export_metric(const np_matrix *matrix, const np_options *options, np_metric *out,
-                           np_error *err)
+np_status np_export_metric(const np_matrix *matrix, const np_export_settings *settings,
+                           np_metric *out, np_error *err)
 {
-    int chosen = np_options_choice(options, "metric");
+    int chosen = settings->metric;
     np_metric metric = chosen >= 0                           ? (np_metric)chosen
                        : np_matrix_has(matrix, NP_BANDWIDTH) ? NP_BANDWIDTH
                                                              : NP_LATENCY;
@@ -117,13 +117,13 @@ static double exported_value(const np_matrix *matrix, np_metric metric, uint32_t
     return is_mirrored ? np_matrix_fabric_cell(matrix, metric, from, to).value : cell.value;
 }
 
-np_status np_csv_write(const np_matrix *matrix, const np_options *options, GString *out,
+np_status np_csv_write(const np_matrix *matrix, const np_export_settings *settings, GString *out,
                        np_error *err)
 {
     const np_snapshot *snapshot = np_matrix_snapshot(matrix);
     uint32_t count = snapshot->hosts->len;
     np_metric metric = NP_BANDWIDTH;
-    NP_TRY(np_export_metric(matrix, options, &metric, err));
+    NP_TRY(np_export_metric(matrix, settings, &metric, err));
     if (count > MAX_CSV_HOSTS)
         return np_error_set(err, NP_ETOOBIG,
                             "a CSV holds up to %d hosts, not %u; export json or topology instead",

@@ -23,7 +23,7 @@ np_status np_import_add_host(np_import *import, const char *name, uint32_t *host
 np_run *np_import_run(np_import *import, const char *engine, const char *transport)
 {
     if (transport == NULL)
-        transport = np_options_text(import->options, "transport");
+        transport = import->settings->transport;
     if (transport == NULL)
         transport = "unknown";
     GPtrArray *runs = import->snapshot->runs;
@@ -49,7 +49,7 @@ np_status np_import_add_run_host(np_import *import, np_run *run, const char *nam
 
 np_status np_import_names(np_import *import, const GArray **out, np_error *err)
 {
-    const char *list = np_options_text(import->options, "names");
+    const char *list = import->settings->names;
     if (list != NULL && import->names == NULL)
         NP_TRY(np_hostfile_read(list, NULL, &import->names, err));
     *out = import->names;

@@ -1,8 +1,9 @@
-/* A format is one file here, and one row in the table of matrix/formats/import.c or ops/export.c.
+/* A format is one file here, and one row in the table of matrix/formats/import.c  or
+ * ops/snapshots/export.c.
  */
 #pragma once
 
-#include "base/options.h"
+#include "matrix/formats/settings.h"
 #include "matrix/formats/wiring.h"
 #include "matrix/matrix.h"
 
@@ -16,12 +17,12 @@ typedef struct {
 
 /* Where a reader puts what it finds. What several readers found is merged afterwards. */
 typedef struct {
-    const np_options *options; /* np_import_options */
-    np_snapshot *snapshot;     /* starts empty; `created` is the date of the import */
-    np_wiring *wiring;         /* becomes the snapshot's fabric, if anything is added to it */
-    void *state;               /* the format's own; starts NULL */
-    GArray *names;             /* for np_import_names */
-    const GPtrArray *unread;   /* the names of the sources that were empty or of no known format */
+    const np_import_settings *settings;
+    np_snapshot *snapshot;   /* starts empty; `created` is the date of the import */
+    np_wiring *wiring;       /* becomes the snapshot's fabric, if anything is added to it */
+    void *state;             /* the format's own; starts NULL */
+    GArray *names;           /* for np_import_names */
+    const GPtrArray *unread; /* the names of the sources that were empty or of no known format */
 } np_import;
 
 typedef struct {
@@ -69,6 +70,6 @@ const cJSON *np_loose_get(const cJSON *object, const char *key);
 const char *np_loose_text(const cJSON *object, const char *key);
 double np_loose_number(const cJSON *object, const char *key);
 
-/* Appends a snapshot to `out` in one format. `options` holds np_export_groups. */
-typedef np_status np_export_writer(const np_matrix *matrix, const np_options *options, GString *out,
-                                   np_error *err);
+/* Appends a snapshot to `out` in one format.  */
+typedef np_status np_export_writer(const np_matrix *matrix, const np_export_settings *settings,
+                                   GString *out, np_error *err);

@@ -40,5 +40,5 @@ extern const np_option_group np_previous_nodes_options;
 extern const np_option_group np_slurm_options;
 
 /* The --metric of np_csv_options, or else one that the snapshot has. */
-NP_CHECKED np_status np_export_metric(const np_matrix *matrix, const np_options *options,
+NP_CHECKED np_status np_export_metric(const np_matrix *matrix, const np_export_settings *settings,
                                       np_metric *out, np_error *err);

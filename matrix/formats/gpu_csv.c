@@ -259,7 +259,7 @@ static bool recognises(const np_source *source)
 /* nvidia-smi does not print the host's name, so --names gives it, or else the file's does. */
 static np_status name_host(gpu_table *self, const np_source *source, np_error *err)
 {
-    const char *list = np_options_text(self->import->options, "names");
+    const char *list = self->import->settings->names;
     g_autoptr(GArray) given = NULL;
     if (list != NULL)
         NP_TRY(np_hostfile_read(list, NULL, &given, err));

@@ -25,35 +25,48 @@ enum { FORMAT_COUNT = G_N_ELEMENTS(formats), MAX_NOTES = 200 };
 const np_option_group np_import_options = {
     "Reading files",
     (const np_option[]){
-        {"metric", NP_OPTION_CHOICE, "bandwidth|latency", NULL, "what a table's numbers are"},
+        {"metric", NP_OPTION_CHOICE, "bandwidth|latency", NULL, "what a table's numbers are",
+         NP_INTO(np_import_settings, metric)},
         {"unit", NP_OPTION_TEXT, "UNIT", NULL,
-         "their unit, such as Gbit/s, MB/s, us or ms, unless the header states it"},
+         "their unit, such as Gbit/s, MB/s, us or ms, unless the header states it",
+         NP_INTO(np_import_settings, unit)},
         {"columns", NP_OPTION_TEXT, "FROM,TO,VALUE", NULL,
-         "the columns of a table with a row a pair, by name or by number from 1"},
-        {"where", NP_OPTION_LIST, "COLUMN=VALUE", NULL, "read only such rows of that table"},
-        {"one-way", NP_OPTION_FLAG, NULL, NULL, "a table's latencies are half round trips"},
+         "the columns of a table with a row a pair, by name or by number from 1",
+         NP_INTO(np_import_settings, columns)},
+        {"where", NP_OPTION_LIST, "COLUMN=VALUE", NULL, "read only such rows of that table",
+         NP_INTO(np_import_settings, where)},
+        {"one-way", NP_OPTION_FLAG, NULL, NULL, "a table's latencies are half round trips",
+         NP_INTO(np_import_settings, one_way)},
         {"names", NP_OPTION_TEXT, "FILE|LIST", NULL,
          "the hosts of a file that names none, in its order; for perftest and OSU the client and "
          "the server, or all hosts if each file's name has its pair",
-         .local = true},
+         .local = true, NP_INTO(np_import_settings, names)},
         {"transport", NP_OPTION_TEXT, "NAME", NULL,
-         "what carried the traffic, such as tcp or rdma, where a file does not say"},
+         "what carried the traffic, such as tcp or rdma, where a file does not say",
+         NP_INTO(np_import_settings, transport)},
         {"gpus", NP_OPTION_COUNT, "N", NULL,
          "the GPUs on each host that a table was measured with; of nccl-tests runs, read only "
-         "those with this many"},
+         "those with this many",
+         NP_INTO(np_import_settings, gpus)},
         {"collective", NP_OPTION_TEXT, "NAME", NULL,
          "the nccl-tests collective that becomes cells, such as all-reduce; by default "
-         "send-receive"},
+         "send-receive",
+         NP_INTO(np_import_settings, collective)},
         {"levels", NP_OPTION_TEXT, "LABEL,...", NULL,
-         "the Kubernetes labels that name a node's switches, the widest first"},
+         "the Kubernetes labels that name a node's switches, the widest first",
+         NP_INTO(np_import_settings, levels)},
         {"date", NP_OPTION_DATE, "DATE", NULL,
-         "when a file with no date was measured; by default now"},
+         "when a file with no date was measured; by default now",
+         NP_INTO(np_import_settings, date)},
         {"nic-rate", NP_OPTION_RATE, "RATE", NULL,
          "what a host's link carries, where the wiring does not say; by default what was measured, "
-         "or else 100Gbit/s"},
-        {"uplink-rate", NP_OPTION_RATE, "RATE", NULL, "the same for each switch's uplink"},
+         "or else 100Gbit/s",
+         NP_INTO(np_import_settings, nic_rate)},
+        {"uplink-rate", NP_OPTION_RATE, "RATE", NULL, "the same for each switch's uplink",
+         NP_INTO(np_import_settings, uplink_rate)},
         {"oversubscription", NP_OPTION_NUMBER, "RATIO", NULL,
-         "or how many times less an uplink carries than the links below it; by default 4"},
+         "or how many times less an uplink carries than the links below it; by default 4",
+         NP_INTO(np_import_settings, oversubscription)},
         {0},
     },
 };
@@ -66,7 +79,7 @@ typedef struct {
 } part;
 
 struct np_importer {
-    const np_options *options;
+    np_import_settings settings;
     int64_t now;
     GPtrArray *parts[FORMAT_COUNT];
     GPtrArray *skipped; /* why, for each source of no known format */
@@ -87,19 +100,26 @@ static void part_free(void *element)
     g_free(self);
 }
 
-np_status np_importer_new(const np_options *options, int64_t now, np_importer **out, np_error *err)
+np_status np_importer_new(const np_import_settings *settings, int64_t now, np_importer **out,
+                          np_error *err)
 {
-    static const char *const amounts[] = {"nic-rate", "uplink-rate", "oversubscription"};
-    for (size_t i = 0; i < G_N_ELEMENTS(amounts); i++)
-        if (np_options_number(options, amounts[i]) < 1e-9)
-            return np_error_set(err, NP_EINVAL, "--%s must be more than zero", amounts[i]);
-    if (np_options_number(options, "date") > (double)now + 86400)
+    np_import_settings defaults = {0};
+    if (settings == NULL)
+        np_options_bind(NULL, &np_import_options, &defaults);
+    settings = settings ?: &defaults;
+    const char *zero = settings->nic_rate < 1e-9           ? "nic-rate"
+                       : settings->uplink_rate < 1e-9      ? "uplink-rate"
+                       : settings->oversubscription < 1e-9 ? "oversubscription"
+                                                           : NULL;
+    if (zero != NULL)
+        return np_error_set(err, NP_EINVAL, "--%s must be more than zero", zero);
+    if (settings->date > (double)now + 86400)
         return np_error_set(err, NP_EINVAL, "--date is in the future");
-    const char *transport = np_options_text(options, "transport");
+    const char *transport = settings->transport;
     if (transport != NULL && np_host_name_check(transport, err) != NP_OK)
         return np_error_set(err, NP_EINVAL, "--transport takes one word, such as tcp or rdma");
     np_importer *importer = g_new(np_importer, 1);
-    *importer = (np_importer){options, now, .skipped = g_ptr_array_new_with_free_func(g_free)};
+    *importer = (np_importer){*settings, now, .skipped = g_ptr_array_new_with_free_func(g_free)};
     importer->unread = g_ptr_array_new_with_free_func(g_free);
     for (size_t i = 0; i < FORMAT_COUNT; i++)
         importer->parts[i] = g_ptr_array_new_with_free_func(part_free);
@@ -128,8 +148,8 @@ static np_status read_as(np_importer *importer, size_t row, const np_source *sou
 {
     GPtrArray *parts = importer->parts[row];
     if (parts->len == 0 || !formats[row]->gathers) {
-        double date = np_options_number(importer->options, "date");
-        part added = {{importer->options,
+        double date = importer->settings.date;
+        part added = {{&importer->settings,
                        np_snapshot_new(isnan(date) ? importer->now : (int64_t)date),
                        np_wiring_new(), .unread = importer->unread},
                       formats[row],
@@ -290,7 +310,7 @@ np_status np_importer_finish(np_importer *importer, np_snapshot **out, np_error 
     for (guint i = 0; i < importer->skipped->len; i++)
         np_snapshot_note(snapshot, "Skipped %s.", (const char *)importer->skipped->pdata[i]);
     if (snapshot->hosts->len == 0 ||
-        (has_logs && has_only_failures(snapshot) && !np_options_given(importer->options, "merge")))
+        (has_logs && has_only_failures(snapshot) && !importer->settings.merge))
         return np_error_set(err, NP_EINVAL, "found nothing to import. %s",
                             snapshot->notes->len > 0 ? (const char *)snapshot->notes->pdata[0]
                                                      : "The input lists no hosts.");
@@ -341,7 +361,7 @@ void np_importer_complete(const np_importer *importer, np_snapshot *snapshot)
     if (importer->verbatim && snapshot->parent == 0)
         return;
     g_autoptr(np_matrix) matrix = np_matrix_new(snapshot, NULL);
-    np_assume_capacities(matrix, importer->options);
+    np_assume_capacities(matrix, &importer->settings);
     if (np_matrix_chosen(matrix, NP_BANDWIDTH).transport != NULL)
         mark_slow_hosts(matrix);
     note_unwired_hosts(snapshot);

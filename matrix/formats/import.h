@@ -1,16 +1,16 @@
 /* Turns files of any known format into a snapshot. */
 #pragma once
 
-#include "base/options.h"
+#include "matrix/formats/settings.h"
 #include "matrix/snapshot.h"
 
 extern const np_option_group np_import_options;
 
 typedef struct np_importer np_importer;
 
-/* `options` holds np_import_options, and outlives the result. */
-NP_CHECKED np_status np_importer_new(const np_options *options, int64_t now, np_importer **out,
-                                     np_error *err);
+/* NULL settings are the defaults. Their text outlives the result. */
+NP_CHECKED np_status np_importer_new(const np_import_settings *settings, int64_t now,
+                                     np_importer **out, np_error *err);
 void np_importer_free(np_importer *importer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_importer, np_importer_free)
 

@@ -239,7 +239,7 @@ static np_status add_paths(np_import *import, const GPtrArray *levels, bool apar
 np_status np_labels_wire(np_import *import, np_error *err)
 {
     g_autoptr(GPtrArray) levels = g_ptr_array_new_with_free_func(g_free);
-    const char *option = np_options_text(import->options, "levels");
+    const char *option = import->settings->levels;
     bool apart = false;
     if (option != NULL)
         NP_TRY(take_levels(import->snapshot, option, levels, err));

@@ -10,9 +10,10 @@ const np_option_group np_previous_nodes_options = {
     (const np_option[]){
         {"previous", NP_OPTION_TEXT, "FILE", NULL,
          "keep the groups' names of an earlier export, or of `kubectl get nodes -o json`",
-         .local = true},
+         .local = true, NP_INTO(np_export_settings, previous)},
         {"previous-json", NP_OPTION_TEXT, "JSON", NULL,
-         "the text of such a file, in place of --previous"},
+         "the text of such a file, in place of --previous",
+         NP_INTO(np_export_settings, previous_json)},
         {NULL},
     },
 };
@@ -89,11 +90,10 @@ cJSON *np_tiers_hypernodes(const np_tiers *tiers, const cJSON *const *nodes)
     return items;
 }
 
-cJSON *np_tiers_kueue(const np_tiers *tiers, const np_options *options)
+cJSON *np_tiers_kueue(const np_tiers *tiers, const np_export_settings *settings)
 {
     cJSON *items = cJSON_CreateArray();
-    g_autofree char *api =
-        g_strconcat("kueue.x-k8s.io/", np_options_text(options, "kueue-version"), NULL);
+    g_autofree char *api = g_strconcat("kueue.x-k8s.io/", settings->kueue_version, NULL);
     cJSON *levels =
         cJSON_AddArrayToObject(add_managed(items, api, "Topology", "netplace"), "levels");
     for (uint32_t tier = tiers->count; tier-- > 0;)
@@ -111,17 +111,17 @@ cJSON *np_tiers_kueue(const np_tiers *tiers, const np_options *options)
     return items;
 }
 
-static np_status tiers_after_previous(const np_matrix *matrix, const np_options *options,
+static np_status tiers_after_previous(const np_matrix *matrix, const np_export_settings *settings,
                                       np_tiers **out, np_error *err)
 {
-    const char *path = np_options_text(options, "previous");
-    const char *given = np_options_text(options, "previous-json");
+    const char *path = settings->previous;
+    const char *given = settings->previous_json;
     if (path == NULL && given == NULL)
-        return np_tiers_new(matrix, options, NULL, out, err);
+        return np_tiers_new(matrix, settings, NULL, out, err);
     g_autofree char *text = NULL;
     g_autoptr(cJSON) list = NULL;
     if (path != NULL)
-        NP_TRY(np_text_read(path, np_options_encoding(options), NP_MAX_INPUT_BYTES, &text, err));
+        NP_TRY(np_text_read(path, settings->encoding, NP_MAX_INPUT_BYTES, &text, err));
     if (np_json_or_yaml_parse(text != NULL ? text : given, &list, err) != NP_OK) {
         np_error_prefix(err, "%s", path ?: "the previous nodes");
         return NP_EINVAL;
@@ -131,7 +131,7 @@ static np_status tiers_after_previous(const np_matrix *matrix, const np_options 
                             path ?: "", path != NULL ? ": " : "");
     g_autofree const cJSON **nodes =
         np_match_nodes(np_matrix_snapshot(matrix), np_json_get(list, "items"));
-    return np_tiers_new(matrix, options, nodes, out, err);
+    return np_tiers_new(matrix, settings, nodes, out, err);
 }
 
 /* Takes the items over. */
@@ -146,11 +146,11 @@ static np_status write_list(cJSON *items, GString *out)
     return NP_OK;
 }
 
-np_status np_kubernetes_write(const np_matrix *matrix, const np_options *options, GString *out,
-                              np_error *err)
+np_status np_kubernetes_write(const np_matrix *matrix, const np_export_settings *settings,
+                              GString *out, np_error *err)
 {
     g_autoptr(np_tiers) tiers = NULL;
-    NP_TRY(tiers_after_previous(matrix, options, &tiers, err));
+    NP_TRY(tiers_after_previous(matrix, settings, &tiers, err));
     cJSON *items = cJSON_CreateArray();
     for (uint32_t host = 0; host < tiers->snapshot->hosts->len; host++) {
         cJSON *node =
@@ -161,18 +161,18 @@ np_status np_kubernetes_write(const np_matrix *matrix, const np_options *options
     return write_list(items, out);
 }
 
-np_status np_volcano_write(const np_matrix *matrix, const np_options *options, GString *out,
-                           np_error *err)
+np_status np_volcano_write(const np_matrix *matrix, const np_export_settings *settings,
+                           GString *out, np_error *err)
 {
     g_autoptr(np_tiers) tiers = NULL;
-    NP_TRY(tiers_after_previous(matrix, options, &tiers, err));
+    NP_TRY(tiers_after_previous(matrix, settings, &tiers, err));
     return write_list(np_tiers_hypernodes(tiers, NULL), out);
 }
 
-np_status np_kueue_write(const np_matrix *matrix, const np_options *options, GString *out,
+np_status np_kueue_write(const np_matrix *matrix, const np_export_settings *settings, GString *out,
                          np_error *err)
 {
     g_autoptr(np_tiers) tiers = NULL;
-    NP_TRY(np_tiers_new(matrix, options, NULL, &tiers, err));
-    return write_list(np_tiers_kueue(tiers, options), out);
+    NP_TRY(np_tiers_new(matrix, settings, NULL, &tiers, err));
+    return write_list(np_tiers_kueue(tiers, settings), out);
 }

@@ -238,7 +238,7 @@ static void fail_pairs_without_devices(sweep *self)
 
 static np_status plan_cells(sweep *self, np_error *err)
 {
-    const char *option = np_options_text(self->import->options, "collective");
+    const char *option = self->import->settings->collective;
     const char *wanted = option != NULL ? np_nccl_collective_in(option) : NULL;
     bool found = false;
     for (guint i = 0; i < self->outcomes->len; i++) {
@@ -275,8 +275,7 @@ static void note_cells(sweep *self)
 
 static np_status finish(np_import *import, np_error *err)
 {
-    g_autoptr(GArray) outcomes =
-        list_outcomes(import->state, np_options_count(import->options, "gpus"));
+    g_autoptr(GArray) outcomes = list_outcomes(import->state, import->settings->gpus);
     g_autofree sweep *self = g_new0(sweep, 1);
     self->import = import;
     self->outcomes = outcomes;

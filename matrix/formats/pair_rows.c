@@ -118,7 +118,7 @@ static bool is_heading_of(const char *heading, np_metric metric)
 /* One column for each metric that is wanted, and only where no other could be meant. */
 static void find_values(pair_rows *self)
 {
-    int wanted = np_options_choice(self->import->options, "metric");
+    int wanted = self->import->settings->metric;
     for (np_metric metric = NP_BANDWIDTH; metric <= NP_LATENCY; metric++) {
         size_t matches = 0;
         for (size_t i = 0; (wanted < 0 || wanted == (int)metric) && i < self->header.count; i++)
@@ -132,7 +132,7 @@ static void find_values(pair_rows *self)
         }
         self->value_count += matches;
     }
-    if (self->value_count == 2 && np_options_given(self->import->options, "unit"))
+    if (self->value_count == 2 && self->import->settings->unit != NULL)
         self->value_count = 0;
     if (self->value_count == 0 && self->header.count == 3)
         self->values[self->value_count++] = 3 - self->from - self->to;
@@ -158,7 +158,7 @@ static np_status take_triples(pair_rows *self, np_error *err)
 
 static np_status find_columns(pair_rows *self, np_error *err)
 {
-    const char *option = np_options_text(self->import->options, "columns");
+    const char *option = self->import->settings->columns;
     if (option != NULL)
         return take_columns(self, option, err);
     self->from = find_sender(&self->header);
@@ -178,7 +178,7 @@ static np_status find_columns(pair_rows *self, np_error *err)
 
 static np_status find_filters(pair_rows *self, np_error *err)
 {
-    for (const char *const *at = np_options_list(self->import->options, "where"); *at; at++) {
+    for (const char *const *at = self->import->settings->where; *at; at++) {
         const char *equals = strchr(*at, '=');
         if (equals == NULL)
             return np_error_set(err, NP_EINVAL, "--where takes COLUMN=VALUE, not \"%.40s\"", *at);

@@ -6,7 +6,8 @@ const np_option_group np_recording_options = {
     "Recordings",
     (const np_option[]){
         {"hide-names", NP_OPTION_FLAG, NULL, NULL,
-         "call the hosts h1, h2, ..., and leave out all that could identify them"},
+         "call the hosts h1, h2, ..., and leave out all that could identify them",
+         NP_INTO(np_export_settings, hide_names)},
         {0},
     },
 };
@@ -85,16 +86,15 @@ static np_snapshot *anonymous_recording(const np_snapshot *hosts, const np_run *
     return hidden;
 }
 
-np_status np_recording_write(const np_matrix *matrix, const np_options *options, GString *out,
-                             np_error *err)
+np_status np_recording_write(const np_matrix *matrix, const np_export_settings *settings,
+                             GString *out, np_error *err)
 {
     g_autoptr(np_snapshot) hosts = NULL;
     np_run *run = NULL;
     NP_TRY(np_recording_of(np_matrix_snapshot(matrix), &hosts, &run, err));
     np_snapshot_add_run(hosts, run);
-    g_autoptr(np_snapshot) recording = np_options_flag(options, "hide-names")
-                                           ? anonymous_recording(hosts, run)
-                                           : np_snapshot_ref(hosts);
+    g_autoptr(np_snapshot) recording =
+        settings->hide_names ? anonymous_recording(hosts, run) : np_snapshot_ref(hosts);
     g_autoptr(np_matrix) its_matrix = np_matrix_new(recording, NULL);
-    return np_snapshot_write(its_matrix, options, out, err);
+    return np_snapshot_write(its_matrix, settings, out, err);
 }

@@ -10,7 +10,8 @@ const np_option_group np_slurm_options = {
         {"slurm-nodes", NP_OPTION_TEXT, "LIST", NULL,
          "all of Slurm's nodes, so that those which the snapshot lacks stay schedulable; by "
          "default "
-         "what sinfo lists, where Slurm is set up"},
+         "what sinfo lists, where Slurm is set up",
+         NP_INTO(np_export_settings, slurm_nodes)},
         {0},
     },
 };
@@ -107,13 +108,12 @@ static void order_blocks(layout *self)
     g_string_append_printf(self->sizes, ",%u", span * smallest);
 }
 
-static np_status lay_out(const np_matrix *matrix, const np_options *options, layout *self,
+static np_status lay_out(const np_matrix *matrix, const np_export_settings *settings, layout *self,
                          np_error *err)
 {
     *self = (layout){np_snapshot_new(0), .order = g_array_new(false, false, sizeof(uint32_t)),
                      .sizes = g_string_new(NULL)};
-    NP_TRY(list_nodes(np_matrix_snapshot(matrix), np_options_text(options, "slurm-nodes"),
-                      self->nodes, err));
+    NP_TRY(list_nodes(np_matrix_snapshot(matrix), settings->slurm_nodes, self->nodes, err));
     if (self->nodes->hosts->len == 0)
         return np_error_set(err, NP_EINVAL, "the snapshot has no hosts");
     self->tree.fabric = np_slurm_trees(matrix, self->nodes);
@@ -135,11 +135,11 @@ static void append_switch(GString *out, const member_lists *lists, uint32_t at, 
                            list, after);
 }
 
-np_status np_slurm_tree_write(const np_matrix *matrix, const np_options *options, GString *out,
-                              np_error *err)
+np_status np_slurm_tree_write(const np_matrix *matrix, const np_export_settings *settings,
+                              GString *out, np_error *err)
 {
     g_auto(layout) self;
-    NP_TRY(lay_out(matrix, options, &self, err));
+    NP_TRY(lay_out(matrix, settings, &self, err));
     g_string_append(out, "# topology.conf, for TopologyPlugin=topology/tree\n");
     for (uint32_t level = 1, left = self.tree.fabric->switch_count; left > 0; level++)
         for (uint32_t i = 0; i < self.tree.fabric->switch_count; i++)
@@ -151,11 +151,11 @@ np_status np_slurm_tree_write(const np_matrix *matrix, const np_options *options
     return NP_OK;
 }
 
-np_status np_slurm_block_write(const np_matrix *matrix, const np_options *options, GString *out,
-                               np_error *err)
+np_status np_slurm_block_write(const np_matrix *matrix, const np_export_settings *settings,
+                               GString *out, np_error *err)
 {
     g_auto(layout) self;
-    NP_TRY(lay_out(matrix, options, &self, err));
+    NP_TRY(lay_out(matrix, settings, &self, err));
     g_string_append(out, "# topology.conf, for TopologyPlugin=topology/block\n");
     for (uint32_t i = 0; i < self.order->len; i++)
         append_switch(out, &self.blocks, g_array_index(self.order, uint32_t, i),
@@ -165,11 +165,11 @@ np_status np_slurm_block_write(const np_matrix *matrix, const np_options *option
 }
 
 /* Names hold no quotes or backslashes, so quoting them is enough. */
-np_status np_slurm_yaml_write(const np_matrix *matrix, const np_options *options, GString *out,
-                              np_error *err)
+np_status np_slurm_yaml_write(const np_matrix *matrix, const np_export_settings *settings,
+                              GString *out, np_error *err)
 {
     g_auto(layout) self;
-    NP_TRY(lay_out(matrix, options, &self, err));
+    NP_TRY(lay_out(matrix, settings, &self, err));
     g_string_append(
         out, "---\n- topology: netplace-tree\n  cluster_default: true\n  tree:\n    switches:\n");
     for (uint32_t i = 0; i < self.tree.fabric->switch_count; i++)

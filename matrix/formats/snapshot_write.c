@@ -213,8 +213,9 @@ static void add_run(cJSON *json, const np_run *run)
         add_reading(np_json_append_object(list), &g_array_index(run->readings, np_reading, i));
 }
 
-np_status np_snapshot_write(const np_matrix *matrix, const np_options *options G_GNUC_UNUSED,
-                            GString *out, np_error *err G_GNUC_UNUSED)
+np_status np_snapshot_write(const np_matrix *matrix,
+                            const np_export_settings *settings G_GNUC_UNUSED, GString *out,
+                            np_error *err G_GNUC_UNUSED)
 {
     const np_snapshot *snapshot = np_matrix_snapshot(matrix);
     g_autoptr(cJSON) json = cJSON_CreateObject();

@@ -17,20 +17,22 @@ const np_option_group np_tier_options = {
     (const np_option[]){
         {"tier-labels", NP_OPTION_TEXT, "KEY,...", NULL,
          "a label for each tier, the nearest first; by default netplace/tier-1 to 3, or more where "
-         "the fabric is deeper"},
+         "the fabric is deeper",
+         NP_INTO(np_export_settings, tier_labels)},
         {"health-label", NP_OPTION_TEXT, "KEY", "netplace/health",
-         "the label that says healthy, slow, unhealthy or unreachable"},
+         "the label that says healthy, slow, unhealthy or unreachable",
+         NP_INTO(np_export_settings, health_label)},
         {"kueue-version", NP_OPTION_CHOICE, "v1beta2|v1beta1", "v1beta2",
-         "the version of Kueue's API"},
+         "the version of Kueue's API", NP_INTO(np_export_settings, kueue_version)},
         {NULL},
     },
 };
 
-static np_status choose_keys(np_tiers *tiers, const np_options *options, uint32_t depth,
+static np_status choose_keys(np_tiers *tiers, const np_export_settings *settings, uint32_t depth,
                              np_error *err)
 {
-    const char *given = np_options_text(options, "tier-labels");
-    tiers->health_key = np_options_text(options, "health-label");
+    const char *given = settings->tier_labels;
+    tiers->health_key = settings->health_label;
     tiers->keys = given != NULL ? g_strsplit(given, ",", -1) : g_new0(char *, MAX_TIERS + 1);
     for (uint32_t tier = 0; given == NULL && tier < CLAMP(depth, USUAL_TIERS, MAX_TIERS); tier++)
         tiers->keys[tier] = g_strdup_printf("netplace/tier-%u", tier + 1);
@@ -172,7 +174,7 @@ static void name_groups(np_tiers *tiers, const np_fabric *tree, const uint32_t *
     }
 }
 
-np_status np_tiers_new(const np_matrix *matrix, const np_options *options,
+np_status np_tiers_new(const np_matrix *matrix, const np_export_settings *settings,
                        const cJSON *const *nodes, np_tiers **out, np_error *err)
 {
     g_autoptr(np_fabric) tree = np_scheduler_tree(matrix);
@@ -180,7 +182,7 @@ np_status np_tiers_new(const np_matrix *matrix, const np_options *options,
     g_autoptr(np_tiers) tiers = g_new0(np_tiers, 1);
     tiers->snapshot = np_matrix_snapshot(matrix);
     tiers->names = g_string_chunk_new(4096);
-    NP_TRY(choose_keys(tiers, options, MAX(levels[0], 1) - 1, err));
+    NP_TRY(choose_keys(tiers, settings, MAX(levels[0], 1) - 1, err));
     name_groups(tiers, tree, levels, nodes);
     *out = g_steal_pointer(&tiers);
     return NP_OK;

@@ -1,7 +1,7 @@
 /* The hierarchy as Kubernetes is told of it: each host is in one named group of every tier. */
 #pragma once
 
-#include "base/options.h"
+#include "matrix/formats/settings.h"
 #include "matrix/matrix.h"
 
 /* --tier-labels, --health-label, --previous, ... */
@@ -19,7 +19,7 @@ typedef struct {
 /* `nodes` holds, for each host, its Node object with the labels that it has now, or NULL; it may be
  * NULL itself. A group keeps the name that most of its nodes have there. Any other is named after
  * one of its hosts, and so not after the order or the numbering of one measurement. */
-NP_CHECKED np_status np_tiers_new(const np_matrix *matrix, const np_options *options,
+NP_CHECKED np_status np_tiers_new(const np_matrix *matrix, const np_export_settings *settings,
                                   const cJSON *const *nodes, np_tiers **out, np_error *err);
 void np_tiers_free(np_tiers *tiers);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_tiers, np_tiers_free)
@@ -33,7 +33,7 @@ cJSON *np_tiers_labels(const np_tiers *tiers, uint32_t host);
 
 /* Arrays of Kubernetes objects. `nodes` is from np_match_nodes, or NULL to use the hosts' names. */
 cJSON *np_tiers_hypernodes(const np_tiers *tiers, const cJSON *const *nodes);
-cJSON *np_tiers_kueue(const np_tiers *tiers, const np_options *options);
+cJSON *np_tiers_kueue(const np_tiers *tiers, const np_export_settings *settings);
 
 static inline const char *np_object_name(const cJSON *object)
 {

@@ -226,8 +226,9 @@ static void write_host(cJSON *object, const np_host *host, const np_fabric *fabr
         cJSON_AddTrueToObject(object, "busy");
 }
 
-np_status np_topology_write(const np_matrix *matrix, const np_options *options G_GNUC_UNUSED,
-                            GString *out, np_error *err)
+np_status np_topology_write(const np_matrix *matrix,
+                            const np_export_settings *settings G_GNUC_UNUSED, GString *out,
+                            np_error *err)
 {
     const np_snapshot *snapshot = np_matrix_snapshot(matrix);
     if (snapshot->fabric != NULL && snapshot->fabric->kind == NP_FABRIC_TORUS)

@@ -24,10 +24,13 @@ const np_option_group np_check_options = {
          .local = true},
         {"busy", NP_OPTION_TEXT, "FILE|LIST", NULL,
          "hosts that run jobs, besides those that are found to", .local = true},
-        {"max-time", NP_OPTION_DURATION, "TIME", "5min", "start no round after this long"},
-        {"max-bytes", NP_OPTION_BYTES, "SIZE", NULL, "send about this much at most"},
+        {"max-time", NP_OPTION_DURATION, "TIME", "5min", "start no round after this long",
+         NP_INTO(np_check_request, max_time_s)},
+        {"max-bytes", NP_OPTION_BYTES, "SIZE", NULL, "send about this much at most",
+         NP_INTO(np_check_request, max_bytes)},
         {"forget-after", NP_OPTION_DURATION, "TIME", "24h",
-         "drop a host that is no longer listed once it has not been measured for this long"},
+         "drop a host that is no longer listed once it has not been measured for this long",
+         NP_INTO(np_check_request, forget_after_s)},
         {0},
     },
 };
@@ -333,10 +336,8 @@ np_status np_read_busy_hosts(const np_options *options, GArray **out, np_error *
 
 np_status np_check_request_read(const np_options *options, np_check_request *out, np_error *err)
 {
-    *out = (np_check_request){.max_time_s = np_options_number(options, "max-time"),
-                              .forget_after_s = np_options_number(options, "forget-after"),
-                              .max_bytes = np_options_number(options, "max-bytes"),
-                              .launch = options};
+    *out = (np_check_request){.launch = options};
+    np_options_bind(options, &np_check_options, out);
     NP_TRY(np_thinning_read(options, &out->thinning, err));
     NP_TRY(np_tolerance_read(options, &out->tolerance, err));
     NP_TRY(np_probe_listed_hosts(options, &out->hosts, err));

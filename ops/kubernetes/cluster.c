@@ -9,24 +9,38 @@
 #define HYPERNODES "/apis/topology.volcano.sh/v1alpha1/hypernodes"
 #define MEMBER_NAME "selector/exactMatch/name"
 
+typedef struct {
+    bool volcano;
+    bool kueue;
+    bool dry_run;
+} apply_settings;
+
 const np_option_group np_kube_apply_options = {
     "What to apply, besides node labels",
     (const np_option[]){
         {"volcano", NP_OPTION_FLAG, NULL, NULL,
-         "HyperNodes; once there are some, every apply keeps them up to date"},
+         "HyperNodes; once there are some, every apply keeps them up to date",
+         NP_INTO(apply_settings, volcano)},
         {"kueue", NP_OPTION_FLAG, NULL, NULL,
-         "a Topology, and a ResourceFlavor of the healthy nodes"},
-        {"dry-run", NP_OPTION_FLAG, NULL, NULL, "say what would change, and change nothing"},
+         "a Topology, and a ResourceFlavor of the healthy nodes", NP_INTO(apply_settings, kueue)},
+        {"dry-run", NP_OPTION_FLAG, NULL, NULL, "say what would change, and change nothing",
+         NP_INTO(apply_settings, dry_run)},
         {NULL},
     },
 };
 
+typedef struct {
+    const char *namespace;
+    const char *selector;
+} agent_settings;
+
 const np_option_group np_kube_agent_options = {
     "The agents' pods",
     (const np_option[]){
-        {"namespace", NP_OPTION_TEXT, "NAME", "netplace", "where they run"},
+        {"namespace", NP_OPTION_TEXT, "NAME", "netplace", "where they run",
+         NP_INTO(agent_settings, namespace)},
         {"selector", NP_OPTION_TEXT, "LABELS", "app.kubernetes.io/name=netplace-agent",
-         "their labels"},
+         "their labels", NP_INTO(agent_settings, selector)},
         {NULL},
     },
 };
@@ -128,27 +142,26 @@ static np_status apply_hypernodes(applying *self, bool asked, np_error *err)
 
 /* Kueue lets no Topology change, so the levels of ours are the tiers, however deep the fabric is
  * by now. */
-static np_status follow_kueue(np_kube *kube, np_options *options, np_error *err)
+static np_status follow_kueue(np_kube *kube, np_export_settings *settings, GString *keys,
+                              np_error *err)
 {
     g_autofree char *path =
-        g_strconcat("/apis/kueue.x-k8s.io/", np_options_text(options, "kueue-version"),
-                    "/topologies/netplace", NULL);
+        g_strconcat("/apis/kueue.x-k8s.io/", settings->kueue_version, "/topologies/netplace", NULL);
     g_autoptr(cJSON) topology = NULL;
-    if (np_options_given(options, "tier-labels") ||
-        np_kube_get(kube, path, &topology, err) != NP_OK)
+    if (settings->tier_labels != NULL || np_kube_get(kube, path, &topology, err) != NP_OK)
         return NP_OK;
-    g_autoptr(GString) keys = g_string_new(NULL);
     const cJSON *level = NULL;
     cJSON_ArrayForEach (level, np_tree_at(topology, "spec/levels"))
         if (!np_tree_is(level, "nodeLabel", "kubernetes.io/hostname"))
             g_string_prepend(g_string_prepend(keys, keys->len > 0 ? "," : ""),
                              np_json_text(level, "nodeLabel") ?: "");
-    return keys->len > 0 ? np_options_set(options, "tier-labels", keys->str, err) : NP_OK;
+    settings->tier_labels = keys->len > 0 ? keys->str : NULL;
+    return NP_OK;
 }
 
-static void apply_kueue(applying *self, const np_options *options)
+static void apply_kueue(applying *self, const np_export_settings *settings)
 {
-    g_autoptr(cJSON) objects = np_tiers_kueue(self->tiers, options);
+    g_autoptr(cJSON) objects = np_tiers_kueue(self->tiers, settings);
     for (const cJSON *object = objects->child; object != NULL; object = object->next) {
         bool topology = strcmp(np_json_text(object, "kind"), "Topology") == 0;
         g_autofree char *path = g_strconcat("/apis/", np_json_text(object, "apiVersion"),
@@ -157,7 +170,8 @@ static void apply_kueue(applying *self, const np_options *options)
     }
 }
 
-static np_status apply(applying *self, const np_options *options, np_error *err)
+static np_status apply(applying *self, const apply_settings *asked,
+                       const np_export_settings *settings, np_error *err)
 {
     const char *outcomes[] = {"labelled", "unchanged", "missing", "applied", "deleted"};
     for (size_t i = 0; i < G_N_ELEMENTS(outcomes); i++)
@@ -169,10 +183,10 @@ static np_status apply(applying *self, const np_options *options, np_error *err)
         return np_error_set(err, NP_EINVAL,
                             "no node of this Kubernetes cluster is a host of the snapshot; check "
                             "--cluster and --context");
-    NP_TRY(apply_hypernodes(self, np_options_flag(options, "volcano"), err));
-    if (np_options_flag(options, "kueue"))
-        apply_kueue(self, options);
-    if (np_options_flag(options, "dry-run"))
+    NP_TRY(apply_hypernodes(self, asked->volcano, err));
+    if (asked->kueue)
+        apply_kueue(self, settings);
+    if (asked->dry_run)
         return NP_OK;
     NP_TRY(np_kube_send(self->kube, self->partings, err));
     return np_kube_send(self->kube, self->batch, err);
@@ -191,14 +205,18 @@ np_status np_op_kube_apply(np_context *context, const np_options *options, cJSON
     g_autoptr(cJSON) items = NULL;
     NP_TRY(np_kube_list(kube, NODES, (np_kube_selector){0}, &items, err));
     g_autofree const cJSON **nodes = np_match_nodes(snapshot, items);
-    g_autoptr(np_options) settled = np_options_copy(options);
+    np_export_settings settings = {0};
+    np_options_bind(options, &np_tier_options, &settings);
+    apply_settings asked;
+    np_options_bind(options, &np_kube_apply_options, &asked);
+    g_autoptr(GString) keys = g_string_new(NULL);
     g_autoptr(np_tiers) tiers = NULL;
-    NP_TRY(follow_kueue(kube, settled, err));
-    NP_TRY(np_tiers_new(matrix, settled, nodes, &tiers, err));
+    NP_TRY(follow_kueue(kube, &settings, keys, err));
+    NP_TRY(np_tiers_new(matrix, &settings, nodes, &tiers, err));
     g_autoptr(GPtrArray) partings = np_http_batch_new();
     g_autoptr(GPtrArray) batch = np_http_batch_new();
     g_autoptr(cJSON) result = cJSON_CreateObject();
-    NP_TRY(apply(&(applying){kube, tiers, nodes, partings, batch, result}, options, err));
+    NP_TRY(apply(&(applying){kube, tiers, nodes, partings, batch, result}, &asked, &settings, err));
     *out = g_steal_pointer(&result);
     return NP_OK;
 }
@@ -231,9 +249,10 @@ np_status np_op_kube_agents(const np_options *options, np_progress *progress, cJ
 {
     g_autoptr(np_kube) kube = NULL;
     NP_TRY(np_kube_open(options, progress, &kube, err));
-    const char *selector = np_options_text(options, "selector");
-    g_autofree char *space =
-        g_uri_escape_string(np_options_text(options, "namespace"), NULL, false);
+    agent_settings asked;
+    np_options_bind(options, &np_kube_agent_options, &asked);
+    const char *selector = asked.selector;
+    g_autofree char *space = g_uri_escape_string(asked.namespace, NULL, false);
     g_autofree char *path = g_strconcat("/api/v1/namespaces/", space, "/pods", NULL);
     g_autoptr(cJSON) pods = NULL;
     NP_TRY(np_kube_list(kube, path, (np_kube_selector){selector}, &pods, err));

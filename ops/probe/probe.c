@@ -15,19 +15,26 @@ const np_option_group np_probe_options = {
         {"hosts", NP_OPTION_TEXT, "FILE|LIST", NULL,
          "the hosts to probe; by default the Slurm allocation", .local = true},
         {"exhaustive", NP_OPTION_FLAG, NULL, NULL,
-         "measure every pair, running together only those that share no link"},
+         "measure every pair, running together only those that share no link",
+         NP_INTO(np_probe_request, exhaustive)},
         {"max-time", NP_OPTION_DURATION, "TIME", NULL,
-         "stop measuring after this long, with the best answer so far"},
+         "stop measuring after this long, with the best answer so far",
+         NP_INTO(np_probe_request, max_time_s)},
         {"resume", NP_OPTION_FLAG, NULL, NULL,
-         "go on from a probe that was interrupted or ran out of time"},
+         "go on from a probe that was interrupted or ran out of time",
+         NP_INTO(np_probe_request, resume)},
         {"sustain", NP_OPTION_DURATION, "TIME", NULL,
-         "also load each NIC this long each way, to outlast burst credits"},
+         "also load each NIC this long each way, to outlast burst credits",
+         NP_INTO(np_probe_request, sustain_s)},
         {"topology-labels", NP_OPTION_TEXT, "KEY,...", NULL,
-         "the host labels that declare a topology to check, the widest first"},
+         "the host labels that declare a topology to check, the widest first",
+         NP_INTO(np_probe_request, topology_labels)},
         {"replace", NP_OPTION_FLAG, NULL, NULL,
-         "drop the cluster's other hosts, which otherwise stay as they were"},
+         "drop the cluster's other hosts, which otherwise stay as they were",
+         NP_INTO(np_probe_request, replace)},
         {"despite-reservations", NP_OPTION_FLAG, NULL, NULL,
-         "also load reserved hosts and their links, which slows their jobs", .local = true},
+         "also load reserved hosts and their links, which slows their jobs", .local = true,
+         NP_INTO(np_probe_request, despite_reservations)},
         {0},
     },
 };
@@ -136,18 +143,11 @@ bool np_hosts_share_a_machine(const np_snapshot *hosts)
 
 np_probe_request np_probe_request_read(const np_options *options)
 {
-    return (np_probe_request){
-        .exhaustive = np_options_flag(options, "exhaustive"),
-        .resume = np_options_flag(options, "resume"),
-        .replace = np_options_flag(options, "replace"),
-        .despite_reservations = np_options_flag(options, "despite-reservations"),
-        .max_time_s = np_options_number(options, "max-time"),
-        .sustain_s = np_options_number(options, "sustain"),
-        .topology_labels = np_options_text(options, "topology-labels"),
-        .seed =
-            np_options_given(options, "seed") ? np_options_count(options, "seed") : g_random_int(),
-        .launch = options,
-    };
+    bool seeded = np_options_given(options, "seed");
+    np_probe_request request = {.seed = seeded ? np_options_count(options, "seed") : g_random_int(),
+                                .launch = options};
+    np_options_bind(options, &np_probe_options, &request);
+    return request;
 }
 
 np_status np_probe_open(np_context *context, const np_probe_request *request, np_snapshot *hosts,

@@ -8,12 +8,11 @@
 
 static np_status read_snapshot(const char *path, np_snapshot **out, np_error *err)
 {
-    static const np_option_group *const groups[] = {&np_import_options, NULL};
-    g_autoptr(np_options) options = np_options_new(groups);
+
     g_autoptr(np_importer) importer = NULL;
     g_autofree char *text = NULL;
     NP_TRY(np_text_read(path, NULL, NP_MAX_INPUT_BYTES, &text, err));
-    NP_TRY(np_importer_new(options, np_date_now(), &importer, err));
+    NP_TRY(np_importer_new(NULL, np_date_now(), &importer, err));
     NP_TRY(np_importer_read(importer, path, text, false, err));
     return np_importer_finish(importer, out, err);
 }

@@ -6,11 +6,11 @@
 #include "matrix/formats/tiers.h"
 #include "report/heatmap.h"
 
-static np_status write_heat_map(const np_matrix *matrix, const np_options *options, GString *out,
-                                np_error *err)
+static np_status write_heat_map(const np_matrix *matrix, const np_export_settings *settings,
+                                GString *out, np_error *err)
 {
     np_metric metric = NP_BANDWIDTH;
-    NP_TRY(np_export_metric(matrix, options, &metric, err));
+    NP_TRY(np_export_metric(matrix, settings, &metric, err));
     np_heatmap_draw(out, NULL, matrix, metric);
     return NP_OK;
 }
@@ -42,7 +42,8 @@ static const char choices[] = FORMATS(AS_CHOICE);
 static const np_option_group format_options = {
     "Output",
     (const np_option[]){
-        {"format", NP_OPTION_CHOICE, &choices[1], "json", "what to write"},
+        {"format", NP_OPTION_CHOICE, &choices[1], "json", "what to write",
+         NP_INTO(np_export_settings, format)},
         {0},
     },
 };
@@ -52,23 +53,39 @@ const np_option_group *const np_export_groups[] = {
     &np_slurm_options, &np_recording_options, &np_choice_options, NULL,
 };
 
+static np_export_settings read_settings(const np_options *options)
+{
+    np_export_settings settings = {.encoding = np_options_encoding(options)};
+    for (const np_option_group *const *group = np_export_groups; *group != &np_choice_options;
+         group++)
+        np_options_bind(options, *group, &settings);
+    return settings;
+}
+
+static np_status write_as(np_snapshot *snapshot, const np_matrix_choice *choice,
+                          const np_export_settings *settings, GString *out, const char **media_type,
+                          np_error *err)
+{
+    g_autoptr(np_matrix) matrix = np_matrix_new(snapshot, choice);
+    if (settings->hide_names && formats[settings->format].write != np_recording_write)
+        return np_error_set(err, NP_EINVAL, "only --format recording can --hide-names");
+    if (media_type != NULL)
+        *media_type = formats[settings->format].media_type;
+    return formats[settings->format].write(matrix, settings, out, err);
+}
+
 np_status np_export(np_snapshot *snapshot, const np_options *options, GString *out,
                     const char **media_type, np_error *err)
 {
+    np_export_settings settings = read_settings(options);
     np_matrix_choice choice;
     NP_TRY(np_choice_read(options, snapshot, &choice, err));
-    g_autoptr(np_matrix) matrix = np_matrix_new(snapshot, &choice);
-    int format = np_options_choice(options, "format");
-    if (np_options_flag(options, "hide-names") && formats[format].write != np_recording_write)
-        return np_error_set(err, NP_EINVAL, "only --format recording can --hide-names");
-    if (media_type != NULL)
-        *media_type = formats[format].media_type;
-    return formats[format].write(matrix, options, out, err);
+    return write_as(snapshot, &choice, &settings, out, media_type, err);
 }
 
 /* The labels of the cluster's oldest snapshot, whose names for groups later ones keep. */
 static np_status label_oldest(np_context *context, const np_snapshot *snapshot,
-                              const np_options *options, GString *out, np_error *err)
+                              const np_export_settings *settings, GString *out, np_error *err)
 {
     g_autoptr(GArray) entries = NULL;
     g_autoptr(np_snapshot) oldest = NULL;
@@ -77,27 +94,21 @@ static np_status label_oldest(np_context *context, const np_snapshot *snapshot,
         entries->len > 0 ? g_array_index(entries, np_snapshot_entry, entries->len - 1).id : 0;
     NP_TRY(np_store_load_beside(context->store, context->cluster, id, snapshot, &oldest, err));
     g_autoptr(np_matrix) matrix = np_matrix_new(oldest, NULL);
-    return np_kubernetes_write(matrix, options, out, err);
+    return np_kubernetes_write(matrix, settings, out, err);
 }
 
 np_status np_export_stored(np_context *context, np_snapshot *snapshot, const np_options *options,
                            GString *out, const char **media_type, np_error *err)
 {
-    np_export_writer *write = formats[np_options_choice(options, "format")].write;
-    if ((write != np_kubernetes_write && write != np_volcano_write) ||
-        np_options_given(options, "previous") || np_options_given(options, "previous-json"))
-        return np_export(snapshot, options, out, media_type, err);
+    np_export_settings settings = read_settings(options);
+    np_matrix_choice choice;
+    NP_TRY(np_choice_read(options, snapshot, &choice, err));
+    np_export_writer *write = formats[settings.format].write;
     g_autoptr(GString) labels = g_string_new(NULL);
-    NP_TRY(label_oldest(context, snapshot, options, labels, err));
-    g_autoptr(np_options) continued = np_options_copy(options);
-    NP_TRY(np_options_set(continued, "previous-json", labels->str, err));
-    return np_export(snapshot, continued, out, media_type, err);
-}
-
-np_status np_op_export(np_context *context, const np_options *options, GString *out,
-                       const char **media_type, np_error *err)
-{
-    g_autoptr(np_snapshot) snapshot = NULL;
-    NP_TRY(np_context_load(context, &snapshot, err));
-    return np_export_stored(context, snapshot, options, out, media_type, err);
+    if ((write == np_kubernetes_write || write == np_volcano_write) && settings.previous == NULL &&
+        settings.previous_json == NULL) {
+        NP_TRY(label_oldest(context, snapshot, &settings, labels, err));
+        settings.previous_json = labels->str;
+    }
+    return write_as(snapshot, &choice, &settings, out, media_type, err);
 }

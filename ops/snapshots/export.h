@@ -17,7 +17,3 @@ NP_CHECKED np_status np_export(np_snapshot *snapshot, const np_options *options,
 NP_CHECKED np_status np_export_stored(np_context *context, np_snapshot *snapshot,
                                       const np_options *options, GString *out,
                                       const char **media_type, np_error *err);
-
-/* The same, for the context's snapshot. */
-NP_CHECKED np_status np_op_export(np_context *context, const np_options *options, GString *out,
-                                  const char **media_type, np_error *err);

@@ -14,9 +14,11 @@ const np_option_group np_merge_options = {
     "Storing",
     (const np_option[]){
         {"merge", NP_OPTION_FLAG, NULL, NULL,
-         "add to the cluster's newest snapshot, instead of starting afresh"},
+         "add to the cluster's newest snapshot, instead of starting afresh",
+         NP_INTO(np_import_settings, merge)},
         {"replace", NP_OPTION_FLAG, NULL, NULL,
-         "start afresh even with measurements of only some of the cluster's hosts"},
+         "start afresh even with measurements of only some of the cluster's hosts",
+         NP_INTO(np_import_settings, replace)},
         {0},
     },
 };
@@ -171,14 +173,14 @@ static np_status joins_by_itself(np_context *context, np_snapshot *snapshot, boo
     return NP_OK;
 }
 
-static np_status store(np_context *context, const np_options *options, np_importer *importer,
-                       np_import_result **out, np_error *err)
+static np_status store(np_context *context, const np_import_settings *settings,
+                       np_importer *importer, np_import_result **out, np_error *err)
 {
     g_autoptr(np_import_result) result = g_new0(np_import_result, 1);
     NP_TRY(np_importer_finish(importer, &result->snapshot, err));
-    bool merges = np_options_flag(options, "merge");
+    bool merges = settings->merge;
     result->formats = np_importer_formats(importer);
-    bool replaces = np_options_flag(options, "replace");
+    bool replaces = settings->replace;
     if (merges && replaces)
         return np_error_set(err, NP_EINVAL, "give --merge or --replace, not both");
     bool is_whole_snapshot = np_json_get(result->formats, "netplace") != NULL;
@@ -194,22 +196,32 @@ static np_status store(np_context *context, const np_options *options, np_import
     return NP_OK;
 }
 
-np_status np_op_import(np_context *context, const np_options *options, const char *const *paths,
-                       const char *encoding, np_import_result **out, np_error *err)
+np_import_settings np_import_request_read(const np_options *options)
+{
+    np_import_settings settings;
+    np_options_bind(options, &np_import_options, &settings);
+    np_options_bind(options, &np_merge_options, &settings);
+    return settings;
+}
+
+np_status np_op_import(np_context *context, const np_import_settings *settings,
+                       const char *const *paths, const char *encoding, np_import_result **out,
+                       np_error *err)
 {
     if (*paths == NULL)
         return np_error_set(err, NP_EINVAL, "name the files or folders to import, or - for a pipe");
     g_autoptr(np_importer) importer = NULL;
-    NP_TRY(np_importer_new(options, np_date_now(), &importer, err));
+    NP_TRY(np_importer_new(settings, np_date_now(), &importer, err));
     walk self = {importer, encoding, 0};
     for (; *paths != NULL; paths++)
         NP_TRY(g_file_test(*paths, G_FILE_TEST_IS_DIR) ? read_folder(&self, *paths, 1, err)
                                                        : read_file(&self, *paths, false, err));
-    return store(context, options, importer, out, err);
+    return store(context, settings, importer, out, err);
 }
 
-np_status np_op_import_text(np_context *context, const np_options *options, const char *name,
-                            const char *text, size_t length, np_import_result **out, np_error *err)
+np_status np_op_import_text(np_context *context, const np_import_settings *settings,
+                            const char *name, const char *text, size_t length,
+                            np_import_result **out, np_error *err)
 {
     if (length > NP_MAX_INPUT_BYTES)
         return np_error_set(err, NP_ETOOBIG, "%s: larger than the limit of %s", name,
@@ -219,9 +231,9 @@ np_status np_op_import_text(np_context *context, const np_options *options, cons
     g_autofree char *copy = g_strndup(text != NULL ? text : "", length);
     const char *start = g_str_has_prefix(copy, "\uFEFF") ? g_utf8_next_char(copy) : copy;
     g_autoptr(np_importer) importer = NULL;
-    NP_TRY(np_importer_new(options, np_date_now(), &importer, err));
+    NP_TRY(np_importer_new(settings, np_date_now(), &importer, err));
     NP_TRY(np_importer_read(importer, name, start, false, err));
-    return store(context, options, importer, out, err);
+    return store(context, settings, importer, out, err);
 }
 
 void np_import_result_free(np_import_result *result)

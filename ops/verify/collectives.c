@@ -4,16 +4,28 @@
 
 enum { SIZE_FACTOR = 4 };
 
+typedef struct {
+    const char *collectives;
+    double min_bytes;
+    double max_bytes;
+    uint32_t warm_ups;
+    uint32_t iterations;
+} collectives_settings;
+
 const np_option_group np_collectives_options = {
     "A sweep of collectives, on the chosen order",
     (const np_option[]){
         {"collectives", NP_OPTION_TEXT, "NAME,...", NULL,
-         "all, or some of all-reduce, all-gather, reduce-scatter, all-to-all and send-receive"},
-        {"min-bytes", NP_OPTION_BYTES, "SIZE", "1KiB", "the first size; each next is 4 times that"},
+         "all, or some of all-reduce, all-gather, reduce-scatter, all-to-all and send-receive",
+         NP_INTO(collectives_settings, collectives)},
+        {"min-bytes", NP_OPTION_BYTES, "SIZE", "1KiB", "the first size; each next is 4 times that",
+         NP_INTO(collectives_settings, min_bytes)},
         {"max-bytes", NP_OPTION_BYTES, "SIZE", "1GiB",
-         "the last, unless --step-limit ends it sooner"},
-        {"warm-ups", NP_OPTION_COUNT, "N", "5", "untimed runs of each size"},
-        {"iterations", NP_OPTION_COUNT, "N", "20", "timed runs of each size"},
+         "the last, unless --step-limit ends it sooner", NP_INTO(collectives_settings, max_bytes)},
+        {"warm-ups", NP_OPTION_COUNT, "N", "5", "untimed runs of each size",
+         NP_INTO(collectives_settings, warm_ups)},
+        {"iterations", NP_OPTION_COUNT, "N", "20", "timed runs of each size",
+         NP_INTO(collectives_settings, iterations)},
         {0},
     },
 };
@@ -36,12 +48,13 @@ static np_status read_kinds(const char *list, bool *wanted, np_error *err)
 
 np_status np_collectives_plan(const np_options *options, GArray **out, np_error *err)
 {
+    collectives_settings asked;
+    np_options_bind(options, &np_collectives_options, &asked);
     bool wanted[NP_COLLECTIVE_KINDS] = {0};
-    NP_TRY(read_kinds(np_options_text(options, "collectives"), wanted, err));
-    uint64_t least = (uint64_t)np_options_number(options, "min-bytes");
-    uint64_t most = (uint64_t)np_options_number(options, "max-bytes");
-    np_collective_trial trial = {.warm_ups = np_options_count(options, "warm-ups"),
-                                 .iterations = np_options_count(options, "iterations")};
+    NP_TRY(read_kinds(asked.collectives, wanted, err));
+    uint64_t least = (uint64_t)asked.min_bytes;
+    uint64_t most = (uint64_t)asked.max_bytes;
+    np_collective_trial trial = {.warm_ups = asked.warm_ups, .iterations = asked.iterations};
     if (least < 1 || least > most || most > NP_MAX_COLLECTIVE_BYTES)
         return np_error_set(err, NP_EINVAL,
                             "--min-bytes and --max-bytes rise from 1 B to at most %s",

@@ -10,14 +10,23 @@ enum { MOST_REPEATS = 1000, MOST_FLOWS_A_HOST = 256, MOST_PACED_FLOWS_A_HOST = 3
 /* How much longer than predicted a phase may take before it counts as stalled. */
 #define PATIENCE 10
 
+typedef struct {
+    uint32_t repeats;
+    double step_limit;
+    bool despite_reservations;
+} verify_settings;
+
 const np_option_group np_verify_options = {
     "Timing",
     (const np_option[]){
-        {"repeats", NP_OPTION_COUNT, "N", "3", "how many steps to time in each order"},
+        {"repeats", NP_OPTION_COUNT, "N", "3", "how many steps to time in each order",
+         NP_INTO(verify_settings, repeats)},
         {"step-limit", NP_OPTION_DURATION, "TIME", "5s",
-         "where a step would take longer, send a share of the bytes and scale the times up"},
+         "where a step would take longer, send a share of the bytes and scale the times up",
+         NP_INTO(verify_settings, step_limit)},
         {"despite-reservations", NP_OPTION_FLAG, NULL, NULL,
-         "also load links that reserved hosts use, which slows their jobs", .local = true},
+         "also load links that reserved hosts use, which slows their jobs", .local = true,
+         NP_INTO(verify_settings, despite_reservations)},
         {0},
     },
 };
@@ -36,7 +45,7 @@ typedef struct {
     timed_order chosen, given;
     GArray *sweep; /* np_collective_trial */
     char *engine;
-    uint32_t repeats;
+    verify_settings asked;
     double scale; /* the share of the job's bytes that was sent; the times are for all of them */
 } verification;
 
@@ -106,7 +115,7 @@ static np_status time_phase(const replay *self, const np_traffic_phase *phase, t
 /* The orders take turns, so that a passing disturbance does not fall on one of them alone. */
 static np_status time_orders(const replay *self, np_error *err)
 {
-    uint32_t repeats = self->result->repeats;
+    uint32_t repeats = self->result->asked.repeats;
     timed_order *orders[] = {&self->result->chosen, &self->result->given};
     g_autofree double *steps = g_new0(double, 2 * (size_t)repeats);
     for (uint32_t turn = 0; turn < 2 * repeats; turn++) {
@@ -154,7 +163,7 @@ static np_status run_on_agents(np_context *context, const np_options *options,
     g_autoptr(np_lock) lock = NULL;
     g_autoptr(np_engine) engine = NULL;
     g_autoptr(np_traffic) traffic = NULL;
-    if (!np_options_flag(options, "despite-reservations"))
+    if (!result->asked.despite_reservations)
         NP_TRY(np_probe_refuse_reserved(context, loaded, err));
     NP_TRY(np_context_lock(context, "verify", 0, &lock, err));
     NP_TRY(np_agents_start(loaded, options, context->progress, &engine, err));
@@ -174,7 +183,7 @@ static np_status run_on_agents(np_context *context, const np_options *options,
     for (uint32_t i = 0; i < traffic->host_count; i++)
         ranked[i] = agent_of[result->chosen.hosts[i]];
     return np_collectives_run(result->sweep, engine, ranked, traffic->host_count,
-                              np_options_number(options, "step-limit"), context->progress, err);
+                              result->asked.step_limit, context->progress, err);
 }
 
 static np_status choose_orders(np_context *context, const np_options *options, verification *result,
@@ -219,7 +228,7 @@ static cJSON *verification_to_json(const verification *result)
 {
     cJSON *json = cJSON_CreateObject();
     np_json_add_text(json, "engine", result->engine);
-    cJSON_AddNumberToObject(json, "repeats", result->repeats);
+    cJSON_AddNumberToObject(json, "repeats", result->asked.repeats);
     cJSON_AddNumberToObject(json, "share_sent", result->scale);
     add_order(json, "chosen", &result->chosen, result->placed->placement);
     add_order(json, "given", &result->given, result->placed->placement);
@@ -230,9 +239,10 @@ static cJSON *verification_to_json(const verification *result)
 np_status np_op_verify(np_context *context, const np_options *options, const np_snapshot *reachable,
                        cJSON **out, np_error *err)
 {
-    g_auto(verification) result = {.repeats = np_options_count(options, "repeats")};
-    double limit = np_options_number(options, "step-limit");
-    if (result.repeats < 1 || result.repeats > MOST_REPEATS || limit == 0)
+    g_auto(verification) result = {0};
+    np_options_bind(options, &np_verify_options, &result.asked);
+    double limit = result.asked.step_limit;
+    if (result.asked.repeats < 1 || result.asked.repeats > MOST_REPEATS || limit == 0)
         return np_error_set(err, NP_EINVAL, "--repeats is 1 to %d, and --step-limit is more than 0",
                             MOST_REPEATS);
     NP_TRY(np_collectives_plan(options, &result.sweep, err));

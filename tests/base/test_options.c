@@ -1,16 +1,26 @@
 #include "base/options.h"
 #include "tests/support/testing.h"
+#include <math.h>
 #include <string.h>
+
+typedef struct {
+    uint32_t count;
+    int effort;
+    double size;
+    const char *const *tags;
+    bool yes;
+    const char *rsh;
+} settings;
 
 static const np_option_group group = {
     "Test",
     (const np_option[]){
-        {"host-count", NP_OPTION_COUNT, "N", "4", ""},
-        {"effort", NP_OPTION_CHOICE, "fast|slow", "slow", ""},
-        {"size", NP_OPTION_BYTES, "B", NULL, ""},
-        {"tag", NP_OPTION_LIST, "TAG", NULL, ""},
-        {"yes", NP_OPTION_FLAG, NULL, NULL, ""},
-        {"rsh", NP_OPTION_TEXT, "COMMAND", NULL, "", .local = true},
+        {"host-count", NP_OPTION_COUNT, "N", "4", "", NP_INTO(settings, count)},
+        {"effort", NP_OPTION_CHOICE, "fast|slow", "slow", "", NP_INTO(settings, effort)},
+        {"size", NP_OPTION_BYTES, "B", NULL, "", NP_INTO(settings, size)},
+        {"tag", NP_OPTION_LIST, "TAG", NULL, "", NP_INTO(settings, tags)},
+        {"yes", NP_OPTION_FLAG, NULL, NULL, "", NP_INTO(settings, yes)},
+        {"rsh", NP_OPTION_TEXT, "COMMAND", NULL, "", .local = true, NP_INTO(settings, rsh)},
         {0},
     },
 };
@@ -57,10 +67,28 @@ TEST(a_request_cannot_set_a_local_option)
     assert_ok(fill(options, "{\"rsh\":\"x\"}", NP_FROM_USER));
 }
 
+TEST(settings_take_values_or_else_defaults)
+{
+    settings bound;
+    np_options_bind(NULL, &group, &bound);
+    assert_true(bound.count == 4 && bound.effort == 1 && isnan(bound.size) && !bound.yes);
+    assert_true(bound.tags[0] == NULL && bound.rsh == NULL);
+    g_autoptr(np_options) options = np_options_new(groups);
+    assert_ok(fill(options,
+                   "{\"host_count\":7,\"effort\":\"fast\",\"size\":\"1KiB\",\"tag\":[\"a\",\"b\"],"
+                   "\"yes\":true,\"rsh\":\"x\"}",
+                   NP_FROM_USER));
+    np_options_bind(options, &group, &bound);
+    assert_true(bound.count == 7 && bound.effort == 0 && bound.size == 1024 && bound.yes);
+    assert_string_equal(bound.tags[1], "b");
+    assert_string_equal(bound.rsh, "x");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_yield_to_json_and_json_to_flags),
+        cmocka_unit_test(settings_take_values_or_else_defaults),
         cmocka_unit_test(bad_values_name_their_option),
         cmocka_unit_test(a_request_cannot_set_a_local_option),
     };

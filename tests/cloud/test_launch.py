@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 from tests.cloud.harness import LOCAL_SHELL, Aws, Azure, CloudTest, Command, Gcp, hosts_in
 from tests.cloud.mocks.account import DEADLINE, KEPT, LEASE
@@ -436,7 +437,7 @@ class TestExec(LaunchTest):
     def test_resuming_waits_for_a_create_that_outlived_its_run(self):
         self.user.write("slow", f'#!/bin/sh\nif [ "$1" = create ]; then touch started\n'
                                 f'until [ -e go ]; do sleep 0.1; done; fi\n'
-                                f'{self.cloud.place[3]} "$@"\n')
+                                f'echo "$1" >> asked\n{self.cloud.place[3]} "$@"\n')
         os.chmod(self.user.folder / "slow", 0o700)
         self.addCleanup((self.user.folder / "go").touch)
         first = self.user.start(*self.user.acquire(), "--provider-command", "./slow")
@@ -446,8 +447,11 @@ class TestExec(LaunchTest):
         first.kill()
         self.user.finish(first, -signal.SIGKILL)
         second = self.user.start("acquire", "--resume")
-        # Longer than it waits for a list to settle.
-        time.sleep(11)
+
+        # It lists twice a second, and takes a list that has not changed for 10 s as settled.
+        asked = self.user.write("asked", "")
+        self.assertTrue(self.user.wait_for(
+            lambda: Path(asked).read_text().count("list") > 26 or second.poll() is not None))
         (self.user.folder / "go").touch()
         self.user.finish(second)
         self.assertEqual((len(self.cloud.ours()), len(self.cloud.alive())), (3, 2))

@@ -10,11 +10,11 @@ enum { MOST_EXPORTED_HOSTS = 200 };
 static np_snapshot *import(const char *text, const char *unit)
 {
     np_error err;
-    static const np_option_group *const groups[] = {&np_import_options, NULL};
-    g_autoptr(np_options) options = np_options_new(groups);
+    np_import_settings settings = {0};
+    np_options_bind(NULL, &np_import_options, &settings);
+    settings.unit = unit;
     g_autoptr(np_importer) importer = NULL;
-    g_assert_true(unit == NULL || np_options_set(options, "unit", unit, &err) == NP_OK);
-    g_assert_true(np_importer_new(options, 1800000000, &importer, &err) == NP_OK);
+    g_assert_true(np_importer_new(&settings, 1800000000, &importer, &err) == NP_OK);
     np_snapshot *snapshot = NULL;
     if (fuzz_took(np_importer_read(importer, "seed", text, false, &err), &err) &&
         fuzz_took(np_importer_finish(importer, &snapshot, &err), &err))

@@ -1,13 +1,14 @@
 """The API as a whole: its description, its guards and limits, and the command line on top."""
 
 import json
+import os
 import re
 import socket
 import ssl
 import subprocess
 
 from tests.support.postgres import query
-from tests.support.program import ProgramTest
+from tests.support.program import ProgramTest, need
 from tests.support.server import OPENAPI, Server, wait_for
 from tests.support.topologies import numbered
 
@@ -154,6 +155,15 @@ class Api(ProgramTest):
             server.call("POST", PLACEMENTS, FAST, status=403, headers=headers)
         server.call("POST", PLACEMENTS, FAST,
                     headers={"Origin": server.url, "Sec-Fetch-Site": "same-origin"})
+
+    def test_without_tokens_only_the_owner_is_trusted(self):
+        server = Server(self)
+        server.call("GET", LAB, status=401, headers={"X-Forwarded-For": "192.0.2.1"})
+        need(os.geteuid() == 0, "root, to ask as another user")
+        for url, status in (server.url, "401"), (Server(self, "--anonymous=reader").url, "200"):
+            told = subprocess.run(["curl", "-qso/dev/null", "-w%{http_code}", url + LAB], text=True,
+                                  user="nobody", env={"PATH": os.defpath}, capture_output=True)
+            self.assertEqual(told.stdout, status)
 
     def test_tokens_have_roles_and_are_stored_hashed(self):
         refusal = self.netplace("serve", "--listen", "0.0.0.0:0", status=2)

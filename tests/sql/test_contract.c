@@ -1,5 +1,6 @@
 /* What every database must do. */
 #include "sql/db.h"
+#include "sql/placements.h"
 #include "tests/support/racks.h"
 #include "tests/support/stores.h"
 #include <math.h>
@@ -379,6 +380,48 @@ TEST(what_was_read_ahead_is_given_once_and_never_after_a_write)
     assert_int_equal(newest(), 3);
 }
 
+enum { WRITERS = 6, RECORDS_EACH = 40 };
+
+/* Gives how many records came back as they were written, with the cluster read ahead of each. */
+static void *advise(void *name)
+{
+    np_error err;
+    g_autoptr(np_store) store = NULL;
+    unsigned good = 0;
+    for (int i = 0; i < RECORDS_EACH && (store || !np_store_open_sibling(test_store, &store, &err));
+         i++) {
+        g_autoptr(np_record) record = np_record_new();
+        g_autoptr(np_record) stored = NULL;
+        record->cluster = g_strdup("lab");
+        record->tenant = g_strdup(name);
+        record->snapshot = i;
+        record->options = cJSON_CreateObject();
+        record->answer = cJSON_CreateObject();
+        g_ptr_array_add(record->hosts, g_strdup("h"));
+        const char *cluster = i % 2 ? "lab" : "none";
+        np_store_read_ahead(store, cluster, NULL, 0);
+        good +=
+            (np_store_cluster(store, cluster, &(np_cluster_entry){0}, &err) == NP_OK) == i % 2 &&
+            np_store_add_record(store, record, &err) == NP_OK &&
+            np_store_record(store, name, record->id, &stored, &err) == NP_OK &&
+            stored->snapshot == i;
+    }
+    return GUINT_TO_POINTER(good);
+}
+
+TEST(siblings_that_share_round_trips_each_get_their_own_answer)
+{
+    g_autoptr(np_snapshot) snapshot = test_racks(2, 1, 1, 1);
+    save(snapshot);
+    static char names[WRITERS][2] = {"a", "b", "c", "d", "e", "f"};
+    GThread *writers[WRITERS];
+    for (int i = 0; i < WRITERS; i++)
+        writers[i] = g_thread_new(NULL, advise, names[i]);
+    for (int i = 0; i < WRITERS; i++)
+        assert_int_equal(GPOINTER_TO_UINT(g_thread_join(writers[i])), RECORDS_EACH);
+    assert_int_equal(count("SELECT count(*) FROM np_placements"), WRITERS * RECORDS_EACH);
+}
+
 TEST(a_newer_schema_is_refused_by_name)
 {
     assert_ok(np_db_run(test_store,
@@ -411,6 +454,7 @@ int main(void)
         STORE_TEST(an_unfinished_run_is_kept_until_it_is_dropped),
         STORE_TEST(a_killed_process_leaves_no_lock_and_no_rows),
         STORE_TEST(what_was_read_ahead_is_given_once_and_never_after_a_write),
+        STORE_TEST(siblings_that_share_round_trips_each_get_their_own_answer),
         STORE_TEST(a_newer_schema_is_refused_by_name),
         STORE_TEST(damaged_rows_are_reported),
     };

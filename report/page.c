@@ -55,7 +55,9 @@ static void add_faults(sheet *page)
                   "<tr><td><span class='verdict %s'>%s</span><td><div>%s.</div><td>%s "
                   "<time>%s</time>%s<time>%s</time>\n",
                   ended ? "" : "problem", ended ? "gone" : "open", fault->text,
-                  fault->absent.snapshot != 0 ? "since" : "at least since",
+                  fault->absent.snapshot == 0                     ? "at least since"
+                  : fault->absent.created == fault->began.created ? "after"
+                                                                  : "since",
                   np_date(fault->began.created).text, ended ? ", gone by " : "",
                   ended ? np_date(fault->ended.created).text : "");
     }

@@ -40,9 +40,13 @@ const howMuch = ({ share }) =>
 /** @param {Fault} fault @param {Health} health */
 function since({ began, absent, ended }, health) {
   const isNew = absent && !ended && began.snapshot === health.snapshot;
+  const mark = isNew && [" ", badge("notice", "new")];
+
+  // Draining a host measures nothing, so its snapshot has the date of the one before.
+  if (absent?.created === began.created) return ["after ", when(began.created), mark];
   return [
     when(began.created),
-    isNew && [" ", badge("notice", "new")],
+    mark,
     h(
       "div.faint",
       null,

@@ -55,6 +55,10 @@ const rowsOf = remembering((/** @type {Fabric} */ fabric) => {
   });
 });
 
+const inLowerCase = remembering((/** @type {string[]} */ texts) =>
+  texts.map((text) => text.toLowerCase()),
+);
+
 /** @typedef {ReturnType<typeof rowsOf>[number]} Row */
 
 /** By host: the caller's reservation, or null for a hold that it may not see. */
@@ -139,7 +143,7 @@ function hostTable(fabric, faults, holders, holdsKnown) {
   const sort = address.sort ?? "state";
   let rows = sorted(rowsOf(fabric), sort, faults, sort.endsWith("holder") && holders);
   for (const word of (address.q ?? "").toLowerCase().split(/\s+/).filter(Boolean)) {
-    const inLabel = fabric.label_texts.map((text) => text.toLowerCase().includes(word));
+    const inLabel = inLowerCase(fabric.label_texts).map((text) => text.includes(word));
     rows = rows.filter(
       (row) => row.text.includes(word) || row.labels.some((label) => inLabel[label]),
     );
@@ -264,7 +268,7 @@ export function hostView({ cluster }) {
   const answer = useLive(
     apiPath(cluster, `hosts/${encodeURIComponent(name)}?${query({ snapshot: address.snapshot })}`),
   );
-  const health = useHealth(cluster, name);
+  const health = useHealth(cluster, { host: name });
   return loaded(answer, (host) => {
     const fault = health.data?.faults.find(({ kind, ended }) => kind === "host" && !ended);
     const findings = findingsOf(useDiagnosis(cluster).data, false).filter(({ hosts }) =>

@@ -23,7 +23,7 @@ import { act, action, apiPath, ask, useDiagnosis, useHealth, useHeld } from "./s
 
 const FAULTS_ON_A_CARD = 3;
 
-/** A link that has fallen shows only against history, so nothing is called sound before that is read.
+/** A fallen link shows only against history, so nothing is called sound before that is read.
  * @param {ReturnType<typeof useHealth>} answer */
 function verdict({ data, withHistory }) {
   if (data && lasting(data).length > 0) return badge("problem", data.summary);
@@ -32,9 +32,8 @@ function verdict({ data, withHistory }) {
   return badge("plain", withHistory.problem ? "unknown" : "reading history…");
 }
 
-/** @param {Cluster} cluster */
-function clusterCard(cluster) {
-  const answer = useHealth(cluster);
+/** @param {Cluster} cluster @param {ReturnType<typeof useHealth>} answer */
+function clusterCard(cluster, answer) {
   return h(
     "section.card.cluster",
     { key: cluster.name },
@@ -52,12 +51,23 @@ function clusterCard(cluster) {
             " ",
             fault.text,
             answer.withHistory.data &&
-              h("span.faint", null, `; first seen ${ago(fault.began.created)}`),
+              h("span.faint", null, `; since the snapshot from ${ago(fault.began.created)}`),
           ),
         ),
       faint(sentence(health.trust)),
     ]),
   );
+}
+
+/** History is long work for the server, which placements wait behind, so one is read at a time.
+ * @param {Cluster[]} clusters */
+function clusterCards(clusters) {
+  let deferred = false;
+  return clusters.map((cluster) => {
+    const answer = useHealth(cluster, { deferred });
+    deferred ||= Boolean(answer.withHistory.pending);
+    return clusterCard(cluster, answer);
+  });
 }
 
 /** @param {Cluster[]} clusters */
@@ -67,7 +77,7 @@ export const clustersView = (clusters) =>
         "No cluster yet",
         h("p", null, "Run netplace probe or netplace import. This page will then show it."),
       )
-    : paged(clusters, "page", (shown) => h("div.cards", null, shown.map(clusterCard)));
+    : paged(clusters, "page", (shown) => h("div.cards", null, clusterCards(shown)));
 
 /** @param {string} title @param {Content} value */
 const tile = (title, value) =>

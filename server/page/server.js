@@ -20,7 +20,7 @@ export class Problem extends Error {
 
 /** @typedef {{method?: string, body?: object, headers?: Pairs, token?: string}} Call */
 
-/** @type {Map<string, Answer<any> & {version?: unknown, asked?: number, used?: number, pending?: boolean}>} */
+/** @type {Map<string, Answer<any> & {version?: unknown, asked?: number, used?: number}>} */
 let answers = new Map();
 /** @type {Map<string, {busy?: boolean, problem?: Problem}>} */
 let actions = new Map();
@@ -142,16 +142,23 @@ export const viewPath = (cluster, rest, more) =>
 /** What is measured changes only with these. @param {Cluster} cluster */
 export const versionOf = (cluster) => `${address.snapshot ?? cluster.snapshot} ${cluster.baseline}`;
 
-/** Reading history takes longer, so the snapshot's own faults stand in until it has come.
- * @param {Cluster} cluster @param {string} [host] @returns {Answer<Health> & {withHistory: Answer<Health>}} */
-export function useHealth(cluster, host) {
+/** Reading history takes longer, so the snapshot's own faults stand in until it has come, or for as
+ * long as it is `deferred`.
+ * @param {Cluster} cluster @param {{host?: string, deferred?: boolean}} [wish]
+ * @returns {Answer<Health> & {withHistory: Answer<Health>}} */
+export function useHealth(cluster, { host, deferred } = {}) {
   const present = use(viewPath(cluster, "health", { host, history: 0 }), versionOf(cluster));
-  const withHistory = present.data
-    ? use(viewPath(cluster, "health", { host }), versionOf(cluster))
-    : present;
-  const caughtUp = withHistory.data?.snapshot >= present.data?.snapshot;
-  if (caughtUp) return { ...withHistory, withHistory };
-  return { ...present, withHistory: { problem: withHistory.problem } };
+  const path = viewPath(cluster, "health", { host });
+  const withHistory = !present.data
+    ? present
+    : deferred
+      ? (answers.get(path) ?? {})
+      : use(path, versionOf(cluster));
+  if (withHistory.data && !withHistory.problem) return { ...withHistory, withHistory };
+  return {
+    ...present,
+    withHistory: { problem: withHistory.problem, pending: withHistory.pending },
+  };
 }
 
 /** @param {Cluster} cluster @returns {Answer<Fabric>} */

@@ -11,6 +11,7 @@ interface Answer<T> {
   data?: T;
   problem?: import("./server.js").Problem;
   at?: number;
+  pending?: boolean;
 }
 
 // The server's answers, as far as the page reads them.

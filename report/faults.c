@@ -261,26 +261,66 @@ static void note_slow_hosts(review *self)
     }
 }
 
-static void note_slow_pairs(review *self)
+/* A pair whose value is NaN passes nothing. */
+static void note_pair(review *self, const np_outlier *found, size_t rank)
 {
-    g_autoptr(GArray) slow = np_slow_pairs(self->matrix, NP_BANDWIDTH);
-    self->log->more_pairs = slow->len;
-    for (guint i = 0; i < MIN(slow->len, RANKED_PAIRS); i++) {
-        const np_outlier *found = &g_array_index(slow, np_outlier, i);
-        const char *ends[] = {np_snapshot_host(self->snapshot, found->from)->name,
-                              np_snapshot_host(self->snapshot, found->to)->name};
-        bool turned = strcmp(ends[0], ends[1]) > 0;
-        g_autofree char *key = g_strjoin("\n", "pair", ends[turned], ends[!turned], NULL);
-        if (i >= NEW_PAIRS && self->log->host == NULL &&
-            !g_hash_table_contains(self->log->open, key))
-            continue;
-        self->log->more_pairs--;
-        g_autofree char *subject = g_strconcat(ends[0], " to ", ends[1], NULL);
-        note(self, g_steal_pointer(&key),
-             (np_fault){NP_CHANGE_PAIR, against_peers(subject, "gets", found), .health = NP_SLOW,
-                        found->value, found->usual},
-             ends, 2);
+    const char *ends[] = {np_snapshot_host(self->snapshot, found->from)->name,
+                          np_snapshot_host(self->snapshot, found->to)->name};
+    bool turned = strcmp(ends[0], ends[1]) > 0, dead = isnan(found->value);
+    g_autofree char *key = g_strjoin("\n", "pair", ends[turned], ends[!turned], NULL);
+    if (rank >= NEW_PAIRS && self->log->host == NULL &&
+        !g_hash_table_contains(self->log->open, key))
+        return;
+    self->log->more_pairs--;
+    g_autofree char *subject = g_strconcat(ends[0], " to ", ends[1], NULL);
+    char *text = dead ? g_strconcat(subject, " gets nothing through", NULL)
+                      : against_peers(subject, "gets", found);
+    note(self, g_steal_pointer(&key),
+         (np_fault){NP_CHANGE_PAIR, text, .health = dead ? NP_UNREACHABLE : NP_SLOW, found->value,
+                    found->usual},
+         ends, 2);
+}
+
+static int compare_hosts(const void *first, const void *second)
+{
+    uint32_t a = *(const uint32_t *)first, b = *(const uint32_t *)second;
+    return (a > b) - (a < b);
+}
+
+/* Whether it was sampled, and passed nothing though both hosts answer. */
+static bool is_dead(const review *self, uint32_t from, uint32_t to)
+{
+    if (np_matrix_cell(self->matrix, NP_BANDWIDTH, from, to).origin != NP_CELL_UNREACHABLE ||
+        np_snapshot_host(self->snapshot, from)->health == NP_UNREACHABLE ||
+        np_snapshot_host(self->snapshot, to)->health == NP_UNREACHABLE)
+        return false;
+    const uint32_t *receivers = NULL;
+    size_t count = np_matrix_sampled(self->matrix, NP_BANDWIDTH, from, &receivers);
+    return count > 0 && bsearch(&to, receivers, count, sizeof to, compare_hosts) != NULL;
+}
+
+static GArray *dead_pairs(const review *self)
+{
+    GArray *dead = g_array_new(false, false, sizeof(np_outlier));
+    for (uint32_t from = 0; from < self->snapshot->hosts->len; from++) {
+        const uint32_t *to = NULL;
+        for (size_t i = np_matrix_sampled(self->matrix, NP_BANDWIDTH, from, &to); i-- > 0;) {
+            np_outlier pair = {from, to[i], NAN, NAN};
+            if (is_dead(self, from, to[i]) && (from < to[i] || !is_dead(self, to[i], from)))
+                g_array_append_val(dead, pair);
+        }
     }
+    return dead;
+}
+
+static void note_pairs(review *self)
+{
+    g_autoptr(GArray) pairs = dead_pairs(self);
+    g_autoptr(GArray) slow = np_slow_pairs(self->matrix, NP_BANDWIDTH);
+    self->log->more_pairs = (size_t)pairs->len + slow->len;
+    g_array_append_vals(pairs, slow->data, MIN(slow->len, RANKED_PAIRS));
+    for (guint i = 0; i < MIN(pairs->len, RANKED_PAIRS); i++)
+        note_pair(self, &g_array_index(pairs, np_outlier, i), i);
 }
 
 static gboolean end_if_unseen(void *key G_GNUC_UNUSED, void *value, void *moment)
@@ -396,7 +436,7 @@ void np_fault_log_add(np_fault_log *log, const np_matrix *matrix, const GPtrArra
         note_weak_uplinks(&self);
     note_slow_hosts(&self);
     note_marked_hosts(&self, NP_SLOW);
-    note_slow_pairs(&self);
+    note_pairs(&self);
     g_hash_table_foreach_remove(log->open, end_if_unseen, &self.now);
 
     plot_rates(&self);
@@ -432,7 +472,7 @@ char *np_fault_log_summary(const np_fault_log *log)
         if (counts[kind] > 0)
             g_string_append_printf(text, "%s%zu %s%s", text->len > 0 ? ", " : "", counts[kind],
                                    np_change_kind_names[kind], counts[kind] == 1 ? "" : "s");
-    g_string_append(text, text->len > 0 ? " at fault" : "no fault found");
+    g_string_append(text, text->len > 0 ? " at fault" : "no host or link at fault");
     return g_string_free(text, false);
 }
 

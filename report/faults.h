@@ -14,7 +14,7 @@ typedef struct {
     char *text;              /* as it was last seen, like all down to the rates */
     char *group;             /* the switch whose uplink it is, or NULL */
     GPtrArray *hosts;        /* names */
-    np_health health;        /* of a host; NP_SLOW for a pair or an uplink */
+    np_health health;        /* NP_SLOW or worse */
     double gbit, usual_gbit; /* NaN where there is no figure */
 
     /* Of the snapshots that were read: the last without it, the first and the last with it, and the

@@ -3,7 +3,7 @@
 #include "matrix/groups.h"
 #include <math.h>
 
-enum { DELEGATES = 3 };
+enum { DELEGATES = 4 };
 
 /* Any known value outranks "unreachable", or one dead host would black out a whole row. */
 static bool outranks(np_metric metric, np_cell cell, np_cell than)
@@ -24,31 +24,46 @@ static void consider(np_heat_block *block, const np_matrix *matrix, np_metric me
         *block = (np_heat_block){cell, from, to, block->sampled};
 }
 
-static double weakness(const np_fabric *fabric, np_metric metric, uint32_t host)
+/* Of a host's ports, or with `to_the_top` of all the links above it. */
+static double weakness(const np_fabric *fabric, np_metric metric, uint32_t host, bool to_the_top)
 {
     double most = -INFINITY;
     for (uint32_t rail = 0; fabric != NULL && rail < fabric->rail_count; rail++) {
-        const np_link *port = &fabric->ports[np_fabric_port(fabric, host, rail)];
-        most = fmax(most, metric == NP_BANDWIDTH ? -fmin(port->gbit[NP_UP], port->gbit[NP_DOWN])
-                                                 : port->latency_us);
+        const np_link *link = &fabric->ports[np_fabric_port(fabric, host, rail)];
+        double delay = 0;
+        for (; link->parent != NP_NONE; link = &fabric->switches[link->parent].uplink) {
+            delay += link->latency_us;
+            most = fmax(most, metric == NP_BANDWIDTH ? -fmin(link->gbit[NP_UP], link->gbit[NP_DOWN])
+                                                     : delay);
+            if (!to_the_top)
+                break;
+        }
     }
     return most;
 }
 
-/* Inferred cells differ only by group and by port, so a block's two ends and its weakest host
- * stand for it, and the work does not grow with the square of the hosts. */
+/* Inferred cells differ only by group and by port, so a block's two ends and its hosts with the
+ * weakest port and the weakest path stand for it, and the work does not grow with the square of the
+ * hosts. */
 static uint32_t *choose_delegates(const np_heat_grid *grid, const np_snapshot *snapshot,
                                   np_metric metric, uint32_t first)
 {
     uint32_t *delegates = g_new0(uint32_t, (size_t)grid->side * DELEGATES);
+    double weakest[2] = {0};
     for (uint32_t at = 0; at < grid->window.span; at++) {
-        uint32_t *three = &delegates[at / grid->hosts_per_block * DELEGATES];
+        uint32_t *four = &delegates[at / grid->hosts_per_block * DELEGATES];
         uint32_t host = grid->order[first + at];
-        if (at % grid->hosts_per_block == 0)
-            three[0] = three[1] = host;
-        if (weakness(snapshot->fabric, metric, host) > weakness(snapshot->fabric, metric, three[1]))
-            three[1] = host;
-        three[2] = host;
+        bool starts = at % grid->hosts_per_block == 0;
+        for (int path = 0; path < 2; path++) {
+            double own = weakness(snapshot->fabric, metric, host, path);
+            if (starts || own > weakest[path]) {
+                four[1 + path] = host;
+                weakest[path] = own;
+            }
+        }
+        if (starts)
+            four[0] = host;
+        four[3] = host;
     }
     return delegates;
 }

@@ -82,8 +82,7 @@ export function faultTable(faults, health, dated) {
         ]),
       ),
     ),
-    health.more_pairs > 0 &&
-      faint(`${counted(health.more_pairs, "more slow pair")} are not listed.`),
+    health.more_pairs > 0 && faint(`${counted(health.more_pairs, "more pair")} are not listed.`),
   );
 }
 

@@ -37,6 +37,9 @@ export const whole = (value) => value.toLocaleString("en");
 /** @param {number} value @param {string} noun */
 export const counted = (value, noun) => `${whole(value)} ${noun}${value === 1 ? "" : "s"}`;
 
+/** Orders "gpu9" before "gpu10". */
+export const naturally = new Intl.Collator("en", { numeric: true }).compare;
+
 /** @param {number} share */
 export const percent = (share) => `${Math.round(100 * share)}%`;
 

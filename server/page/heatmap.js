@@ -3,7 +3,7 @@
 import { address, go, here } from "./address.js";
 import { h, redraw, remembering } from "./dom.js";
 import { faultIndex } from "./faults.js";
-import { shortener, unitOf, whole } from "./format.js";
+import { naturally, shortener, unitOf, whole } from "./format.js";
 import {
   button,
   choice,
@@ -179,6 +179,13 @@ function readout(map) {
   ];
 }
 
+const groupChoices = remembering((/** @type {HeatMap | undefined} */ map) =>
+  (map?.groups ?? [])
+    .map(({ name }) => name)
+    .sort(naturally)
+    .map((name) => choice(name)),
+);
+
 const shortenerOf = remembering(shortener);
 
 /** @param {HeatMap} map @param {number} first @param {string} edge */
@@ -305,12 +312,7 @@ function explorer(cluster, health) {
         health.metrics.map((metric) => choice(metric)),
       ),
       railChooser(health.rails, "the slowest"),
-      chooser(
-        "Group",
-        "group",
-        [["", "all"], ...(all.data?.groups ?? []).map(({ name }) => choice(name))],
-        unzoomed,
-      ),
+      chooser("Group", "group", [["", "all"], ...groupChoices(all.data)], unzoomed),
       control,
       button("Zoom in", () => map && zoom(map, ZOOM, cursor.map === map ? cursor : middle(map))),
       button("Zoom out", () => map && zoom(map, 1 / ZOOM, middle(map))),

@@ -4,7 +4,7 @@ import { address, amend, here, query, to } from "./address.js";
 import { charts } from "./chart.js";
 import { h, remembering } from "./dom.js";
 import { faultIndex, faultTable, findingsOf, findingTable } from "./faults.js";
-import { counted, latency, linkRate, rate, whole } from "./format.js";
+import { counted, latency, linkRate, naturally, rate, whole } from "./format.js";
 import {
   badge,
   card,
@@ -31,9 +31,8 @@ import {
   useReservations,
 } from "./server.js";
 
-const FEW_LABELS = 4;
+const FEW_LABELS = 2;
 const STATES = ["unreachable", "unhealthy", "slow", "healthy"];
-const NATURAL = new Intl.Collator("en", { numeric: true });
 
 /** What a search looks through. */
 const rowsOf = remembering((/** @type {Fabric} */ fabric) => {
@@ -90,19 +89,10 @@ const sorted = remembering(
         holders && holders.has(row.name) ? (holders.get(row.name)?.id ?? 0) : Number.MAX_VALUE,
     };
     const key = sort.replace(/^-/, "");
-    const [rank, text, sign] = [
-      ranks[key],
-      key === "group" ? "group" : "name",
-      key === sort ? 1 : -1,
-    ];
+    const [rank, sign] = [ranks[key], key === sort ? 1 : -1];
+    const text = key === "group" ? "group" : "name";
     return [...rows].sort(
-      (a, b) =>
-        sign *
-        (rank
-          ? rank(a) - rank(b)
-          : text === "group"
-            ? NATURAL.compare(a.group, b.group)
-            : NATURAL.compare(a.name, b.name)),
+      (a, b) => sign * (rank ? rank(a) - rank(b) : naturally(a[text], b[text])),
     );
   },
 );
@@ -137,6 +127,23 @@ const labelList = (labels) =>
     null,
     labels.map((label) => [h("a.label", { href: to("hosts", { q: label }) }, label), " "]),
   );
+
+const labelUses = remembering((/** @type {Fabric} */ fabric) => {
+  const uses = fabric.label_texts.map(() => 0);
+  for (const labels of fabric.labels) for (const label of labels) uses[label]++;
+  return uses;
+});
+
+/** Those that every host has tell least. @param {Fabric} fabric @param {number[]} labels */
+function fewLabels(fabric, labels) {
+  const universal = (/** @type {number} */ label) =>
+    Number(labelUses(fabric)[label] === fabric.names.length);
+  const shown = [...labels].sort((a, b) => universal(a) - universal(b)).slice(0, FEW_LABELS);
+  return [
+    labelList(shown.map((label) => fabric.label_texts[label])),
+    labels.length > FEW_LABELS && `and ${labels.length - FEW_LABELS} more`,
+  ];
+}
 
 /** @param {Fabric} fabric @param {Map<string, Fault>} faults @param {Holders} holders @param {boolean} holdsKnown */
 function hostTable(fabric, faults, holders, holdsKnown) {
@@ -178,10 +185,7 @@ function hostTable(fabric, faults, holders, holdsKnown) {
             : busy
               ? "declared busy"
               : !holdsKnown && "…",
-          [
-            labelList(labels.slice(0, FEW_LABELS).map((label) => fabric.label_texts[label])),
-            labels.length > FEW_LABELS && `and ${labels.length - FEW_LABELS} more`,
-          ],
+          fewLabels(fabric, labels),
         ]),
       ),
     ),

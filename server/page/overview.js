@@ -153,12 +153,24 @@ export function overview({ cluster }) {
   return loaded(answer, (health) => {
     const diagnosis = useDiagnosis(cluster);
     const faults = lasting(health);
+    const problems = findingsOf(diagnosis.data, false).filter(
+      (finding) => finding.verdict === "problem",
+    ).length;
     const dated = answer.withHistory.data !== undefined;
     return [
       h(
         "div.tiles",
         null,
-        tile("Health", h("span", { id: "verdict" }, verdict(answer))),
+        tile(
+          "Health",
+          h(
+            "span",
+            { id: "verdict" },
+            verdict(answer),
+            " ",
+            problems > 0 && badge("problem", counted(problems, "other problem")),
+          ),
+        ),
         tile("Hosts", link(to("hosts"), whole(health.host_count))),
         tile("Held", held ? link(to("reservations"), whole(held.length)) : "…"),
         tile(`Snapshot ${health.snapshot}`, link(to("history"), ago(health.created))),

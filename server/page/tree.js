@@ -3,10 +3,11 @@
 import { address, here, to } from "./address.js";
 import { h, remembering } from "./dom.js";
 import { faultIndex } from "./faults.js";
-import { counted, date, latency, linkRate, percent, rate, shortener } from "./format.js";
+import { counted, date, latency, linkRate, naturally, percent, rate, shortener } from "./format.js";
 import { badge, choice, chooser, faint, link, loaded, overlay, railChooser } from "./parts.js";
 import { useFabric, useHealth } from "./server.js";
 
+const A_SCREENFUL = 16;
 const MOST_BOXES = 400;
 const MOST_SQUARES = 2048;
 const MOST_NAMED = 256;
@@ -39,6 +40,8 @@ const treeOf = remembering(
         add(at.below, host);
     });
     for (const group of all) if (group.below.length > 0) group.parent?.groups.push(group);
+    for (const { groups } of [top, ...all])
+      groups.sort((a, b) => naturally(a.link.name, b.link.name));
     return { top, all };
   },
 );
@@ -96,6 +99,23 @@ const weakBelow = (scene, { groups }) =>
     0,
   );
 
+/** @param {Scene} scene @param {Group} group */
+const faultsBelow = (scene, group) =>
+  group.below.filter((host) => scene.faults.hosts.has(scene.fabric.names[host])).length +
+  weakBelow(scene, group);
+
+/** Where there are more than a screen holds, those with a fault come first.
+ * @param {Scene} scene @param {Group[]} groups */
+function byUrgency(scene, groups) {
+  if (groups.length <= A_SCREENFUL) return groups;
+  const urgent = new Set(
+    groups.filter(
+      (group) => scene.faults.groups.has(group.link.name) || faultsBelow(scene, group) > 0,
+    ),
+  );
+  return [...urgent, ...groups.filter((group) => !urgent.has(group))];
+}
+
 /** @param {Switch} uplink */
 const uplinkTip = ({ latency_us, members, confidence, measured_at }) =>
   [
@@ -112,10 +132,9 @@ function box(scene, group, detail) {
   const { fabric, faults, places, job } = scene;
   const { link: uplink, below } = group;
   const fault = faults.groups.get(uplink.name);
-  const inside =
-    below.filter((host) => faults.hosts.has(fabric.names[host])).length + weakBelow(scene, group);
+  const inside = faultsBelow(scene, group);
   const placed = below.filter((host) => places.has(fabric.names[host])).length;
-  const inner = detail.depth > 0 ? group.groups : [];
+  const inner = detail.depth > 0 ? byUrgency(scene, group.groups) : [];
   return h(
     "div.group",
     {

@@ -46,7 +46,7 @@ class Faults(ProgramTest):
             self.measure(50, 50, 50, run="check")
         self.assertEqual(self.spans(), [(f"rack{rack}", 1, 2, None) for rack in range(3)])
         self.measure(50, 50, 50, run="probe")
-        self.assertEqual(self.health()["summary"], "no fault found")
+        self.assertEqual(self.health()["summary"], "no host or link at fault")
         self.netplace("history", "--pin", 1)
         self.assertEqual(self.health()["summary"], "3 uplinks at fault")
 
@@ -60,6 +60,18 @@ class Faults(ProgramTest):
         self.snapshot["fabric"]["switches"][2]["name"] = "other"
         self.measure(100, 40, 100)
         self.assertEqual(self.spans(), [("other", None, 1, None)])
+
+    def test_a_pair_that_passes_nothing_is_one_fault_and_a_dead_host_another(self):
+        self.snapshot["hosts"][2]["health"] = "unreachable"
+        self.snapshot["runs"] = [{
+            "kind": "probe", "engine": "tcp", "transport": "tcp", "started": "2026-12-01T00:00:00Z",
+            "hosts": [{"name": f"r0h{host}"} for host in range(3)],
+            "series": [{"metric": "bandwidth", "spans": [[0, 1, 2], [1, 0, 1]],
+                        "values": [None] * 3, "flags": [1] * 3}]}]
+        self.server.call("POST", "/v1/clusters/lab/snapshots", self.snapshot, status=201)
+        health = self.health()
+        self.assertEqual(health["summary"], "1 host, 1 pair at fault")
+        self.assertEqual(health["faults"][1]["text"], "r0h0 to r0h1 gets nothing through")
 
     def test_a_long_history_is_thinned_and_still_brackets_an_old_fault(self):
         for minute in range(1, 301):

@@ -24,10 +24,20 @@ TEST(one_slow_pair_and_one_slow_host_survive_shrinking)
     assert_int_equal(grid->order[1], 128); /* the second host of the first rack */
 }
 
+TEST(a_slow_uplink_in_the_middle_of_a_block_survives_shrinking)
+{
+    g_autoptr(np_snapshot) snapshot = test_racks(4096, 128, 100, 400);
+    snapshot->fabric->switches[3].uplink.gbit[NP_UP] = 7;
+    g_autoptr(np_matrix) matrix = np_matrix_new(snapshot, NULL);
+    g_autoptr(np_heat_grid) grid = np_heat_grid_new(matrix, NP_BANDWIDTH, 4);
+    assert_near(grid->blocks[1].worst.value, 7, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_slow_pair_and_one_slow_host_survive_shrinking),
+        cmocka_unit_test(a_slow_uplink_in_the_middle_of_a_block_survives_shrinking),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -303,6 +303,7 @@ class Page(ProgramTest):
         page.expect("#readout", "10 us, inferred")
 
         self.visit("cluster=pod&view=place&job.shape=2x2x2").click("#place")
+        page.find("#launch")
         page.click("=Lay it over the shared links")
         page.expect("#tree", "A torus of 4 × 4 × 4")
         page.until("document.querySelectorAll('.square.in-job').length == 8")

@@ -46,8 +46,8 @@ np_status np_get_snapshot(np_request *request, np_error *err)
 {
     g_autoptr(np_snapshot) snapshot = NULL;
     NP_TRY(np_request_snapshot(request, &snapshot, err));
-    return np_export_stored(request->context, snapshot, request->options, request->reply,
-                            &request->media_type, err);
+    return np_op_export(request->context, snapshot, request->options, request->reply,
+                        &request->media_type, err);
 }
 
 np_status np_get_summary(np_request *request, np_error *err)

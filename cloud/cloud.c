@@ -1,5 +1,6 @@
 #include "cloud/cloud.h"
 
+#include "cloud/settings.h"
 #include <string.h>
 
 extern const np_provider np_provider_aws, np_provider_gcp, np_provider_azure, np_provider_exec;
@@ -11,24 +12,33 @@ static const np_provider *const providers[] = {&np_provider_aws, &np_provider_gc
 const np_option_group np_cloud_options = {
     "Cloud",
     (const np_option[]){
-        {"provider", NP_OPTION_CHOICE, "aws|gcp|azure|exec", NULL, "the cloud"},
+        {"provider", NP_OPTION_CHOICE, "aws|gcp|azure|exec", NULL, "the cloud",
+         NP_INTO(np_cloud_settings, provider)},
         {"provider-command", NP_OPTION_TEXT, "PROGRAM", NULL,
-         "exec: what creates, lists and deletes instances", .local = true},
-        {"region", NP_OPTION_TEXT, "NAME", NULL, "aws: the region; azure: the location"},
-        {"zone", NP_OPTION_TEXT, "NAME", NULL, "the zone; gcp needs one"},
-        {"profile", NP_OPTION_TEXT, "NAME", NULL, "aws: the profile"},
-        {"project", NP_OPTION_TEXT, "ID", NULL, "gcp: the project"},
-        {"subscription", NP_OPTION_TEXT, "ID", NULL, "azure: the subscription"},
-        {"resource-group", NP_OPTION_TEXT, "NAME", NULL, "azure: the resource group"},
+         "exec: what creates, lists and deletes instances", .local = true,
+         NP_INTO(np_cloud_settings, provider_command)},
+        {"region", NP_OPTION_TEXT, "NAME", NULL, "aws: the region; azure: the location",
+         NP_INTO(np_cloud_settings, region)},
+        {"zone", NP_OPTION_TEXT, "NAME", NULL, "the zone; gcp needs one",
+         NP_INTO(np_cloud_settings, zone)},
+        {"profile", NP_OPTION_TEXT, "NAME", NULL, "aws: the profile",
+         NP_INTO(np_cloud_settings, profile)},
+        {"project", NP_OPTION_TEXT, "ID", NULL, "gcp: the project",
+         NP_INTO(np_cloud_settings, project)},
+        {"subscription", NP_OPTION_TEXT, "ID", NULL, "azure: the subscription",
+         NP_INTO(np_cloud_settings, subscription)},
+        {"resource-group", NP_OPTION_TEXT, "NAME", NULL, "azure: the resource group",
+         NP_INTO(np_cloud_settings, resource_group)},
         {"host-address", NP_OPTION_CHOICE, "private|public", "private",
-         "which of an instance's addresses names it"},
+         "which of an instance's addresses names it", NP_INTO(np_cloud_settings, host_address)},
         {"endpoint", NP_OPTION_TEXT, "URL", NULL, "another address of the cloud's API",
-         .local = true},
+         .local = true, NP_INTO(np_cloud_settings, endpoint)},
         {"endpoint-ca", NP_OPTION_TEXT, "FILE", NULL,
-         "the authorities to verify it with, in place of the system's", .local = true},
+         "the authorities to verify it with, in place of the system's", .local = true,
+         NP_INTO(np_cloud_settings, endpoint_ca)},
         {"token-command", NP_OPTION_TEXT, "COMMAND", NULL,
          "gcp, azure: what prints an access token, in place of the usual credentials",
-         .local = true},
+         .local = true, NP_INTO(np_cloud_settings, token_command)},
         {0},
     },
 };
@@ -36,24 +46,35 @@ const np_option_group np_cloud_options = {
 const np_option_group np_instance_options = {
     "Instances",
     (const np_option[]){
-        {"instance-type", NP_OPTION_TEXT, "NAME", NULL, "the instance type, machine type or size"},
-        {"image", NP_OPTION_TEXT, "ID", NULL, "the image to boot"},
+        {"instance-type", NP_OPTION_TEXT, "NAME", NULL, "the instance type, machine type or size",
+         NP_INTO(np_cloud_settings, instance_type)},
+        {"image", NP_OPTION_TEXT, "ID", NULL, "the image to boot",
+         NP_INTO(np_cloud_settings, image)},
         {"template", NP_OPTION_TEXT, "NAME", NULL,
          "aws: a launch template, as NAME or ID, with :VERSION if wanted; gcp: an instance "
-         "template"},
-        {"instance-subnet", NP_OPTION_TEXT, "ID", NULL, "the subnet to launch in"},
-        {"security-group", NP_OPTION_LIST, "ID", NULL, "aws: a security group"},
-        {"key-name", NP_OPTION_TEXT, "NAME", NULL, "aws: the key pair"},
+         "template",
+         NP_INTO(np_cloud_settings, template)},
+        {"instance-subnet", NP_OPTION_TEXT, "ID", NULL, "the subnet to launch in",
+         NP_INTO(np_cloud_settings, instance_subnet)},
+        {"security-group", NP_OPTION_LIST, "ID", NULL, "aws: a security group",
+         NP_INTO(np_cloud_settings, security_group)},
+        {"key-name", NP_OPTION_TEXT, "NAME", NULL, "aws: the key pair",
+         NP_INTO(np_cloud_settings, key_name)},
         {"placement-group", NP_OPTION_TEXT, "NAME", NULL,
-         "a placement group, placement policy or proximity placement group"},
-        {"capacity-reservation", NP_OPTION_TEXT, "ID", NULL, "the reservation to draw on"},
-        {"capacity-block", NP_OPTION_FLAG, NULL, NULL, "aws: that reservation is a Capacity Block"},
+         "a placement group, placement policy or proximity placement group",
+         NP_INTO(np_cloud_settings, placement_group)},
+        {"capacity-reservation", NP_OPTION_TEXT, "ID", NULL, "the reservation to draw on",
+         NP_INTO(np_cloud_settings, capacity_reservation)},
+        {"capacity-block", NP_OPTION_FLAG, NULL, NULL, "aws: that reservation is a Capacity Block",
+         NP_INTO(np_cloud_settings, capacity_block)},
         {"user-data", NP_OPTION_TEXT, "FILE", NULL, "the user data or startup script",
-         .local = true},
+         .local = true, NP_INTO(np_cloud_settings, user_data)},
         {"launch-spec", NP_OPTION_TEXT, "FILE", NULL,
-         "any other launch settings, as JSON in the cloud's own shape", .local = true},
+         "any other launch settings, as JSON in the cloud's own shape", .local = true,
+         NP_INTO(np_cloud_settings, launch_spec)},
         {"no-timer", NP_OPTION_FLAG, NULL, NULL,
-         "aws, gcp: add no script that ends a candidate at its deadline"},
+         "aws, gcp: add no script that ends a candidate at its deadline",
+         NP_INTO(np_cloud_settings, no_timer)},
         {0},
     },
 };
@@ -83,7 +104,7 @@ np_status np_cloud_open(const np_options *options, np_progress *progress, np_clo
     NP_TRY(refuse_unread(provider, options, &np_instance_options, err));
     g_autoptr(np_cloud) cloud = g_malloc0(provider->size);
     *cloud = (np_cloud){provider, np_options_copy(options), progress};
-    NP_TRY(np_options_set(cloud->options, "provider", provider->name, err));
+    NP_TRY(np_cloud_set(cloud, "provider", provider->name, err));
     NP_TRY(provider->open(cloud, err));
     *out = g_steal_pointer(&cloud);
     return NP_OK;

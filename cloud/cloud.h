@@ -12,6 +12,36 @@ extern const np_option_group np_cloud_options;
 /* What to launch: --instance-type, --template, ... Only np_cloud_launch reads these. */
 extern const np_option_group np_instance_options;
 
+enum { NP_PRIVATE_ADDRESS, NP_PUBLIC_ADDRESS };
+
+/* The values of both groups. */
+typedef struct {
+    int provider;
+    const char *provider_command;
+    const char *region;
+    const char *zone;
+    const char *profile;
+    const char *project;
+    const char *subscription;
+    const char *resource_group;
+    int host_address;
+    const char *endpoint;
+    const char *endpoint_ca;
+    const char *token_command;
+    const char *instance_type;
+    const char *image;
+    const char *template;
+    const char *instance_subnet;
+    const char *const *security_group;
+    const char *key_name;
+    const char *placement_group;
+    const char *capacity_reservation;
+    bool capacity_block;
+    const char *user_data;
+    const char *launch_spec;
+    bool no_timer;
+} np_cloud_settings;
+
 #define NP_MAX_LEASE_INSTANCES 4096
 
 typedef struct {
@@ -62,6 +92,7 @@ struct np_cloud {
     const np_provider *provider;
     np_options *options; /* a copy, in which `open` sets what it took from the environment */
     np_progress *progress;
+    np_cloud_settings settings; /* of those options */
     char *scope; /* names the place where instances are looked for; holds no secret */
 };
 

@@ -51,7 +51,7 @@ static np_status renew_token(np_rest *rest, np_error *err)
     if (rest->token.text != NULL && now < rest->renew_at)
         return NP_OK;
     g_clear_pointer(&rest->token.text, g_free);
-    const char *command = np_options_text(rest->cloud.options, "token-command");
+    const char *command = rest->cloud.settings.token_command;
     rest->token.source = "--token-command";
     NP_TRY(command != NULL ? np_token_from_command(command, &rest->token, err)
                            : rest->find_token(&rest->cloud, &rest->token, err));

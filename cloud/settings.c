@@ -5,11 +5,19 @@
 
 enum { MAX_SETTINGS_BYTES = 4 << 20, MAX_USER_DATA_BYTES = 256 << 10, SECRET_HEAD = 8 };
 
+np_status np_cloud_set(np_cloud *cloud, const char *option, const char *value, np_error *err)
+{
+    NP_TRY(np_options_set(cloud->options, option, value, err));
+    np_options_bind(cloud->options, &np_cloud_options, &cloud->settings);
+    np_options_bind(cloud->options, &np_instance_options, &cloud->settings);
+    return NP_OK;
+}
+
 np_status np_cloud_settle(np_cloud *cloud, const char *option, const char *found, const char *where,
                           np_error *err)
 {
     if (!np_options_given(cloud->options, option) && found != NULL)
-        NP_TRY(np_options_set(cloud->options, option, found, err));
+        NP_TRY(np_cloud_set(cloud, option, found, err));
     const char *value = np_options_text(cloud->options, option);
     if (value == NULL)
         return np_error_set(err, NP_EINVAL, "%s needs --%s, or %s", cloud->provider->name, option,
@@ -31,7 +39,7 @@ np_status np_endpoint_check(const char *url, const char *what, np_error *err)
 
 np_status np_cloud_endpoint(const np_cloud *cloud, const char *usual, char **out, np_error *err)
 {
-    const char *url = np_options_text(cloud->options, "endpoint") ?: usual;
+    const char *url = cloud->settings.endpoint ?: usual;
     NP_TRY(np_endpoint_check(url, "the endpoint", err));
     if (strpbrk(url, "?#") != NULL)
         return np_error_set(err, NP_EINVAL, "the endpoint cannot have a query");
@@ -43,7 +51,7 @@ np_http_settings np_cloud_http_settings(const np_cloud *cloud, const char *ca_fi
 {
     /* Google's quotas refill by the minute, and its waits last two; these outlast both. */
     return (np_http_settings){
-        .ca_file = np_options_text(cloud->options, "endpoint-ca") ?: ca_file,
+        .ca_file = cloud->settings.endpoint_ca ?: ca_file,
         .timeout_s = 150,
         .attempts = 13,
         .parallel = 64,
@@ -52,7 +60,7 @@ np_http_settings np_cloud_http_settings(const np_cloud *cloud, const char *ca_fi
 
 np_status np_cloud_launch_spec(const np_cloud *cloud, cJSON **out, np_error *err)
 {
-    const char *path = np_options_text(cloud->options, "launch-spec");
+    const char *path = cloud->settings.launch_spec;
     g_autofree char *text = path == NULL ? g_strdup("{}") : NULL;
     g_autoptr(cJSON) spec = NULL;
     if (path != NULL)
@@ -69,7 +77,7 @@ np_status np_cloud_launch_spec(const np_cloud *cloud, cJSON **out, np_error *err
 
 np_status np_cloud_user_data(const np_cloud *cloud, GBytes **out, np_error *err)
 {
-    const char *path = np_options_text(cloud->options, "user-data");
+    const char *path = cloud->settings.user_data;
     if (path == NULL)
         return NP_OK;
     g_autoptr(GError) failure = NULL;

@@ -1,5 +1,5 @@
 #include "cli/context.h"
-#include "cloud/kubernetes/client.h"
+#include "ops/kubernetes/cluster.h"
 #include "ops/kubernetes/pods.h"
 #include <stdio.h>
 

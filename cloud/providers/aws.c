@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "cloud/credentials.h"
+#include "cloud/settings.h"
 #include "cloud/tree.h"
 
 enum { IDS_A_CALL = 500, FEW_ATTEMPTS = 4 };
@@ -60,16 +61,16 @@ static np_status aws_open(np_cloud *cloud, np_error *err)
 {
     np_aws *aws = (np_aws *)cloud;
     np_aws_settings *settings = &aws->settings;
-    NP_TRY(np_aws_settings_read(settings, np_options_text(cloud->options, "profile"), err));
+    NP_TRY(np_aws_settings_read(settings, cloud->settings.profile, err));
     /* A lease then remembers which account it is in. */
     if (np_aws_environment_profile() && !np_environment("AWS_ACCESS_KEY_ID") &&
         !np_environment("AWS_WEB_IDENTITY_TOKEN_FILE"))
-        NP_TRY(np_options_set(cloud->options, "profile", settings->profile, err));
+        NP_TRY(np_cloud_set(cloud, "profile", settings->profile, err));
     NP_TRY(np_cloud_settle(cloud, "region",
                            np_environment("AWS_REGION")
                                ?: np_aws_setting(settings, "AWS_DEFAULT_REGION", "region"),
                            "AWS_REGION", err));
-    settings->region = np_options_text(cloud->options, "region");
+    settings->region = cloud->settings.region;
     g_autofree char *usual = np_aws_endpoint(settings, "ec2");
     NP_TRY(np_cloud_endpoint(cloud, usual, &aws->endpoint, err));
     np_http_settings http =
@@ -79,7 +80,7 @@ static np_status aws_open(np_cloud *cloud, np_error *err)
     http.retries = retries;
     http.self = aws;
     aws->http = np_http_new(&http);
-    const char *profile = np_options_text(cloud->options, "profile");
+    const char *profile = cloud->settings.profile;
     cloud->scope = g_strjoin(" ", settings->region, aws->endpoint, profile, NULL);
     return NP_OK;
 }
@@ -189,9 +190,8 @@ static np_status aws_keep(np_cloud *cloud, const GPtrArray *instances, np_keep k
     np_aws *aws = (np_aws *)cloud;
     g_autoptr(cJSON) tags = np_keep_tag(keep);
     NP_TRY(set_tags(aws, instances, tags, true, err));
-    return keep == NP_CHOSEN && !np_options_given(cloud->options, "no-timer")
-               ? make_shutdown_stop(aws, instances, err)
-               : NP_OK;
+    return keep == NP_CHOSEN && !cloud->settings.no_timer ? make_shutdown_stop(aws, instances, err)
+                                                          : NP_OK;
 }
 
 static np_status aws_extend(np_cloud *cloud, const GPtrArray *instances, int64_t deadline,

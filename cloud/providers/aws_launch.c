@@ -14,29 +14,27 @@ static const char read_tag[] =
     "    curl -fs -m 5 --noproxy '*' -H \"X-aws-ec2-metadata-token: $session\" "
     "\"http://169.254.169.254/latest/meta-data/tags/instance/$1\"\n";
 
-static void apply_flags(const np_options *options, cJSON *body)
+static void apply_flags(const np_cloud_settings *settings, cJSON *body)
 {
-    static const char *const paths[][2] = {
-        {"instance-type", "InstanceType"},      {"image", "ImageId"},
-        {"instance-subnet", "SubnetId"},        {"key-name", "KeyName"},
-        {"zone", "Placement/AvailabilityZone"},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
-        np_tree_put_text(body, paths[i][1], np_options_text(options, paths[i][0]));
-    const char *group = np_options_text(options, "placement-group");
+    np_tree_put_text(body, "InstanceType", settings->instance_type);
+    np_tree_put_text(body, "ImageId", settings->image);
+    np_tree_put_text(body, "SubnetId", settings->instance_subnet);
+    np_tree_put_text(body, "KeyName", settings->key_name);
+    np_tree_put_text(body, "Placement/AvailabilityZone", settings->zone);
+    const char *group = settings->placement_group;
     bool group_id = g_regex_match_simple("^pg-[0-9a-f]{17}$", group ?: "", 0, 0);
     np_tree_put_text(body, group_id ? "Placement/GroupId" : "Placement/GroupName", group);
-    const char *reservation = np_options_text(options, "capacity-reservation");
+    const char *reservation = settings->capacity_reservation;
     np_tree_put_text(
         body, g_str_has_prefix(reservation ?: "", "arn:") ? TARGET "ResourceGroupArn" : TARGET "Id",
         reservation);
-    const char *const *groups = np_options_list(options, "security-group");
+    const char *const *groups = settings->security_group;
     if (*groups != NULL)
         np_tree_put(body, "SecurityGroupIds",
                     cJSON_CreateStringArray(groups, (int)g_strv_length((char **)groups)));
-    if (np_options_flag(options, "capacity-block"))
+    if (settings->capacity_block)
         np_tree_put_text(body, "InstanceMarketOptions/MarketType", "capacity-block");
-    const char *template = np_options_text(options, "template");
+    const char *template = settings->template;
     if (template != NULL && *template != '\0') {
         g_auto(GStrv) parts = g_strsplit(template, ":", 2);
         cJSON *named = np_tree_put(body, "LaunchTemplate", cJSON_CreateObject());
@@ -248,7 +246,7 @@ static np_status add_user_data(const np_cloud *cloud, cJSON *body, const cJSON *
     const char *metadata = np_tree_text(body, "MetadataOptions/HttpEndpoint")
                                ?: np_tree_text(template, "metadataOptions/httpEndpoint");
     g_autoptr(GBytes) extended =
-        np_options_flag(cloud->options, "no-timer")
+        cloud->settings.no_timer
             ? NULL
             : with_timer(cloud, user_data, g_strcmp0(metadata, "disabled") != 0);
     *timed = extended != NULL;
@@ -283,8 +281,7 @@ static np_status check_request(const np_cloud *cloud, const cJSON *body, const c
                             "set SpotInstanceType to one-time");
     const cJSON *interfaces =
         np_json_get(body, "NetworkInterfaces") ?: np_json_get(template, "networkInterfaceSet");
-    if (np_options_choice(cloud->options, "host-address") == 1 &&
-        cJSON_GetArraySize(interfaces) > 1)
+    if (cloud->settings.host_address == NP_PUBLIC_ADDRESS && cJSON_GetArraySize(interfaces) > 1)
         return np_error_set(err, NP_EINVAL,
                             "EC2 gives no public address to an instance with several interfaces; "
                             "run netplace inside the VPC, or reach it through a jump host");
@@ -294,7 +291,7 @@ static np_status check_request(const np_cloud *cloud, const cJSON *body, const c
 static np_status build_request(np_aws *aws, const np_launch_order *order, cJSON *body, bool *timed,
                                np_error *err)
 {
-    apply_flags(aws->cloud.options, body);
+    apply_flags(&aws->cloud.settings, body);
     if (np_json_get(body, "ImageId") == NULL && np_json_get(body, "LaunchTemplate") == NULL)
         return np_error_set(err, NP_EINVAL, "aws needs --template, or --image and --instance-type");
     g_autoptr(cJSON) template = NULL;

@@ -94,7 +94,7 @@ static void add_instance(const np_aws *aws, const cJSON *item, GPtrArray *out)
     np_instance *instance = add_tagged(out, item, "instanceId");
     if (instance == NULL)
         return;
-    bool public = np_options_choice(aws->cloud.options, "host-address") == 1;
+    bool public = aws->cloud.settings.host_address == NP_PUBLIC_ADDRESS;
     np_instance_set_host(instance, np_json_text(item, public ? "ipAddress" : "privateIpAddress"));
     instance->state = read_state(np_tree_text(item, "instanceState/name"));
     instance->prepaid = np_tree_is(item, "instanceLifecycle", "capacity-block");

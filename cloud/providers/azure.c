@@ -30,10 +30,9 @@ static np_status azure_open(np_cloud *cloud, np_error *err)
     NP_TRY(np_rest_open(
         rest, np_environment("AZURE_RESOURCE_MANAGER_URL") ?: "https://management.azure.com",
         np_environment("REQUESTS_CA_BUNDLE"), err));
-    g_autofree char *group =
-        g_uri_escape_string(np_options_text(cloud->options, "resource-group"), NULL, false);
+    g_autofree char *group = g_uri_escape_string(cloud->settings.resource_group, NULL, false);
     rest->base = g_strdup_printf("%s/subscriptions/%s/resourceGroups/%s", rest->endpoint,
-                                 np_options_text(cloud->options, "subscription"), group);
+                                 cloud->settings.subscription, group);
     cloud->scope = g_strdup(rest->base);
     return NP_OK;
 }
@@ -110,7 +109,7 @@ static const cJSON *primary(const cJSON *configurations)
 /* By instance ID. */
 static np_status list_addresses(np_rest *rest, const char *set, np_pairs *out, np_error *err)
 {
-    bool public = np_options_choice(rest->cloud.options, "host-address") == 1;
+    bool public = rest->cloud.settings.host_address == NP_PUBLIC_ADDRESS;
     g_autoptr(cJSON) items = cJSON_CreateArray();
     NP_TRY(list_in_set(rest, set,
                        public ? "publicipaddresses?api-version=2018-10-01"

@@ -60,13 +60,13 @@ static np_status from_principal(const np_cloud *cloud, const char *secret, const
         g_strconcat(g_str_has_prefix(authority, "http") ? "" : "https://", authority, NULL);
     g_autofree char *url = g_build_path("/", base, tenant, "oauth2/v2.0/token", NULL);
     out->source = secret != NULL ? "a service principal" : "a workload identity";
-    return np_token_from_grant(url, form, secret ?: assertion,
-                               np_options_text(cloud->options, "endpoint-ca"), out, err);
+    return np_token_from_grant(url, form, secret ?: assertion, cloud->settings.endpoint_ca, out,
+                               err);
 }
 
 static np_status from_cli(const np_cloud *cloud, np_token *out, np_error *err)
 {
-    g_autofree char *subscription = g_shell_quote(np_options_text(cloud->options, "subscription"));
+    g_autofree char *subscription = g_shell_quote(cloud->settings.subscription);
     g_autofree char *command =
         g_strconcat("az account get-access-token --query accessToken --output tsv --subscription ",
                     subscription, NULL);

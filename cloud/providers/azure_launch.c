@@ -15,8 +15,7 @@ static void put_resource(const np_cloud *cloud, cJSON *body, const char *path, c
             ? g_strdup(name)
             : g_strdup_printf(
                   "/subscriptions/%s/resourceGroups/%s/providers/Microsoft.Compute/%s/%s",
-                  np_options_text(cloud->options, "subscription"),
-                  np_options_text(cloud->options, "resource-group"), type, name);
+                  cloud->settings.subscription, cloud->settings.resource_group, type, name);
     np_tree_put_text(body, path, id);
 }
 
@@ -43,19 +42,19 @@ static bool has_infiniband(const cJSON *body)
 
 static np_status apply_flags(const np_cloud *cloud, cJSON *body, np_error *err)
 {
-    const np_options *options = cloud->options;
-    np_tree_put_text(body, "location", np_options_text(options, "region"));
-    np_tree_put_text(body, "zones/0", np_options_text(options, "zone"));
-    np_tree_put_text(body, "sku/name", np_options_text(options, "instance-type"));
+    const np_cloud_settings *settings = &cloud->settings;
+    np_tree_put_text(body, "location", settings->region);
+    np_tree_put_text(body, "zones/0", settings->zone);
+    np_tree_put_text(body, "sku/name", settings->instance_type);
     put_resource(cloud, body, "properties/proximityPlacementGroup/id", "proximityPlacementGroups",
-                 np_options_text(options, "placement-group"));
+                 settings->placement_group);
     put_resource(cloud, body, PROFILE "capacityReservation/capacityReservationGroup/id",
-                 "capacityReservationGroups", np_options_text(options, "capacity-reservation"));
-    if (np_options_given(options, "image"))
-        put_image(cloud, body, np_options_text(options, "image"));
-    if (np_options_given(options, "instance-subnet")) {
+                 "capacityReservationGroups", settings->capacity_reservation);
+    if (settings->image != NULL)
+        put_image(cloud, body, settings->image);
+    if (settings->instance_subnet != NULL) {
         np_tree_put_text(body, FIRST_NIC "properties/ipConfigurations/0/properties/subnet/id",
-                         np_options_text(options, "instance-subnet"));
+                         settings->instance_subnet);
         np_tree_default(body, FIRST_NIC "name", cJSON_CreateString("nic"));
         np_tree_default(body, FIRST_NIC "properties/primary", cJSON_CreateTrue());
         np_tree_default(body, FIRST_NIC "properties/ipConfigurations/0/name",
@@ -65,8 +64,7 @@ static np_status apply_flags(const np_cloud *cloud, cJSON *body, np_error *err)
             np_tree_default(body, FIRST_NIC "properties/enableAcceleratedNetworking",
                             cJSON_CreateTrue());
     }
-    if (np_options_choice(options, "host-address") == 1 &&
-        np_tree_at(body, FIRST_NIC "name") != NULL)
+    if (settings->host_address == NP_PUBLIC_ADDRESS && np_tree_at(body, FIRST_NIC "name") != NULL)
         np_tree_default(
             body,
             FIRST_NIC "properties/ipConfigurations/0/properties/publicIPAddressConfiguration/name",

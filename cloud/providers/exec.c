@@ -37,7 +37,7 @@ static void replace_word(char **word, char *text)
 static np_status exec_open(np_cloud *cloud, np_error *err)
 {
     exec_cloud *exec = (exec_cloud *)cloud;
-    const char *command = np_options_text(cloud->options, "provider-command");
+    const char *command = cloud->settings.provider_command;
     if (command == NULL)
         return np_error_set(err, NP_EINVAL, "the provider exec needs --provider-command");
     g_autofree char *whole =
@@ -53,7 +53,7 @@ static np_status exec_open(np_cloud *cloud, np_error *err)
             replace_word(word, g_canonicalize_filename(*word, NULL));
     g_autofree char *absolute = np_command_join(exec->command);
     cloud->scope = scope_of(absolute);
-    return np_options_set(cloud->options, "provider-command", absolute, err);
+    return np_cloud_set(cloud, "provider-command", absolute, err);
 }
 
 static void exec_close(np_cloud *cloud)

@@ -25,8 +25,7 @@ static np_status gcp_open(np_cloud *cloud, np_error *err)
                         np_environment("CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE"), err));
     rest->base = g_strdup_printf("%s%s/projects/%s/zones/%s", rest->endpoint,
                                  strstr(rest->endpoint, "/compute/") != NULL ? "" : "/compute/v1",
-                                 np_options_text(cloud->options, "project"),
-                                 np_options_text(cloud->options, "zone"));
+                                 cloud->settings.project, cloud->settings.zone);
     cloud->scope = g_strdup(rest->base);
     return NP_OK;
 }
@@ -188,7 +187,7 @@ static np_status gcp_list(np_cloud *cloud, const np_cloud_query *query, GPtrArra
     g_autofree char *url = list_url((np_rest *)cloud, query);
     g_autoptr(cJSON) items = cJSON_CreateArray();
     NP_TRY(np_rest_list((np_rest *)cloud, url, items, err));
-    bool public = np_options_choice(cloud->options, "host-address") == 1;
+    bool public = cloud->settings.host_address == NP_PUBLIC_ADDRESS;
     while (items->child != NULL) {
         g_autoptr(cJSON) item = cJSON_DetachItemViaPointer(items, items->child);
         if (np_json_text(item, "name") == NULL)

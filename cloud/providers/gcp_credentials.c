@@ -223,7 +223,7 @@ np_status np_gcp_find_token(const np_cloud *cloud, np_token *out, np_error *err)
         g_autoptr(cJSON) file = NULL;
         out->source = named != NULL ? "GOOGLE_APPLICATION_CREDENTIALS" : "gcloud's login";
         NP_TRY(np_secret_json_file(named ?: usual, &file, err));
-        return from_file(file, np_options_text(cloud->options, "endpoint-ca"), out, err);
+        return from_file(file, cloud->settings.endpoint_ca, out, err);
     }
     g_autofree char *url =
         g_strdup_printf("http://%s/computeMetadata/v1/instance/service-accounts/default/token",

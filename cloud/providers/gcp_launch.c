@@ -12,14 +12,14 @@ static const char read_tag[] =
 static char *full_path(const np_cloud *cloud, const char *link)
 {
     return g_strdup(strstr(link, "projects/"))
-               ?: g_strconcat("projects/", np_options_text(cloud->options, "project"), "/", link,
-                              NULL);
+               ?: g_strconcat("projects/", cloud->settings.project, "/", link, NULL);
 }
 
 /* The path of something in the zone's region. */
-static char *regional_link(const np_options *options, const char *collection, const char *name)
+static char *regional_link(const np_cloud_settings *settings, const char *collection,
+                           const char *name)
 {
-    const char *zone = np_options_text(options, "zone");
+    const char *zone = settings->zone;
     const char *end = strrchr(zone, '-') ?: zone + strlen(zone);
     return g_strdup_printf("regions/%.*s/%s/%s", (int)(end - zone), zone, collection, name);
 }
@@ -42,7 +42,7 @@ static np_status find_template(np_rest *rest, const char *name, char **path, cJS
     np_status status = fetch(rest, link, out, err);
     if (status == NP_ENOTFOUND && bare) {
         g_free(link);
-        link = regional_link(rest->cloud.options, "instanceTemplates", name);
+        link = regional_link(&rest->cloud.settings, "instanceTemplates", name);
         g_clear_pointer(out, cJSON_Delete);
         status = fetch(rest, link, out, err);
     }
@@ -55,8 +55,8 @@ static np_status inherit_template(np_rest *rest, cJSON *body, cJSON *properties,
 {
     static const char *const restated[] = {"labels",     "metadata",   "disks", "networkInterfaces",
                                            "scheduling", "machineType"};
-    const char *name = np_options_text(rest->cloud.options, "template")
-                           ?: np_json_text(body, "sourceInstanceTemplate");
+    const char *name =
+        rest->cloud.settings.template ?: np_json_text(body, "sourceInstanceTemplate");
     if (name == NULL)
         return NP_OK;
     g_autofree char *path = NULL;
@@ -77,31 +77,30 @@ static np_status inherit_template(np_rest *rest, cJSON *body, cJSON *properties,
     return NP_OK;
 }
 
-static void apply_flags(const np_options *options, cJSON *properties)
+static void apply_flags(const np_cloud_settings *settings, cJSON *properties)
 {
-    np_tree_put_text(properties, "machineType", np_options_text(options, "instance-type"));
-    np_tree_put_text(properties, "resourcePolicies/0", np_options_text(options, "placement-group"));
-    if (np_options_given(options, "image")) {
-        np_tree_put_text(properties, "disks/0/initializeParams/sourceImage",
-                         np_options_text(options, "image"));
+    np_tree_put_text(properties, "machineType", settings->instance_type);
+    np_tree_put_text(properties, "resourcePolicies/0", settings->placement_group);
+    if (settings->image != NULL) {
+        np_tree_put_text(properties, "disks/0/initializeParams/sourceImage", settings->image);
         np_tree_put(properties, "disks/0/boot", cJSON_CreateTrue());
         np_tree_default(properties, "disks/0/autoDelete", cJSON_CreateTrue());
     }
-    const char *subnet = np_options_text(options, "instance-subnet");
+    const char *subnet = settings->instance_subnet;
     g_autofree char *link = subnet != NULL && strchr(subnet, '/') == NULL
-                                ? regional_link(options, "subnetworks", subnet)
+                                ? regional_link(settings, "subnetworks", subnet)
                                 : g_strdup(subnet);
     np_tree_put_text(properties, "networkInterfaces/0/subnetwork", link);
     if (np_tree_at(properties, "networkInterfaces/0") == NULL)
         np_tree_put_text(properties, "networkInterfaces/0/network", "global/networks/default");
-    if (np_options_choice(options, "host-address") == 1)
+    if (settings->host_address == NP_PUBLIC_ADDRESS)
         np_tree_default(properties, "networkInterfaces/0/accessConfigs/0/type",
                         cJSON_CreateString("ONE_TO_ONE_NAT"));
-    if (np_options_given(options, "capacity-reservation")) {
+    if (settings->capacity_reservation != NULL) {
         cJSON *affinity = np_tree_put(properties, "reservationAffinity", cJSON_CreateObject());
         np_json_add_text(affinity, "consumeReservationType", "SPECIFIC_RESERVATION");
         np_json_add_text(affinity, "key", "compute.googleapis.com/reservation-name");
-        np_tree_put_text(affinity, "values/0", np_options_text(options, "capacity-reservation"));
+        np_tree_put_text(affinity, "values/0", settings->capacity_reservation);
     }
 }
 
@@ -109,17 +108,16 @@ static void apply_flags(const np_options *options, cJSON *properties)
  * bound to them. Any reservation takes only those with its own placement policy. */
 static np_status suit_reservation(np_rest *rest, cJSON *properties, np_error *err)
 {
-    const np_options *options = rest->cloud.options;
-    const char *name = np_options_text(options, "capacity-reservation");
+    const np_cloud_settings *settings = &rest->cloud.settings;
+    const char *name = settings->capacity_reservation;
     if (name == NULL || *name == '\0')
         return NP_OK;
     /* NAME or projects/OWNER/reservations/NAME; a block may follow either. */
     g_auto(GStrv) parts = g_strsplit(name, "/", -1);
     bool shared = g_strv_length(parts) >= 4 && strcmp(parts[0], "projects") == 0;
-    g_autofree char *path =
-        g_strdup_printf("projects/%s/zones/%s/reservations/%s",
-                        shared ? parts[1] : np_options_text(options, "project"),
-                        np_options_text(options, "zone"), parts[shared ? 3 : 0]);
+    g_autofree char *path = g_strdup_printf("projects/%s/zones/%s/reservations/%s",
+                                            shared ? parts[1] : settings->project, settings->zone,
+                                            parts[shared ? 3 : 0]);
     g_autoptr(cJSON) reservation = NULL;
     np_status status = fetch(rest, path, &reservation, err);
     if (status == NP_ENOTFOUND)
@@ -154,8 +152,7 @@ static bool inherit_project_script(np_rest *rest, cJSON *entries)
     static const char *const keys[] = {"startup-script", "startup-script-url"};
     if (*(np_json_text(entries, keys[0]) ?: "") || *(np_json_text(entries, keys[1]) ?: ""))
         return true;
-    g_autofree char *path =
-        g_strconcat("projects/", np_options_text(rest->cloud.options, "project"), NULL);
+    g_autofree char *path = g_strconcat("projects/", rest->cloud.settings.project, NULL);
     g_autoptr(cJSON) project = NULL;
     np_error err;
     if (fetch(rest, path, &project, &err) != NP_OK) {
@@ -203,8 +200,7 @@ static np_status add_metadata(np_cloud *cloud, cJSON *properties, const cJSON *t
                          g_str_has_prefix(text, "#cloud-config") ? "user-data" : "startup-script",
                          text);
     }
-    *timed = !np_options_flag(cloud->options, "no-timer") &&
-             inherit_project_script((np_rest *)cloud, entries);
+    *timed = !cloud->settings.no_timer && inherit_project_script((np_rest *)cloud, entries);
     if (*timed) {
         g_autofree char *script = script_with_timer(np_json_text(entries, "startup-script"));
         np_tree_put_text(entries, "startup-script", script);
@@ -232,7 +228,7 @@ static np_status build_request(np_rest *rest, const np_launch_order *order, cJSO
 {
     cJSON *properties = np_tree_default(body, "instanceProperties", cJSON_CreateObject());
     NP_TRY(inherit_template(rest, body, properties, err));
-    apply_flags(rest->cloud.options, properties);
+    apply_flags(&rest->cloud.settings, properties);
     if (np_json_get(body, "sourceInstanceTemplate") == NULL &&
         (np_json_get(properties, "machineType") == NULL || !np_json_get(properties, "disks")))
         return np_error_set(err, NP_EINVAL, "gcp needs --template, or --image and --instance-type");
@@ -250,9 +246,8 @@ static np_status check_request(np_rest *rest, const cJSON *properties, np_error 
                                            {"networkInterfaces", "subnetwork"},
                                            {"networkInterfaces", "network"}};
     g_autoptr(GPtrArray) links = g_ptr_array_new_with_free_func(g_free);
-    g_ptr_array_add(links,
-                    g_strconcat("zones/", np_options_text(rest->cloud.options, "zone"),
-                                "/machineTypes/", np_json_text(properties, "machineType"), NULL));
+    g_ptr_array_add(links, g_strconcat("zones/", rest->cloud.settings.zone, "/machineTypes/",
+                                       np_json_text(properties, "machineType"), NULL));
     const cJSON *item = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(named); i++)
         cJSON_ArrayForEach (item, np_json_get(properties, named[i][0]))

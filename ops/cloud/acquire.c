@@ -31,7 +31,7 @@ static np_status check_cancelled(const np_acquisition *run, np_error *err)
 
 static uint32_t wanted(const np_acquisition *run)
 {
-    return run->nodes + np_options_count(run->options, "spare");
+    return run->nodes + run->asked.spare;
 }
 
 static np_status order_launch(np_acquisition *run, uint32_t survivors, np_error *err)
@@ -158,7 +158,7 @@ static GPtrArray *survivors_of(const np_acquisition *run, const GPtrArray *insta
 
 static bool is_prepaid(const np_acquisition *run, const GPtrArray *instances)
 {
-    return np_options_flag(run->options, "prepaid") ||
+    return run->asked.prepaid ||
            (instances->len > 0 && ((const np_instance *)instances->pdata[0])->prepaid);
 }
 
@@ -247,8 +247,8 @@ static np_status play_round(np_acquisition *run, double *since, np_error *err)
             run->nodes *
             (run->lease->round > 1 ? np_instant_now() - run->lease->launched_at : probing_s);
     /* If none answers, the fault is likelier ours than theirs, and fresh ones would not either. */
-    if (run->lease->round < np_options_count(run->options, "rounds") && !prepaid &&
-        survivors->len > 0 && survivors->len < wanted(run))
+    if (run->lease->round < run->asked.rounds && !prepaid && survivors->len > 0 &&
+        survivors->len < wanted(run))
         return replace_the_worst(run, instances, survivors, err);
     NP_TRY(np_error_pass(&failure, err));
     return decide(run, instances, survivors, err);
@@ -403,7 +403,7 @@ static np_status wind_up(np_acquisition *run, np_error *err)
 static np_status acquire(np_acquisition *run, np_error *err)
 {
     np_lease *lease = run->lease;
-    double hold_s = np_options_number(run->options, "hold");
+    double hold_s = run->asked.hold;
     if (lease->state == NP_LEASE_KEPT) {
         g_autoptr(GHashTable) spared = np_lease_ids(lease, false);
         return release_others(run, spared, err);
@@ -423,7 +423,7 @@ np_status np_acquisition_run(np_acquisition *run, np_error *err)
     np_watchdog *watchdog = NULL;
     if (run->lease->state != NP_LEASE_KEPT)
         NP_TRY(check_cancelled(run, err));
-    if (!np_options_flag(run->options, "no-watchdog"))
+    if (!run->asked.no_watchdog)
         NP_TRY(np_watchdog_start(run, &watchdog, err));
     np_status status = acquire(run, err);
     np_watchdog_let_go(watchdog, status != NP_OK && run->lease->round > 0 && !run->emptied);

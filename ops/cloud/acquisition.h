@@ -13,9 +13,23 @@ typedef enum {
     NP_SPENT_KINDS
 } np_spent;
 
+/* The values of np_acquire_options. Times are in seconds. */
 typedef struct {
-    np_context *context; /* borrowed */
-    np_options *options; /* a copy; with --resume, completed from the lease */
+    uint32_t spare;
+    uint32_t rounds;
+    double hold;
+    double boot_timeout;
+    const char *ready_command;
+    bool no_watchdog;
+    double price;
+    double compute_share;
+    bool prepaid;
+} np_acquire_settings;
+
+typedef struct {
+    np_context *context;       /* borrowed */
+    np_options *options;       /* a copy; with --resume, completed from the lease */
+    np_acquire_settings asked; /* of those options */
     np_cloud *cloud;
     np_lease *lease;
     np_lock *lock;

@@ -9,22 +9,21 @@
 
 static double price_of(const np_acquisition *acquisition)
 {
-    return np_options_number(acquisition->options, "price");
+    return acquisition->asked.price;
 }
 
 static uint32_t most_of(const np_acquisition *acquisition)
 {
-    return acquisition->nodes + np_options_count(acquisition->options, "spare");
+    return acquisition->nodes + acquisition->asked.spare;
 }
 
 char *np_cost_report_plan(const np_acquisition *acquisition)
 {
-    const np_options *options = acquisition->options;
-    const char *type = np_options_text(options, "instance-type");
+    const char *type = acquisition->cloud->settings.instance_type;
     uint32_t most = most_of(acquisition);
-    uint32_t rounds = np_options_count(options, "rounds");
+    uint32_t rounds = acquisition->asked.rounds;
     double price = price_of(acquisition);
-    double hold_s = np_options_number(options, "hold");
+    double hold_s = acquisition->asked.hold;
     GString *text = g_string_new(NULL);
     if (acquisition->resumed) {
         g_string_printf(text, "resuming the lease %s, which is %s", acquisition->lease->id,
@@ -34,7 +33,7 @@ char *np_cost_report_plan(const np_acquisition *acquisition)
     g_string_printf(text, "this launches up to %u instances%s%s with %s (%s), and keeps ", most,
                     type != NULL ? " of " : "", type ?: "", acquisition->lease->provider,
                     acquisition->lease->scope);
-    if (np_options_flag(options, "prepaid") || np_options_flag(options, "capacity-block"))
+    if (acquisition->asked.prepaid || acquisition->cloud->settings.capacity_block)
         g_string_append(text, "them all, since they are prepaid");
     else if (rounds > 1 && most > acquisition->nodes)
         g_string_append_printf(text, "the best %u, replacing the %u worst between %u rounds",
@@ -54,14 +53,14 @@ char *np_cost_report_plan(const np_acquisition *acquisition)
 cJSON *np_cost_report_plan_to_json(const np_acquisition *acquisition)
 {
     double price = price_of(acquisition);
-    double hold_s = np_options_number(acquisition->options, "hold");
+    double hold_s = acquisition->asked.hold;
     cJSON *plan = cJSON_CreateObject();
     cJSON_AddTrueToObject(plan, "dry_run");
     np_json_add_text(plan, "provider", acquisition->lease->provider);
     np_json_add_text(plan, "scope", acquisition->lease->scope);
     np_json_add_known(plan, "nodes", acquisition->nodes);
     np_json_add_known(plan, "count", most_of(acquisition));
-    np_json_add_known(plan, "rounds", np_options_count(acquisition->options, "rounds"));
+    np_json_add_known(plan, "rounds", acquisition->asked.rounds);
     np_json_add_known(plan, "hold_seconds", hold_s);
     np_json_add_known(plan, "cost_per_hour", most_of(acquisition) * price);
     np_json_add_known(plan, "kept_cost_per_hour", acquisition->nodes * price);
@@ -82,7 +81,7 @@ char *np_cost_report_held(const np_acquisition *acquisition, uint32_t count)
                            ".\n  go on with them:  netplace cloud acquire --resume %s\n"
                            "  release them now: netplace cloud release %s\n  after that time, %s",
                            lease->id, lease->id,
-                           !np_options_flag(acquisition->options, "no-watchdog")
+                           !acquisition->asked.no_watchdog
                                ? "a watchdog releases them, if this machine is still up"
                            : lease->timed && lease->state == NP_LEASE_ACQUIRING
                                ? "they shut down, and netplace cloud gc clears what is left"
@@ -111,8 +110,7 @@ static double payback_hours(const np_acquisition *acquisition)
     const np_lease *lease = acquisition->lease;
     if (!(gain_of(acquisition) >= LEAST_GAIN))
         return NAN;
-    double saved =
-        gain_of(acquisition) * (1 - np_options_number(acquisition->options, "compute-share"));
+    double saved = gain_of(acquisition) * (1 - acquisition->asked.compute_share);
     double spent_hours = (lease->spare_seconds + lease->probe_seconds) / HOUR_S;
     return spent_hours * (1 - saved) / (saved * count_with(lease, NP_FATE_JOB));
 }
@@ -149,8 +147,7 @@ char *np_cost_report_outcome(const np_acquisition *acquisition)
             ". Communication is predicted to take %.0f%% less time than on the first instances in "
             "the provider's order. If computing is %.0f%% of a step (--compute-share), that pays "
             "back after %.2f job hours",
-            100 * gain_of(acquisition),
-            100 * np_options_number(acquisition->options, "compute-share"),
+            100 * gain_of(acquisition), 100 * acquisition->asked.compute_share,
             payback_hours(acquisition));
     g_string_append_printf(text, ".\nWhen the job is done: netplace cloud release %s", lease->id);
     return g_string_free(text, false);

@@ -9,10 +9,15 @@
 
 #define LOCK_WAIT_S 2.0
 
+typedef struct {
+    bool dry_run, gone;
+} release_settings;
+
 const np_option_group np_gc_options = {
     "Releasing",
     (const np_option[]){
-        {"dry-run", NP_OPTION_FLAG, NULL, NULL, "say what would be released, and release nothing"},
+        {"dry-run", NP_OPTION_FLAG, NULL, NULL, "say what would be released, and release nothing",
+         NP_INTO(release_settings, dry_run)},
         {0},
     },
 };
@@ -21,7 +26,8 @@ const np_option_group np_release_lease_options = {
     "Ended instances",
     (const np_option[]){
         {"gone", NP_OPTION_FLAG, NULL, NULL,
-         "close a lease whose instances are not listed, since they were ended some other way"},
+         "close a lease whose instances are not listed, since they were ended some other way",
+         NP_INTO(release_settings, gone)},
         {0},
     },
 };
@@ -30,10 +36,19 @@ typedef struct {
     np_context *context;
     const np_options *options;
     cJSON *result;
-} errand;
+    release_settings asked;
+} lease_work;
 
 /* A lease that only its tags tell of has no `provider`, and is never saved. */
-typedef np_status visitor(const errand *work, np_cloud *cloud, np_lease *lease, np_error *err);
+typedef np_status visitor(const lease_work *work, np_cloud *cloud, np_lease *lease, np_error *err);
+
+static release_settings read_settings(const np_options *options)
+{
+    release_settings asked;
+    np_options_bind(options, &np_gc_options, &asked);
+    np_options_bind(options, &np_release_lease_options, &asked);
+    return asked;
+}
 
 static const char *chosen_provider(const np_options *options)
 {
@@ -41,14 +56,15 @@ static const char *chosen_provider(const np_options *options)
                ?: (np_options_given(options, "provider-command") ? "exec" : NULL);
 }
 
-static np_status visit_stored(const errand *work, np_lease *lease, visitor *visit, np_error *err)
+static np_status visit_stored(const lease_work *work, np_lease *lease, visitor *visit,
+                              np_error *err)
 {
     g_autoptr(np_cloud) cloud = NULL;
     NP_TRY(np_lease_open_cloud(work->context, lease, work->options, &cloud, err));
     return visit(work, cloud, lease, err) == NP_OK ? NP_OK : np_error_prefix(err, "%s", lease->id);
 }
 
-static np_status visit_tagged(const errand *work, GHashTable *visited, visitor *visit,
+static np_status visit_tagged(const lease_work *work, GHashTable *visited, visitor *visit,
                               np_error *err)
 {
     g_autoptr(np_cloud) cloud = NULL;
@@ -67,7 +83,7 @@ static np_status visit_tagged(const errand *work, GHashTable *visited, visitor *
     return np_error_pass(&first, err);
 }
 
-static np_status visit_all(const errand *work, bool settled_too, visitor *visit, np_error *err)
+static np_status visit_all(const lease_work *work, bool settled_too, visitor *visit, np_error *err)
 {
     const char *provider = chosen_provider(work->options);
     g_autoptr(GPtrArray) leases = NULL;
@@ -123,7 +139,7 @@ static void add_deadline(cJSON *entry, int64_t deadline)
         np_json_add_text(entry, "deadline", np_date(deadline).text);
 }
 
-static np_status list_lease(const errand *work, np_cloud *cloud, np_lease *lease, np_error *err)
+static np_status list_lease(const lease_work *work, np_cloud *cloud, np_lease *lease, np_error *err)
 {
     g_autoptr(GPtrArray) listed = NULL;
     NP_TRY(np_cloud_list(cloud, &(np_cloud_query){lease->id, .leftovers = true}, &listed, err));
@@ -166,19 +182,20 @@ np_status np_op_cloud_list(np_context *context, const np_options *options, cJSON
 {
     *out = cJSON_CreateObject();
     cJSON_AddArrayToObject(*out, "leases");
-    return visit_all(&(errand){context, options, *out}, true, list_lease, err);
+    return visit_all(&(lease_work){context, options, *out, read_settings(options)}, true,
+                     list_lease, err);
 }
 
 static cJSON *new_report(const np_options *options)
 {
     cJSON *report = cJSON_CreateObject();
-    cJSON_AddBoolToObject(report, "dry_run", np_options_flag(options, "dry-run"));
+    cJSON_AddBoolToObject(report, "dry_run", read_settings(options).dry_run);
     cJSON_AddArrayToObject(report, "released");
     cJSON_AddArrayToObject(report, "waiting");
     return report;
 }
 
-static cJSON *report_waiting(const errand *work, const np_lease *lease, const char *why)
+static cJSON *report_waiting(const lease_work *work, const np_lease *lease, const char *why)
 {
     cJSON *entry = np_json_append_object((cJSON *)np_json_get(work->result, "waiting"));
     np_json_add_text(entry, "lease", lease->id);
@@ -186,19 +203,19 @@ static cJSON *report_waiting(const errand *work, const np_lease *lease, const ch
     return entry;
 }
 
-static np_status save(const errand *work, const np_lease *lease, np_error *err)
+static np_status save(const lease_work *work, const np_lease *lease, np_error *err)
 {
-    if (lease->provider == NULL || np_options_flag(work->options, "dry-run"))
+    if (lease->provider == NULL || work->asked.dry_run)
         return NP_OK;
     return np_store_save_lease(work->context->store, lease, err);
 }
 
-static np_status sweep_and_report(const errand *work, np_cloud *cloud, np_sweep sweep,
+static np_status sweep_and_report(const lease_work *work, np_cloud *cloud, np_sweep sweep,
                                   np_error *err)
 {
     g_autoptr(GPtrArray) released = np_instances_new();
     sweep.leftovers = true;
-    sweep.dry_run = np_options_flag(work->options, "dry-run");
+    sweep.dry_run = work->asked.dry_run;
     np_status status = np_cloud_sweep(cloud, &sweep, released, err);
     for (guint i = 0; i < released->len; i++) {
         const np_instance *instance = released->pdata[i];
@@ -211,7 +228,7 @@ static np_status sweep_and_report(const errand *work, np_cloud *cloud, np_sweep 
 }
 
 /* Finishes the tagging that a killed run had committed to, or that a user began by hand. */
-static np_status roll_forward(const errand *work, np_cloud *cloud, np_lease *lease,
+static np_status roll_forward(const lease_work *work, np_cloud *cloud, np_lease *lease,
                               const GPtrArray *listed, np_error *err)
 {
     g_autoptr(GPtrArray) chosen = np_instances_live(listed);
@@ -220,7 +237,7 @@ static np_status roll_forward(const errand *work, np_cloud *cloud, np_lease *lea
         if (instance->keep != NP_CHOSEN && !instance->timer_unaware)
             g_ptr_array_remove_index_fast(chosen, i);
     }
-    if (!np_options_flag(work->options, "dry-run"))
+    if (!work->asked.dry_run)
         NP_TRY(np_cloud_keep(cloud, chosen, NP_KEPT, err));
     if (lease->state != NP_LEASE_KEEPING)
         return NP_OK;
@@ -228,7 +245,8 @@ static np_status roll_forward(const errand *work, np_cloud *cloud, np_lease *lea
     return save(work, lease, err);
 }
 
-static np_status collect_locked(const errand *work, np_cloud *cloud, np_lease *lease, np_error *err)
+static np_status collect_locked(const lease_work *work, np_cloud *cloud, np_lease *lease,
+                                np_error *err)
 {
     g_autoptr(GPtrArray) listed = NULL;
     NP_TRY(np_cloud_list(cloud, &(np_cloud_query){lease->id, .leftovers = true}, &listed, err));
@@ -267,7 +285,7 @@ static np_status collect_locked(const errand *work, np_cloud *cloud, np_lease *l
     return np_error_pass(&first, err);
 }
 
-static np_status collect(const errand *work, np_cloud *cloud, np_lease *lease, np_error *err)
+static np_status collect(const lease_work *work, np_cloud *cloud, np_lease *lease, np_error *err)
 {
     g_autoptr(np_lock) lock = NULL;
     np_status status = np_store_lock_lease(work->context->store, lease->id, 0, &lock, err);
@@ -286,14 +304,16 @@ static np_status collect(const errand *work, np_cloud *cloud, np_lease *lease, n
 np_status np_op_cloud_gc(np_context *context, const np_options *options, cJSON **out, np_error *err)
 {
     *out = new_report(options);
-    return visit_all(&(errand){context, options, *out}, false, collect, err);
+    return visit_all(&(lease_work){context, options, *out, read_settings(options)}, false, collect,
+                     err);
 }
 
 np_status np_op_cloud_collect(np_context *context, const np_options *options, const char *id,
                               cJSON **out, np_error *err)
 {
     *out = new_report(options);
-    errand work = {context, options, *out};
+    lease_work work = {context, options, *out, read_settings(options)};
+
     g_autoptr(np_lease) lease = NULL;
     np_status status = np_store_load_lease(context->store, id, &lease, err);
     if (status != NP_ENOTFOUND)
@@ -314,7 +334,7 @@ static bool should_have_instances(const np_lease *lease)
            !timed_out;
 }
 
-static void note_unlisted(const errand *work, const np_cloud *cloud, const np_lease *lease)
+static void note_unlisted(const lease_work *work, const np_cloud *cloud, const np_lease *lease)
 {
     g_autoptr(GHashTable) kept = np_lease_ids(lease, false);
     const cJSON *entry = NULL;
@@ -329,11 +349,12 @@ static void note_unlisted(const errand *work, const np_cloud *cloud, const np_le
                          lease->id, list, cloud->scope);
 }
 
-static np_status release_all(const errand *work, np_cloud *cloud, np_lease *lease, np_error *err)
+static np_status release_all(const lease_work *work, np_cloud *cloud, np_lease *lease,
+                             np_error *err)
 {
     int before = cJSON_GetArraySize(np_json_get(work->result, "released"));
     np_lease_state former = lease->state;
-    bool expected = should_have_instances(lease) && !np_options_flag(work->options, "gone");
+    bool expected = should_have_instances(lease) && !work->asked.gone;
     lease->state = NP_LEASE_RELEASED;
     lease->settled = false;
     np_error unsaved = {0};
@@ -364,7 +385,7 @@ static np_status release_all(const errand *work, np_cloud *cloud, np_lease *leas
     return NP_OK;
 }
 
-static np_status release_lease(const errand *work, const char *id, np_error *err)
+static np_status release_lease(const lease_work *work, const char *id, np_error *err)
 {
     g_autoptr(np_lock) lock = NULL;
     g_autoptr(np_lease) lease = NULL;
@@ -391,7 +412,8 @@ np_status np_op_cloud_release(np_context *context, const np_options *options,
         NP_TRY(np_lease_id_check(ids[i], err));
     np_error first = {0};
     for (; *ids != NULL; ids++) {
-        np_status status = release_lease(&(errand){context, options, *out}, *ids, err);
+        np_status status =
+            release_lease(&(lease_work){context, options, *out, read_settings(options)}, *ids, err);
         if (status != NP_OK && first.status != NP_OK)
             np_progress_note(context->progress, "%s", err->message);
         np_error_keep_first(&first, status, err);

@@ -13,24 +13,32 @@ enum { MAX_ROUNDS = 100, MAX_HOLD_S = 7 * 86400 };
 const np_option_group np_acquire_options = {
     "Renting",
     (const np_option[]){
-        {"spare", NP_OPTION_COUNT, "S", "0", "how many to launch beyond --nodes"},
+        {"spare", NP_OPTION_COUNT, "S", "0", "how many to launch beyond --nodes",
+         NP_INTO(np_acquire_settings, spare)},
         {"rounds", NP_OPTION_COUNT, "N", "1",
-         "how often to probe, with fresh spares in place of the worst hosts each time"},
+         "how often to probe, with fresh spares in place of the worst hosts each time",
+         NP_INTO(np_acquire_settings, rounds)},
         {"hold", NP_OPTION_DURATION, "TIME", "30m",
-         "how long candidates outlast a run that failed or was killed"},
+         "how long candidates outlast a run that failed or was killed",
+         NP_INTO(np_acquire_settings, hold)},
         {"boot-timeout", NP_OPTION_DURATION, "TIME", NULL,
-         "how long to wait for instances to answer; by default half of --hold, 10 s to 15 min"},
+         "how long to wait for instances to answer; by default half of --hold, 10 s to 15 min",
+         NP_INTO(np_acquire_settings, boot_timeout)},
         {"ready-command", NP_OPTION_TEXT, "COMMAND", NULL,
          "a shell command that succeeds on an instance once it is set up; by default, that "
          "cloud-init and Google's startup script have ended",
-         .local = true},
+         .local = true, NP_INTO(np_acquire_settings, ready_command)},
         {"no-watchdog", NP_OPTION_FLAG, NULL, NULL,
-         "leave no process behind to release the candidates at their deadline"},
-        {"price", NP_OPTION_NUMBER, "AMOUNT", NULL, "what one instance costs an hour"},
+         "leave no process behind to release the candidates at their deadline",
+         NP_INTO(np_acquire_settings, no_watchdog)},
+        {"price", NP_OPTION_NUMBER, "AMOUNT", NULL, "what one instance costs an hour",
+         NP_INTO(np_acquire_settings, price)},
         {"compute-share", NP_OPTION_NUMBER, "SHARE", "0.7",
-         "the share of a step that is not communication, to tell when the spares pay back"},
+         "the share of a step that is not communication, to tell when the spares pay back",
+         NP_INTO(np_acquire_settings, compute_share)},
         {"prepaid", NP_OPTION_FLAG, NULL, NULL,
-         "keep the spares, since they are paid for; Capacity Blocks count as prepaid"},
+         "keep the spares, since they are paid for; Capacity Blocks count as prepaid",
+         NP_INTO(np_acquire_settings, prepaid)},
         {"resume", NP_OPTION_FLAG, NULL, NULL, "go on with a lease that was not finished"},
         {"yes", NP_OPTION_FLAG, NULL, NULL, "launch without asking"},
         {"dry-run", NP_OPTION_FLAG, NULL, NULL, "show and check the plan, and launch nothing"},
@@ -67,21 +75,22 @@ static np_status count_nodes(const np_options *options, uint32_t *out, np_error 
 static np_status check_options(np_acquisition *acquisition, np_error *err)
 {
     const np_options *options = acquisition->options;
+    np_options_bind(options, &np_acquire_options, &acquisition->asked);
     if (np_options_given(options, "hosts"))
         return np_error_set(err, NP_EINVAL,
                             "cloud acquire rents its hosts, so it takes no --hosts");
     if (np_options_given(options, "spares"))
         return np_error_set(err, NP_EINVAL, "cloud acquire takes --spare, not --spares");
     NP_TRY(count_nodes(options, &acquisition->nodes, err));
-    uint32_t spare = np_options_count(options, "spare");
-    uint32_t rounds = np_options_count(options, "rounds");
-    double hold_s = np_options_number(options, "hold");
+    uint32_t spare = acquisition->asked.spare;
+    uint32_t rounds = acquisition->asked.rounds;
+    double hold_s = acquisition->asked.hold;
     if ((uint64_t)acquisition->nodes + spare > NP_MAX_LEASE_INSTANCES)
         return np_error_set(err, NP_ETOOBIG, "a lease has at most %d instances",
                             NP_MAX_LEASE_INSTANCES);
     if (rounds < 1 || rounds > MAX_ROUNDS)
         return np_error_set(err, NP_EINVAL, "--rounds runs from 1 to %d", MAX_ROUNDS);
-    if (np_options_number(options, "compute-share") >= 1)
+    if (acquisition->asked.compute_share >= 1)
         return np_error_set(err, NP_EINVAL, "--compute-share must be below 1, such as 0.7");
     if (hold_s < 1 || hold_s > MAX_HOLD_S)
         return np_error_set(err, NP_EINVAL, "--hold runs from a second to a week");
@@ -196,8 +205,8 @@ np_status np_acquisition_rehearse(np_acquisition *acquisition, np_error *err)
         .token = token,
         .round = 1,
         .least = acquisition->nodes,
-        .most = acquisition->nodes + np_options_count(acquisition->options, "spare"),
-        .deadline = np_deadline_after(np_options_number(acquisition->options, "hold")),
+        .most = acquisition->nodes + acquisition->asked.spare,
+        .deadline = np_deadline_after(acquisition->asked.hold),
         .dry_run = true,
     };
     np_launched launched;

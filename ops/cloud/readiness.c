@@ -123,7 +123,7 @@ static np_status check_setup(const np_acquisition *acquisition, const GPtrArray 
     bool asks = np_acquisition_logs_in(acquisition) && !np_options_given(options, "engine-command");
     g_auto(GStrv) rsh = NULL;
     NP_TRY(np_rsh_words(options, &rsh, err));
-    const char *ready = np_options_text(options, "ready-command") ?: USUAL_READY_COMMAND;
+    const char *ready = acquisition->asked.ready_command ?: USUAL_READY_COMMAND;
     g_autofree char *remote = np_command_join((char *[]){
         "sh", "-c", "sh -c \"$0\" >/dev/null 2>&1; echo netplace-ready=$?", (char *)ready, NULL});
     g_autofree setup_check *checks = g_new0(setup_check, listed->len);
@@ -219,10 +219,9 @@ static void count(const np_acquisition *acquisition, GPtrArray *listed, roll *ca
 
 static bool waited_enough(const np_acquisition *acquisition, const roll *call)
 {
-    double limit_s = np_options_number(acquisition->options, "boot-timeout");
+    double limit_s = acquisition->asked.boot_timeout;
     if (isnan(limit_s))
-        limit_s = CLAMP(np_options_number(acquisition->options, "hold") / 2, LEAST_PATIENCE_S,
-                        MOST_PATIENCE_S);
+        limit_s = CLAMP(acquisition->asked.hold / 2, LEAST_PATIENCE_S, MOST_PATIENCE_S);
     /* Everything is paid for while it waits, so stragglers get half as long again. */
     double grace_s = fmax(LEAST_PATIENCE_S, (call->enough_at - call->started) / 2);
     return call->pending == 0 || np_clock() - call->started > limit_s ||

@@ -44,7 +44,7 @@ static char *write_orders(const np_acquisition *acquisition)
     g_autoptr(cJSON) orders = cJSON_CreateObject();
     cJSON_AddItemToObject(orders, "options", np_options_to_json(place));
     np_json_add_text(orders, "db", np_options_text(acquisition->options, "db"));
-    cJSON_AddNumberToObject(orders, "hold", np_options_number(acquisition->options, "hold"));
+    cJSON_AddNumberToObject(orders, "hold", acquisition->asked.hold);
     return np_json_print(orders, false);
 }
 

@@ -62,27 +62,6 @@ static np_export_settings read_settings(const np_options *options)
     return settings;
 }
 
-static np_status write_as(np_snapshot *snapshot, const np_matrix_choice *choice,
-                          const np_export_settings *settings, GString *out, const char **media_type,
-                          np_error *err)
-{
-    g_autoptr(np_matrix) matrix = np_matrix_new(snapshot, choice);
-    if (settings->hide_names && formats[settings->format].write != np_recording_write)
-        return np_error_set(err, NP_EINVAL, "only --format recording can --hide-names");
-    if (media_type != NULL)
-        *media_type = formats[settings->format].media_type;
-    return formats[settings->format].write(matrix, settings, out, err);
-}
-
-np_status np_export(np_snapshot *snapshot, const np_options *options, GString *out,
-                    const char **media_type, np_error *err)
-{
-    np_export_settings settings = read_settings(options);
-    np_matrix_choice choice;
-    NP_TRY(np_choice_read(options, snapshot, &choice, err));
-    return write_as(snapshot, &choice, &settings, out, media_type, err);
-}
-
 /* The labels of the cluster's oldest snapshot, whose names for groups later ones keep. */
 static np_status label_oldest(np_context *context, const np_snapshot *snapshot,
                               const np_export_settings *settings, GString *out, np_error *err)
@@ -97,18 +76,23 @@ static np_status label_oldest(np_context *context, const np_snapshot *snapshot,
     return np_kubernetes_write(matrix, settings, out, err);
 }
 
-np_status np_export_stored(np_context *context, np_snapshot *snapshot, const np_options *options,
-                           GString *out, const char **media_type, np_error *err)
+np_status np_op_export(np_context *context, np_snapshot *snapshot, const np_options *options,
+                       GString *out, const char **media_type, np_error *err)
 {
     np_export_settings settings = read_settings(options);
     np_matrix_choice choice;
     NP_TRY(np_choice_read(options, snapshot, &choice, err));
     np_export_writer *write = formats[settings.format].write;
     g_autoptr(GString) labels = g_string_new(NULL);
-    if ((write == np_kubernetes_write || write == np_volcano_write) && settings.previous == NULL &&
-        settings.previous_json == NULL) {
+    if (context != NULL && (write == np_kubernetes_write || write == np_volcano_write) &&
+        settings.previous == NULL && settings.previous_json == NULL) {
         NP_TRY(label_oldest(context, snapshot, &settings, labels, err));
         settings.previous_json = labels->str;
     }
-    return write_as(snapshot, &choice, &settings, out, media_type, err);
+    if (settings.hide_names && write != np_recording_write)
+        return np_error_set(err, NP_EINVAL, "only --format recording can --hide-names");
+    if (media_type != NULL)
+        *media_type = formats[settings.format].media_type;
+    g_autoptr(np_matrix) matrix = np_matrix_new(snapshot, &choice);
+    return write(matrix, &settings, out, err);
 }

@@ -8,12 +8,8 @@
 /* --format, and what the formats read. Ends with NULL. */
 extern const np_option_group *const np_export_groups[];
 
-/* Appends to `out`. The media type is static text; `media_type` may be NULL. */
-NP_CHECKED np_status np_export(np_snapshot *snapshot, const np_options *options, GString *out,
-                               const char **media_type, np_error *err);
-
-/* The same for a snapshot of the context's cluster, whose history keeps the names of Kubernetes
- * groups stable. */
-NP_CHECKED np_status np_export_stored(np_context *context, np_snapshot *snapshot,
-                                      const np_options *options, GString *out,
-                                      const char **media_type, np_error *err);
+/* Appends to `out`. The history of the context's cluster, unless that is NULL, keeps the names of
+ * Kubernetes groups stable. The media type is static text; `media_type` may be NULL. */
+NP_CHECKED np_status np_op_export(np_context *context, np_snapshot *snapshot,
+                                  const np_options *options, GString *out, const char **media_type,
+                                  np_error *err);

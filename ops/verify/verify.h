@@ -13,27 +13,6 @@ extern const np_option_group np_verify_options;
     &np_verify_options, &np_collectives_options, &np_current_options, NP_PLACE_GROUPS,             \
         &np_launch_options
 
-typedef struct {
-    const uint32_t *hosts; /* by position */
-    double predicted_s;
-    double measured_s; /* the median step */
-    double least_s, most_s;
-    bool cpu_bound;
-} np_timed_order;
-
-typedef struct {
-    np_placed_job *placed;
-    np_current current;
-    np_timed_order chosen, given;
-    GArray *sweep; /* np_collective_trial */
-    char *engine;
-    uint32_t repeats;
-    double scale; /* the share of the job's bytes that was sent; the times are for all of them */
-} np_verification;
-
-void np_verification_free(np_verification *verification);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_verification, np_verification_free)
-
 /* With --order, that order stands for the hosts as given. It loads no host outside `reachable`,
  * unless that is NULL. Wrong values in the collectives are a result, for
  * np_collectives_check_values. */

@@ -28,7 +28,8 @@ static char *export(np_snapshot *snapshot, const char *format)
     g_autoptr(np_options) options = np_options_new(np_export_groups);
     g_assert_true(np_options_set(options, "format", format, &err) == NP_OK);
     GString *text = g_string_new(NULL);
-    return g_string_free(text, !fuzz_took(np_export(snapshot, options, text, NULL, &err), &err));
+    return g_string_free(text,
+                         !fuzz_took(np_op_export(NULL, snapshot, options, text, NULL, &err), &err));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

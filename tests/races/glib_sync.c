@@ -18,6 +18,13 @@ void g_mutex_unlock(GMutex *mutex)
     REAL(g_mutex_unlock)(mutex);
 }
 
+void g_cond_wait(GCond *cond, GMutex *mutex)
+{
+    __tsan_release(mutex);
+    REAL(g_cond_wait)(cond, mutex);
+    __tsan_acquire(mutex);
+}
+
 gboolean g_cond_wait_until(GCond *cond, GMutex *mutex, gint64 end_time)
 {
     __tsan_release(mutex);

@@ -1,6 +1,5 @@
 #include "cloud/cloud.h"
 
-#include "cloud/settings.h"
 #include <string.h>
 
 extern const np_provider np_provider_aws, np_provider_gcp, np_provider_azure, np_provider_exec;
@@ -90,6 +89,14 @@ static np_status refuse_unread(const np_provider *provider, const np_options *op
             return np_error_set(err, NP_EINVAL, "the provider %s takes no --%s", provider->name,
                                 option->name);
     }
+    return NP_OK;
+}
+
+np_status np_cloud_set(np_cloud *cloud, const char *option, const char *value, np_error *err)
+{
+    NP_TRY(np_options_set(cloud->options, option, value, err));
+    np_options_bind(cloud->options, &np_cloud_options, &cloud->settings);
+    np_options_bind(cloud->options, &np_instance_options, &cloud->settings);
     return NP_OK;
 }
 

@@ -102,6 +102,10 @@ NP_CHECKED np_status np_cloud_open(const np_options *options, np_progress *progr
 void np_cloud_close(np_cloud *cloud);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_cloud, np_cloud_close)
 
+/* Sets one of the cloud's options, and so its settings. */
+NP_CHECKED np_status np_cloud_set(np_cloud *cloud, const char *option, const char *value,
+                                  np_error *err);
+
 /* Whether credentials for --provider can be found: where from (free with g_free), or an error that
  * says how to give some. It may ask a token or metadata service, but never the compute service. */
 NP_CHECKED np_status np_cloud_find_credentials(const np_options *options, char **source,

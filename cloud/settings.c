@@ -5,14 +5,6 @@
 
 enum { MAX_SETTINGS_BYTES = 4 << 20, MAX_USER_DATA_BYTES = 256 << 10, SECRET_HEAD = 8 };
 
-np_status np_cloud_set(np_cloud *cloud, const char *option, const char *value, np_error *err)
-{
-    NP_TRY(np_options_set(cloud->options, option, value, err));
-    np_options_bind(cloud->options, &np_cloud_options, &cloud->settings);
-    np_options_bind(cloud->options, &np_instance_options, &cloud->settings);
-    return NP_OK;
-}
-
 np_status np_cloud_settle(np_cloud *cloud, const char *option, const char *found, const char *where,
                           np_error *err)
 {

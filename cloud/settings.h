@@ -5,10 +5,6 @@
 #include "base/process.h"
 #include "cloud/cloud.h"
 
-/* Sets one of the cloud's options, and so its settings. */
-NP_CHECKED np_status np_cloud_set(np_cloud *cloud, const char *option, const char *value,
-                                  np_error *err);
-
 /* A required option that becomes part of URLs. Unless given, it is set to `found`; `where` says
  * how else a user could have set that. */
 NP_CHECKED np_status np_cloud_settle(np_cloud *cloud, const char *option, const char *found,

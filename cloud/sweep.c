@@ -24,6 +24,17 @@ bool np_sweep_spares(const np_sweep *sweep, const np_instance *instance, bool co
     return kept && (!sweep->kept_too || instance->kind == NP_CLOUD_DISK);
 }
 
+bool np_sweep_finds_costs(const np_sweep *sweep, const GPtrArray *listed)
+{
+    for (guint i = 0; i < listed->len; i++) {
+        const np_instance *instance = listed->pdata[i];
+        if (!np_sweep_spares(sweep, instance, sweep->committed) &&
+            (instance->kind != NP_CLOUD_INSTANCE || instance->state != NP_ENDING))
+            return true;
+    }
+    return false;
+}
+
 static void record(GPtrArray *released, const GPtrArray *victims)
 {
     for (guint i = 0; released != NULL && i < victims->len; i++) {

@@ -20,3 +20,6 @@ bool np_sweep_spares(const np_sweep *sweep, const np_instance *instance, bool co
  */
 NP_CHECKED np_status np_cloud_sweep(np_cloud *cloud, const np_sweep *sweep, GPtrArray *released,
                                     np_error *err);
+
+/* Whether a listing has anything that the sweep would take, and that will not end by itself. */
+bool np_sweep_finds_costs(const np_sweep *sweep, const GPtrArray *listed);

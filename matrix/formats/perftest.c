@@ -137,7 +137,7 @@ static void take_match(reading *self, logs *all, size_t pattern, char **parts)
     }
 }
 
-/* "" if there is none. Free with g_free. */
+/* "" if there is none, or the text ends inside it. Free with g_free. */
 static char *json_member(const char *text, const char *key)
 {
     for (const char *at = text; (at = strstr(at, key)) != NULL;) {
@@ -145,7 +145,8 @@ static char *json_member(const char *text, const char *key)
         at += strspn(at, "\" ");
         if (*at == ':') {
             at += 1 + strspn(at + 1, "\" ");
-            return g_strndup(at, strcspn(at, "\",}\r\n"));
+            size_t length = strcspn(at, "\",}\r\n");
+            return g_strndup(at, at[length] != '\0' ? length : 0);
         }
     }
     return g_strdup("");

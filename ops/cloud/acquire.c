@@ -418,6 +418,19 @@ static np_status acquire(np_acquisition *run, np_error *err)
     return status == NP_OK || lease->state == NP_LEASE_KEPT ? status : wind_up(run, err);
 }
 
+/* A disk that is set to outlive its instance comes free minutes after the job could start. */
+static bool spares_leave_costs(np_acquisition *run)
+{
+    if (!np_cloud_has_tags(run->cloud))
+        return false;
+    g_autoptr(GPtrArray) listed = NULL;
+    g_autoptr(GHashTable) kept = np_lease_ids(run->lease, false);
+    np_cloud_query query = {run->lease->id, .leftovers = true};
+    np_error unlisted;
+    return np_cloud_list(run->cloud, &query, &listed, &unlisted) != NP_OK ||
+           np_sweep_finds_costs(&(np_sweep){.spared = kept, .committed = true}, listed);
+}
+
 np_status np_acquisition_run(np_acquisition *run, np_error *err)
 {
     np_watchdog *watchdog = NULL;
@@ -426,7 +439,8 @@ np_status np_acquisition_run(np_acquisition *run, np_error *err)
     if (!run->asked.no_watchdog)
         NP_TRY(np_watchdog_start(run, &watchdog, err));
     np_status status = acquire(run, err);
-    np_watchdog_let_go(watchdog, status != NP_OK && run->lease->round > 0 && !run->emptied);
+    np_watchdog_let_go(watchdog, status == NP_OK ? watchdog != NULL && spares_leave_costs(run)
+                                                 : run->lease->round > 0 && !run->emptied);
     return status;
 }
 

@@ -257,15 +257,8 @@ static np_status collect_locked(const lease_work *work, np_cloud *cloud, np_leas
     int64_t deadline = deadline_of(lease, listed);
     g_autoptr(GHashTable) kept = kept_ids(lease);
     np_sweep sweep = {.lease = lease->id, .spared = kept, .committed = committed};
-    bool clean = true, costs = !committed;
-    for (guint i = 0; i < listed->len; i++) {
-        const np_instance *instance = listed->pdata[i];
-        bool spared = np_sweep_spares(&sweep, instance, committed);
-        clean &= spared;
-        costs |= !spared && np_instance_live(instance);
-    }
     if (np_date_now() < deadline && lease->state != NP_LEASE_RELEASED) {
-        if (costs)
+        if (!committed || np_sweep_finds_costs(&sweep, listed))
             add_deadline(report_waiting(work, lease, "its deadline has not passed"), deadline);
         return np_error_pass(&first, err);
     }
@@ -273,6 +266,9 @@ static np_status collect_locked(const lease_work *work, np_cloud *cloud, np_leas
      * is no reason to go on paying. */
     lease->state = committed ? lease->state : NP_LEASE_RELEASED;
     np_error_keep_first(&first, save(work, lease, err), err);
+    bool clean = true;
+    for (guint i = 0; i < listed->len; i++)
+        clean &= np_sweep_spares(&sweep, listed->pdata[i], committed);
     /* Once released and settled it is not listed, which would hide what a failed release left. */
     g_autoptr(GPtrArray) live = np_instances_live(listed);
     bool lingering = lease->state == NP_LEASE_RELEASED && live->len > 0;

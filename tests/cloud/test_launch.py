@@ -192,6 +192,12 @@ class TestAws(LaunchTest):
         self.user.run("release", lease)
         self.assertEqual(set(self.cloud.leftovers), {f"vol-{m.more['number']}" for m in kept})
 
+    def test_the_watchdog_stays_for_the_volumes_that_spares_leave(self):
+        self.cloud.lasting_parts, self.cloud.slow, self.user.watched = True, 2, True
+        self.user.run(*self.user.acquire(), "--hold", "6s")
+        self.assertTrue(self.user.wait_for(lambda: not self.user.watchdogs()))
+        self.assertEqual((len(self.cloud.alive()), self.cloud.leftovers), (2, {}))
+
     def test_every_page_of_the_topology_gives_hints_and_an_ultraserver_is_a_domain(self):
         self.cloud.page_size = 2
         for i in range(5):

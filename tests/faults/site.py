@@ -68,6 +68,7 @@ COMMANDS = [
     Command("import", "tree.json --merge", "writes"),
     Command("kubernetes agents", store="none"),
     Command("kubernetes apply"),
+    Command("kubernetes renew"),
     Command("place", "--nodes 2"),
     Command("place", "--nodes 2 --reserve", "writes"),
     Command("repair", "--order h4,h5 --exclude h4"),

@@ -94,6 +94,7 @@ class Perftest(FormatTest):
         self.refused(report("Send_Bidirectional_BW_Test", BW_average=9), "sum of both")
         self.refused(report("Send_BW_Test", bw_avg=9), "no unit")
         self.refused(report("Send_BW_Test", BW_average=9), "cut off", "--names", "a,b")
+        self.refused(report("Send_Latency_Test", t_avg=15)[:-5], "cut off", "--names", "a,b")
 
     def test_what_measured_no_direction_gives_no_cell(self):
         self.refused(self.log.replace("BW Test", "Bidirectional BW Test"), "sum of both")

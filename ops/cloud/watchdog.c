@@ -121,7 +121,7 @@ static np_status collect_once(watch *self, np_error *err)
     self->quiet = 0;
     NP_TRY(np_context_open(self->db, NULL, 0, self->progress, &context, err));
     if (np_store_load_lease(context->store, self->lease, &lease, err) == NP_OK)
-        self->launching |= !lease->confirmed;
+        self->launching = !lease->confirmed;
     np_status status = np_op_cloud_collect(context, self->options, self->lease, &report, err);
     const cJSON *released = np_json_get(report, "released"), *entry = NULL;
     cJSON_ArrayForEach (entry, released)

@@ -67,13 +67,16 @@ class Customer(contextlib.ExitStack):
         return found
 
     def signal_watchdogs(self, number):
-        for pid in self.watchdogs():
+        """Returns those that it found."""
+        found = self.watchdogs()
+        for pid in found:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
+        return found
 
     def end_watchdogs(self):
-        while self.watchdogs():
-            self.signal_watchdogs(signal.SIGKILL)
+        while self.signal_watchdogs(signal.SIGKILL):
+            time.sleep(0.01)
 
     def wait_for(self, condition):
         """Whether it came true."""

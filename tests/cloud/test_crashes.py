@@ -24,13 +24,13 @@ def run_until(user, last_step):
     step counts logins."""
     if last_step < 0:
         user.env["FATAL_LOGIN"] = str(-last_step)
-    steps = []
+    steps, stopped = [], []
     started = threading.Lock()
 
     def watch(request, applied):
         steps.append(request)
-        if len(steps) == 1:
-            user.signal_watchdogs(signal.SIGSTOP)  # or a slow resume would race with its deadline
+        if user.watched and not stopped:  # or a slow resume would race with its deadline
+            stopped.extend(user.signal_watchdogs(signal.SIGSTOP))
         if len(steps) != last_step:
             return True
         with started:

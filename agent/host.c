@@ -1,5 +1,6 @@
 #include "agent/host.h"
 
+#include "engines/settings.h"
 #include "prober/wire/system.h"
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -77,13 +78,76 @@ static void describe_nic(np_facts *facts, const char *device, const char *folder
         add_files(facts, device, folder, (source[]){{"hardware-address", "address"}, {NULL}});
 }
 
+/* A device's first port goes by its name, and later ones by names like "mlx4_0:2". */
+static void each_port(np_facts *facts, const char *device, const char *folder,
+                      device_reader *read_port)
+{
+    for (int number = 1, more = true; more; number++) {
+        char *port = np_format("%s/ports/%d", folder, number);
+        char *name = np_format("%s%s%.0d", device, number > 1 ? ":" : "", number > 1 ? number : 0);
+        more = access(port, F_OK) == 0;
+        if (more)
+            read_port(facts, name, port);
+        free(name);
+        free(port);
+    }
+}
+
+/* The path in sysfs of the PCIe root port above a device; "" if there is none. */
+static line root_port_of(const char *device)
+{
+    line root = {""};
+    char *path = realpath(device, NULL);
+    const char *bus = path != NULL ? strstr(path, "/pci") : NULL;
+    const char *port = bus != NULL ? strchr(bus + 1, '/') : NULL;
+    if (port != NULL)
+        snprintf(root.text, sizeof root.text, "%.*s",
+                 (int)(port + 1 - path + strcspn(port + 1, "/")), path);
+    free(path);
+    return root;
+}
+
+/* Those that NVIDIA's or AMD's driver has, under one root port, or with "" under any. */
+static unsigned count_gpus(const char *root_port)
+{
+    char *pattern = np_format("%s/bus/pci/drivers/*/*:*", sysfs());
+    glob_t found = {0};
+    unsigned count = 0;
+    if (glob(pattern, 0, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            count += (strstr(found.gl_pathv[i], "/nvidia/") != NULL ||
+                      strstr(found.gl_pathv[i], "/amdgpu/") != NULL) &&
+                     (root_port[0] == '\0' ||
+                      strcmp(root_port_of(found.gl_pathv[i]).text, root_port) == 0);
+    globfree(&found);
+    free(pattern);
+    return count;
+}
+
+static void read_port_state(np_facts *facts, const char *name, const char *folder)
+{
+    static const source sources[] = {
+        {"rdma-state", "state"}, {"rdma-rate", "rate"}, {"rdma-link-layer", "link_layer"}, {NULL}};
+    add_files(facts, name, folder, sources);
+}
+
+static void describe_port(np_facts *facts, const char *name, const char *folder)
+{
+    read_port_state(facts, name, folder);
+    add_files(facts, name, folder,
+              (source[]){{"rdma-type", "../../node_type"},
+                         {"rdma-interface", "gid_attrs/ndevs/0"},
+                         {NULL}});
+    char *device = np_format("%s/../../device", folder);
+    line root = root_port_of(device);
+    if (root.text[0] != '\0' && count_gpus(root.text) > 0)
+        np_facts_add(facts, name, "rdma-beside-gpu", "yes");
+    free(device);
+}
+
 static void describe_rdma(np_facts *facts, const char *device, const char *folder)
 {
-    static const source sources[] = {{"rdma-state", "ports/1/state"},
-                                     {"rdma-rate", "ports/1/rate"},
-                                     {"rdma-link-layer", "ports/1/link_layer"},
-                                     {NULL}};
-    add_files(facts, device, folder, sources);
+    each_port(facts, device, folder, describe_port);
 }
 
 static void add_address(np_facts *facts, const struct ifaddrs *entry)
@@ -162,6 +226,8 @@ void np_host_describe(np_facts *facts)
     describe_default_route(facts);
     each_device(facts, "net", describe_nic);
     each_device(facts, "infiniband", describe_rdma);
+    np_facts_add(facts, "", "pci-gpus", "%u", count_gpus(""));
+    np_facts_add(facts, "", "hca-list", "%s", np_nccl_setting("NCCL_IB_HCA") ?: "");
 }
 
 static void count_nic(np_facts *facts, const char *device, const char *folder)
@@ -181,23 +247,28 @@ static void count_nic(np_facts *facts, const char *device, const char *folder)
         add_files(facts, device, folder, sources);
 }
 
-static void count_rdma(np_facts *facts, const char *device, const char *folder)
+static void count_port(np_facts *facts, const char *device, const char *folder)
 {
-    static const source sources[] = {{"rx-words", "ports/1/counters/port_rcv_data"},
-                                     {"tx-words", "ports/1/counters/port_xmit_data"},
-                                     {"rx-errors", "ports/1/counters/port_rcv_errors"},
-                                     {"tx-dropped", "ports/1/counters/port_xmit_discards"},
-                                     {"symbol-errors", "ports/1/counters/symbol_error"},
-                                     {"flaps", "ports/1/counters/link_downed"},
+    static const source sources[] = {{"rx-words", "counters/port_rcv_data"},
+                                     {"tx-words", "counters/port_xmit_data"},
+                                     {"rx-errors", "counters/port_rcv_errors"},
+                                     {"tx-dropped", "counters/port_xmit_discards"},
+                                     {"symbol-errors", "counters/symbol_error"},
+                                     {"flaps", "counters/link_downed"},
                                      {NULL}};
-    describe_rdma(facts, device, folder);
+    read_port_state(facts, device, folder);
     add_files(facts, device, folder, sources);
     /* EFA has none of InfiniBand's counters. */
     if (first_line(folder, sources[0].file).text[0] == '\0')
         add_files(facts, device, folder,
-                  (source[]){{"rx-bytes", "ports/1/hw_counters/rx_bytes"},
-                             {"tx-bytes", "ports/1/hw_counters/tx_bytes"},
+                  (source[]){{"rx-bytes", "hw_counters/rx_bytes"},
+                             {"tx-bytes", "hw_counters/tx_bytes"},
                              {NULL}});
+}
+
+static void count_rdma(np_facts *facts, const char *device, const char *folder)
+{
+    each_port(facts, device, folder, count_port);
 }
 
 void np_host_count(np_facts *facts)

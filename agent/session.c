@@ -4,6 +4,7 @@
 #include "agent/workers.h"
 #include "engines/tcp/pinger.h"
 #include "engines/tcp/tcp.h"
+#include "prober/wire/system.h"
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -107,13 +108,19 @@ static void step(session *self, np_message_type type)
  * host has installed. */
 static void start_engine(const session *self, np_engine_start start)
 {
-    if (self->station->token != NULL)
+    bool dialled = self->station->token != NULL;
+    const char *end = start.environment;
+    while (strncmp(end, NP_USE, strlen(NP_USE)) == 0 && strchr(end, '\n') != NULL)
+        end = strchr(end, '\n') + 1;
+    char *choices = np_format("%.*s", (int)(end - start.environment), start.environment);
+    if (dialled)
         start = (np_engine_start){.name = start.name,
                                   .wrap = self->wrap != NULL ? self->wrap : "",
-                                  .environment = "",
+                                  .environment = choices,
                                   .rail_count = start.rail_count,
                                   .gpu = start.gpu};
-    np_workers_start(start, self->station->token != NULL);
+    np_workers_start(start, dialled);
+    free(choices);
 }
 
 static void answer_with(void (*gather)(np_facts *facts))

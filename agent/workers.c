@@ -113,10 +113,27 @@ static bool ship(const worker *one, const np_engine_start *start)
     return false;
 }
 
+/* The loader reads it only when a program starts. The host's own folders stay first. */
+static void extend_library_path(const char *environment)
+{
+    static const char name[] = "\nLD_LIBRARY_PATH=";
+    const char *more = strstr(environment, name), *own = getenv("LD_LIBRARY_PATH") ?: "";
+    if (more == NULL)
+        return;
+    char *folders = np_format("%.*s", (int)strcspn(more + strlen(name), "\n"), more + strlen(name));
+    char *path = np_format("%s%s%s", own, own[0] != '\0' ? ":" : "", folders);
+    if (strstr(own, folders) == NULL)
+        setenv("LD_LIBRARY_PATH", path, true);
+    free(path);
+    free(folders);
+}
+
 /* As the agent itself was shipped, so that a container needs nothing but a shell. */
 static void start_children(const np_engine_start *start)
 {
     char *command = np_format("exec %s sh -c '%s'", start->wrap, NP_BOOT_SCRIPT);
+    if (start->wrap[0] == '\0')
+        extend_library_path(start->environment);
     for (; worker_count < start->rail_count; worker_count++) {
         worker *one = &workers[worker_count];
         one->fd = -1;
@@ -161,7 +178,7 @@ void np_workers_start(np_engine_start start, bool installed)
     for (; worker_count > 0; worker_count--)
         end_worker(&workers[worker_count - 1]);
     bool mpi = strcmp(start.name, "mpi") == 0;
-    if (!mpi && strcmp(start.name, "nccl") != 0)
+    if (!mpi && strcmp(start.name, "nccl") != 0 && strcmp(start.name, "rdma") != 0)
         np_control_fail("its agent knows no such engine");
     else if (installed && !load_installed(&start))
         np_control_fail("netplace-%s is not installed beside its agent", start.name);
@@ -216,7 +233,7 @@ void np_workers_step(np_message_type step, const np_assignment *round, np_result
 {
     for (uint32_t i = 0; i < round->task_count; i++) {
         results[i].fault = NP_FAULT_ENGINE;
-        results[i].text = "the engine's process died or hung";
+        results[i].text = NP_ENGINE_DIED;
     }
     for (uint32_t rail = 0; rail < worker_count; rail++)
         if (workers[rail].task_count > 0)

@@ -17,7 +17,7 @@ static struct {
     np_monitor monitor;
     bool owes_answer;
     double promised; /* 0: nothing */
-    void (*last_act)(void);
+    void (*last_act)(void), (*explain)(void);
 } control;
 
 static _Noreturn void end(int status)
@@ -32,6 +32,11 @@ void np_control_before_end(void (*last_act)(void))
     control.last_act = last_act;
 }
 
+void np_control_on_hang(void (*explain)(void))
+{
+    control.explain = explain;
+}
+
 static void *watch(void *unused)
 {
     for (;;) {
@@ -40,6 +45,8 @@ static void *watch(void *unused)
         np_monitor_enter(&control.monitor);
         if (control.promised > 0 && np_now() > control.promised) {
             fputs("the engine hung\n", stderr);
+            if (control.explain != NULL)
+                control.explain();
             end(1);
         }
         if (control.owes_answer && !np_message_send(control.out, &(np_message){NP_MSG_WORKING}))

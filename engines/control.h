@@ -9,6 +9,9 @@ void np_control_start(int in, int out);
 /* Call it before starting. `last_act` may run on any thread. */
 void np_control_before_end(void (*last_act)(void));
 
+/* `explain` prints more, on another thread, when a promise is broken. */
+void np_control_on_hang(void (*explain)(void));
+
 /* Never returns without a message. Until it is answered, the other side hears NP_MSG_WORKING. */
 void np_control_receive(double patience_seconds, np_message *out);
 bool np_control_has_message(void);

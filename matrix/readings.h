@@ -32,4 +32,5 @@
 #define NP_FACT_DRIVER "driver-version"
 #define NP_FACT_GPUDIRECT "gpudirect"               /* "on" or "off" */
 #define NP_FACT_SOCKET_INTERFACE "socket-interface" /* where its rails are RDMA devices */
-#define NP_FACT_MTU "mtu"                           /* the least of its rails' */
+#define NP_FACT_RDMA_SETTINGS "rdma-settings" /* a line for each rail: its GID, MTU and class */
+#define NP_FACT_MTU "mtu"                     /* the least of its rails' */

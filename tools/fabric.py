@@ -34,6 +34,7 @@ class Queue:
 QUEUES = {
     "deep": Queue(25),
     "shallow": Queue(1),
+    "lossless": Queue(2000),  # for RDMA, whose senders stop before it is full
     "fair": Queue(25, small_packets_pass=True),  # as sparse flows do, or another traffic class
     "policer": Queue(0, burst_ms=10, small_packets_pass=True),
 }

@@ -69,8 +69,19 @@ if(NETPLACE_ARM64 AND NOT CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
 endif()
 
 function(netplace_engine name)
-    netplace_sources(own_sources engines/${name} engines/worker)
-    add_executable(netplace-${name} ${own_sources} ${wire_sources} ${engine_sources})
+    netplace_sources(own_sources engines/${name})
+    add_executable(netplace-${name} ${own_sources} engines/worker/main.c ${wire_sources}
+        ${engine_sources})
+    if(NOT name STREQUAL rdma)
+        target_sources(netplace-${name} PRIVATE engines/worker/round.c)
+    endif()
+    # Before 2.34, glibc kept threads and dlopen in libraries of their own.
+    if(NOT name STREQUAL mpi AND NOT CMAKE_C_FLAGS MATCHES sanitize AND NOT NETPLACE_SANITIZE)
+        target_sources(netplace-${name} PRIVATE engines/worker/old_glibc.c)
+        target_compile_options(netplace-${name} PRIVATE -include engines/worker/old_glibc.h)
+        target_link_libraries(netplace-${name} PRIVATE -Wl,--wrap=__libc_start_main
+            -Wl,--push-state,--no-as-needed,-l:libpthread.so.0,-l:libdl.so.2,--pop-state)
+    endif()
     target_compile_definitions(netplace-${name} PRIVATE NP_PROGRAM="netplace-${name}")
     # Hosts need not have BearSSL.
     target_link_libraries(netplace-${name} PRIVATE ${ARGN} ${BEARSSL_ARCHIVE} m)
@@ -81,6 +92,13 @@ function(netplace_engine name)
     add_dependencies(netplace_core netplace-${name})
     netplace_ship(${name} ${CMAKE_SYSTEM_PROCESSOR} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/netplace-${name})
 endfunction()
+
+find_library(VERBS_LIBRARY ibverbs)
+if(VERBS_LIBRARY)
+    netplace_engine(rdma ${VERBS_LIBRARY})
+else()
+    message(NOTICE "Leaving out the RDMA engine: libibverbs-dev was not found")
+endif()
 
 pkg_check_modules(OPEN_MPI QUIET IMPORTED_TARGET ompi-c)
 if(NOT NETPLACE_MPI)
@@ -108,7 +126,7 @@ else()
 endif()
 
 # Programs built on another kind of machine, as in agent:aarch64:/path/to/netplace-agent.
-set(NETPLACE_SHIP "" CACHE STRING "More programs to ship, each as agent|nccl|mpi:MACHINE:FILE")
+set(NETPLACE_SHIP "" CACHE STRING "More programs to ship, each as agent|rdma|nccl|mpi:MACHINE:FILE")
 foreach(entry ${NETPLACE_SHIP})
     string(REPLACE : ";" entry ${entry})
     netplace_ship(${entry})

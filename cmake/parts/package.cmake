@@ -36,7 +36,7 @@ set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_MAIN_DESCRIPTION [[
 netplace measures the network between machines, and picks the hosts and the
 rank order on which a training job's communication is fastest.]])
-foreach(engine MPI NCCL)
+foreach(engine RDMA MPI NCCL)
     set(CPACK_DEBIAN_${engine}_DESCRIPTION "The ${engine} engine, for hosts with a standing agent.")
     set(CPACK_DEBIAN_${engine}_PACKAGE_DEPENDS "netplace (= ${PROJECT_VERSION})")
 endforeach()

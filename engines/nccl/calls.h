@@ -23,6 +23,7 @@
 typedef struct {
     NP_CUDA_CALLS(NP_DECLARE_CALL)
     NP_NCCL_CALLS(NP_DECLARE_CALL)
+    char *path; /* of NCCL */
 } np_gpu_calls;
 
 /* Returns what is missing, or NULL. */

@@ -1,6 +1,7 @@
 #include "engines/nccl/log.h"
 
 #include "prober/wire/system.h"
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,10 +12,24 @@
 #define MAX_DEVICES 256
 
 static int log_fd = -1;
-static size_t marked;
+static size_t marked, warned_before;
+
+/* The log dies with the process, and is all that tells where a call hung. */
+static void print_last_line(void)
+{
+    char tail[400] = "";
+    off_t size = lseek(log_fd, 0, SEEK_END), room = sizeof tail - 1;
+    ssize_t length = pread(log_fd, tail, (size_t)room, size > room ? size - room : 0);
+    if (length <= 1)
+        return;
+    tail[length - 1] = '\0';
+    fprintf(stderr, "the engine hung in NCCL, whose log ends: %s\n",
+            strrchr(tail, '\n') != NULL ? strrchr(tail, '\n') + 1 : tail);
+}
 
 void np_nccl_log_capture(void)
 {
+    np_control_on_hang(print_last_line);
     char path[32];
     log_fd = memfd_create("nccl-log", 0);
     snprintf(path, sizeof path, "/proc/self/fd/%d", log_fd);
@@ -32,6 +47,11 @@ static size_t log_size(void)
 void np_nccl_log_mark(void)
 {
     marked = log_size();
+}
+
+void np_nccl_forget_warnings(void)
+{
+    warned_before = log_size();
 }
 
 /* Free it. */
@@ -59,7 +79,7 @@ static const char *after_last(const char *log, const char *mark, const char *end
 const char *np_nccl_last_warning(void)
 {
     char *log = read_log();
-    const char *warning = after_last(log, "NCCL WARN ", "\n");
+    const char *warning = after_last(log + strnlen(log, warned_before), "NCCL WARN ", "\n");
     free(log);
     return warning;
 }
@@ -85,8 +105,11 @@ static void add_nics(np_facts *facts, const char *log)
         snprintf(mark, sizeof mark, " for HCA %d '", device);
         const char *name = used[device] ? after_last(log, mark, "'\n") : "";
         size_t length = strlen(names);
+        /* libfabric calls an EFA device by its name and "-rdm". */
+        int own = (int)(strstr(name, "-rdm") != NULL ? strstr(name, "-rdm") - name : INT_MAX);
         if (name[0] != '\0')
-            snprintf(names + length, sizeof names - length, "%s%s", length > 0 ? "+" : "", name);
+            snprintf(names + length, sizeof names - length, "%s%.*s", length > 0 ? "+" : "", own,
+                     name);
     }
     add_if_any(facts, "nccl-nics", names);
 }

@@ -9,6 +9,9 @@ void np_nccl_log_capture(void);
 /* NICs are told of the connections made from now on. */
 void np_nccl_log_mark(void);
 
+/* Warnings so far belong to calls that are over, such as an abort. */
+void np_nccl_forget_warnings(void);
+
 /* "" if there is none. It lasts until the next call. */
 const char *np_nccl_last_warning(void);
 

@@ -1,6 +1,7 @@
 /* The NCCL engine: sends, receives and collectives on one GPU's memory. */
 #include "engines/nccl/calls.h"
 #include "engines/nccl/log.h"
+#include "engines/settings.h"
 #include "engines/worker/library.h"
 #include "prober/wire/system.h"
 #include <pthread.h>
@@ -8,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define DEPTH 4 /* kernels that wait take up the GPU's few queues */
 
@@ -34,6 +34,8 @@ struct np_channel {
 
 static np_gpu_calls call;
 static char failure[512];
+static CUcontext context;
+static bool batching;
 static CUdeviceptr outgoing, incoming;
 
 static bool cuda(CUresult status)
@@ -62,21 +64,38 @@ const char *np_library_failure(void)
 bool np_library_find_agent(int argc, char **argv, int *in, int *out)
 {
     snprintf(failure, sizeof failure, "there is no agent on standard input");
-    /* Libraries print to standard output. */
-    *in = STDIN_FILENO;
-    *out = dup(STDOUT_FILENO);
-    return argc == 2 && strcmp(argv[1], "--netplace-agent") == 0 &&
-           dup2(STDERR_FILENO, STDOUT_FILENO) >= 0;
+    return np_agent_is_parent(argc, argv, in, out);
+}
+
+/* Each GPU's traffic stays on its own NIC, in the group of all as in a pair, and spreads over as
+ * many paths as the RDMA engine's. */
+static void keep_to_rails(void)
+{
+    setenv("NCCL_PXN_DISABLE", "1", true);
+    setenv("NCCL_CROSS_NIC", "1", true);
+    np_nccl_default("NCCL_MNNVL_ENABLE", "0");
+    np_nccl_default("NCCL_NETDEVS_POLICY", "MAX:1");
+    np_nccl_default("NCCL_IB_QPS_PER_CONNECTION", "2");
+}
+
+/* NCCL's own choice may be a rail with no route, or a container's bridge. */
+static void meet_on_proven_interface(void)
+{
+    const char *proven = getenv(NP_USE_INTERFACE);
+    char *exact = np_format("=%s", proven ?: "");
+    if (proven != NULL)
+        np_nccl_default("NCCL_SOCKET_IFNAME", exact);
+    free(exact);
 }
 
 bool np_library_start(const np_engine_start *start, np_facts *facts)
 {
     (void)facts;
     np_nccl_log_capture();
-    /* Number GPUs as nvidia-smi does, and keep each one's traffic on its own NIC. */
-    setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", true);
-    setenv("NCCL_PXN_DISABLE", "1", false);
-    setenv("NCCL_MNNVL_ENABLE", "0", false);
+    setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", true); /* as nvidia-smi numbers them */
+    meet_on_proven_interface();
+    if (getenv(NP_USE_AS_JOB) == NULL)
+        keep_to_rails();
     /* Each flow has a communicator, and a receive that waits must not hold up another's send. */
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", true);
     setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "0", true);
@@ -88,7 +107,6 @@ bool np_library_start(const np_engine_start *start, np_facts *facts)
         return false;
     }
     CUdevice device = 0;
-    CUcontext context = NULL;
     return cuda(call.cuInit(0)) && cuda(call.cuDeviceGet(&device, (int)start->gpu)) &&
            cuda(call.cuDevicePrimaryCtxRetain(&context, device)) &&
            cuda(call.cuCtxSetCurrent(context)) &&
@@ -103,27 +121,27 @@ void np_library_describe(np_facts *facts)
     int major = version < 10000 ? 1000 : 10000; /* the code grew a digit in 2.9 */
     np_facts_add(facts, "", "nccl-version", "%d.%d.%d", version / major, version % major / 100,
                  version % 100);
+    np_facts_add(facts, "", "nccl-library", "%s", call.path);
+    np_facts_add(facts, "", "nccl-settings", "interface %s, %ld queue pairs a connection",
+                 np_nccl_setting("NCCL_SOCKET_IFNAME") ?: "of its own choice",
+                 np_nccl_number("NCCL_IB_QPS_PER_CONNECTION", 1));
     np_nccl_log_describe(facts);
 }
 
 char *np_library_ticket(void)
 {
     ncclUniqueId id;
-    if (!nccl(call.ncclGetUniqueId(&id)))
-        return NULL;
-    char *text = np_allocate(2 * sizeof id + 1, 1);
-    for (size_t i = 0; i < sizeof id; i++)
-        snprintf(text + 2 * i, 3, "%02x", (unsigned char)id.internal[i]);
-    return text;
+    return nccl(call.ncclGetUniqueId(&id)) ? np_to_hex(&id, sizeof id) : NULL;
 }
 
 bool np_library_begin(void)
 {
-    return nccl(call.ncclGroupStart());
+    return batching = nccl(call.ncclGroupStart());
 }
 
 bool np_library_end(void)
 {
+    batching = false;
     return nccl(call.ncclGroupEnd());
 }
 
@@ -131,11 +149,8 @@ np_group *np_group_join(const np_task *task)
 {
     ncclUniqueId id;
     snprintf(failure, sizeof failure, "the other end gave no ticket");
-    if (strlen(task->ticket) != 2 * sizeof id)
+    if (!np_from_hex(task->ticket, &id, sizeof id))
         return NULL;
-    for (size_t i = 0; i < sizeof id; i++)
-        id.internal[i] =
-            (char)strtol((char[]){task->ticket[2 * i], task->ticket[2 * i + 1], '\0'}, NULL, 16);
     np_nccl_log_mark();
     np_group *group = np_allocate(1, sizeof *group);
     if (cuda(call.cuStreamCreate(&group->stream, CU_STREAM_NON_BLOCKING)) &&
@@ -147,6 +162,8 @@ np_group *np_group_join(const np_task *task)
 
 static void *abort_group(void *group)
 {
+    /* On a thread that has none, NCCL would make a context on GPU 0. */
+    call.cuCtxSetCurrent(context);
     if (((np_group *)group)->communicator != NULL)
         call.ncclCommAbort(((np_group *)group)->communicator);
     return NULL;
@@ -168,6 +185,7 @@ void np_group_leave(np_group *group)
         pthread_join(group->aborter, NULL);
     else
         abort_group(group);
+    np_nccl_forget_warnings();
     if (group->stream != NULL)
         call.cuStreamDestroy(group->stream);
     if (group->buffers != 0)
@@ -278,7 +296,7 @@ np_channel *np_channel_open(np_group *group, const np_task *task)
 /* An event can follow a message only once its batch has ended, so that is done late. */
 static bool mark_posted(np_channel *channel)
 {
-    for (; channel->marked < channel->posted; channel->marked++)
+    for (; !batching && channel->marked < channel->posted; channel->marked++)
         if (!cuda(call.cuEventRecord(channel->events[channel->marked % DEPTH],
                                      channel->group->stream)))
             return false;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engines/collective.h"
-#include "engines/control.h"
+#include "engines/worker/program.h"
 
 #define NP_CHANNEL_DEPTH 32
 
@@ -20,16 +20,6 @@ extern const bool np_library_channels_are_independent;
 
 /* How long connecting may take. */
 extern const double np_library_patience_seconds;
-
-/* Why the last call that returned false or NULL failed. */
-const char *np_library_failure(void);
-
-/* Returns the line to the agent, which `argv` tells how to find. */
-bool np_library_find_agent(int argc, char **argv, int *in, int *out);
-bool np_library_start(const np_engine_start *start, np_facts *facts);
-
-/* What it has learned so far, such as the transport that it chose. */
-void np_library_describe(np_facts *facts);
 
 /* What the members of a new group must share. Free it. */
 char *np_library_ticket(void);

@@ -1,5 +1,5 @@
-/* netplace-mpi and netplace-nccl: started for an agent, which kills them if they hang. */
-#include "engines/worker/library.h"
+/* The program of the RDMA, NCCL or MPI engine: started for an agent, which kills it if it hangs. */
+#include "engines/worker/program.h"
 #include "engines/worker/round.h"
 #include "prober/wire/system.h"
 #include <math.h>
@@ -7,8 +7,18 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #define START_SECONDS 60
+
+bool np_agent_is_parent(int argc, char **argv, int *in, int *out)
+{
+    /* Libraries print to standard output. */
+    *in = STDIN_FILENO;
+    *out = dup(STDOUT_FILENO);
+    return argc == 2 && strcmp(argv[1], "--netplace-agent") == 0 &&
+           dup2(STDERR_FILENO, STDOUT_FILENO) >= 0;
+}
 
 static void start(const np_engine_start *settings)
 {

@@ -157,17 +157,35 @@ void np_worker_keep_flowing(void)
         turn();
 }
 
-/* Moves the next message of every flow at once: of exact flows, or a first small one of all. */
+static bool has_message(const job *one, bool first)
+{
+    return first ? is_flow(one) || is_ping(one) : is_flow(one) && !is_endless(one);
+}
+
+static void post_first(job *one)
+{
+    /* Each direction is a connection of its own, and a ping needs both. */
+    if (is_ping(one))
+        post(one, one->task->role == NP_ROLE_PING, FIRST_MESSAGE_BYTES);
+    if (!one->failed)
+        post(one, one->task->role == NP_ROLE_SEND || one->task->role == NP_ROLE_ECHO,
+             FIRST_MESSAGE_BYTES);
+}
+
+/* Moves the next message of every exact flow at once, or a first small one of every task. */
 static bool move_messages(bool first, double patience)
 {
     bool began = np_library_begin(), any = false;
     EACH_JOB (one) {
-        uint64_t left = first ? FIRST_MESSAGE_BYTES : one->task->bytes - one->done;
-        if (!is_flow(one) || (!first && (is_endless(one) || left == 0)))
+        uint64_t left = first ? 0 : one->task->bytes - one->done;
+        if (!has_message(one, first) || (!first && left == 0))
             continue;
         size_t bytes = left < NP_MAX_MESSAGE_BYTES ? left : NP_MAX_MESSAGE_BYTES;
-        post(one, one->task->role == NP_ROLE_SEND, bytes);
-        one->done += first ? 0 : bytes;
+        if (first)
+            post_first(one);
+        else
+            post(one, one->task->role == NP_ROLE_SEND, bytes);
+        one->done += bytes;
         patience += (double)bytes / SLOWEST_BYTES_PER_SECOND;
         any = true;
     }
@@ -178,7 +196,9 @@ static bool move_messages(bool first, double patience)
     for (bool waiting = any; waiting; turn()) {
         waiting = false;
         EACH_JOB (one) {
-            if (!is_flow(one) || (!first && is_endless(one)) || has_ended(one) || !one->under_way)
+            while (has_message(one, first) && has_ended(one))
+                continue;
+            if (!has_message(one, first) || one->under_way == 0)
                 continue;
             waiting = true;
             if (np_now() > deadline)
@@ -188,10 +208,10 @@ static bool move_messages(bool first, double patience)
     return any;
 }
 
-/* An idle echo naps, so one more round trip goes first to wake it. */
+/* An echo may be napping or serving another, so one more round trip goes first to wait for it. */
 static uint32_t trips_of(const job *one)
 {
-    return one->task->count + !worker.round->loaded;
+    return one->task->count + 1;
 }
 
 /* Takes a ping or an echo one message further. True once it has made `count` round trips. */
@@ -211,14 +231,14 @@ static bool advance_ping(job *one, uint32_t count, double patience)
     return false;
 }
 
-/* Where they must take turns, every rank goes in the order of the tasks' ids, so none waits in a
+/* Where they must take turns, every rank goes in the order of the round's tasks, so none waits in a
  * circle. Otherwise an idle round's series are staggered, since ranks may share processors. */
-static void run_pings(bool first, double patience)
+static void run_pings(void)
 {
     EACH_JOB (one)
         one->done = is_ping(one) ? 0 : one->done;
     double start = np_now();
-    bool staggered = !first && !worker.round->loaded && np_library_channels_are_independent;
+    bool staggered = !worker.round->loaded && np_library_channels_are_independent;
     worker.pinging = true;
     for (bool waiting = true; waiting; turn()) {
         waiting = false;
@@ -227,7 +247,7 @@ static void run_pings(bool first, double patience)
                 continue;
             double due = start + (1 + one->task->id % PING_TURNS) * PING_TURN_SECONDS;
             waiting |= (staggered && one->task->role == NP_ROLE_PING && np_now() < due) ||
-                       !advance_ping(one, first ? 1 : trips_of(one), patience);
+                       !advance_ping(one, trips_of(one), STALL_SECONDS);
         }
     }
     worker.pinging = false;
@@ -269,9 +289,9 @@ static void connect_all(void)
             fail(one, np_library_failure());
     }
     end_batch(began);
-    /* Libraries connect at the first message. */
-    move_messages(true, np_library_patience_seconds);
-    run_pings(true, np_library_patience_seconds);
+    /* Libraries connect at the first message. NCCL's call returns only when the peer has made its
+     * own, so pairs that connected one by one would wait in a chain across the cluster. */
+    move_messages(true, 2 * STALL_SECONDS);
 }
 
 static void go(void)
@@ -325,7 +345,7 @@ static void measure(np_result *results)
     double settled = start + np_window_for(worker.round, loaded_rtt(), 0).skip;
     while (worker.round->loaded && np_now() < settled)
         turn();
-    run_pings(false, STALL_SECONDS);
+    run_pings();
     EACH_JOB (one) {
         np_result *result = &results[one - worker.jobs];
         if (one->failed)

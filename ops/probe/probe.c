@@ -238,7 +238,11 @@ static np_status report(np_probe *probe, np_status measured, np_error *err)
 
 np_status np_probe_survey(np_probe *probe, np_error *err)
 {
-    return report(probe, np_survey_run(probe->survey, err), err);
+    NP_TRY(report(probe, np_survey_run(probe->survey, err), err));
+    if (!np_agents_have_untried_gpus(probe->engine) || np_survey_cut_short(probe->survey))
+        return NP_OK;
+    np_status status = np_agents_confirm_gpus(probe->engine, probe->snapshot, err);
+    return status == NP_EINTERRUPTED ? report(probe, status, err) : status;
 }
 
 np_status np_probe_confirm(np_probe *probe, const np_route *routes, size_t count, bool *changed,

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#define FAST_NIC_GBIT 50 /* slower ones beside GPUs are for management */
+
 typedef struct {
     const char *device;
     char *text, *subnet;
@@ -102,14 +104,29 @@ static double line_gbit(const np_cluster *cluster, uint32_t host, const char *de
     return mbit > 0 && mbit < 1e9 ? mbit / 1000 : NAN;
 }
 
+/* There TCP only brings the hosts together, and an RDMA fabric need not carry it. */
+static bool measures_by_rdma(const np_cluster *cluster, uint32_t host)
+{
+    np_library wanted = np_options_choice(cluster->options, "engine");
+    const np_message *hello = &cluster->fleet->agents[host].hello;
+    bool gpus = !g_str_equal(np_cluster_fact(cluster, host, "", "pci-gpus", "0"), "0");
+    if (wanted == NP_TCP || wanted == NP_MPI || (wanted == NP_AUTO && !gpus))
+        return false;
+    for (uint32_t i = 0; i < hello->fact_count; i++)
+        if (strcmp(hello->facts[i].name, "rdma-state") == 0)
+            return true;
+    return false;
+}
+
 /* A subnet that most hosts are on beats one that few are; then the faster NIC wins, then the one
- * with the default route, then IPv4. */
+ * with the default route, then IPv4. Beside RDMA, the default route comes first. */
 static double merit(const chooser *self, uint32_t host, const candidate *one, guint living)
 {
     bool common = 2 * holders_of(self, one->subnet) > living;
     const char *routed = np_cluster_fact(self->cluster, host, "", "default-route", "");
     return 1e9 * common + 1e3 * fmax(line_gbit(self->cluster, host, one->device), 0) +
-           2 * (strcmp(routed, one->device) == 0) + (strchr(one->text, ':') == NULL);
+           (measures_by_rdma(self->cluster, host) ? 2e9 : 2) * (strcmp(routed, one->device) == 0) +
+           (strchr(one->text, ':') == NULL);
 }
 
 static const candidate *best_for(const chooser *self, uint32_t host, uint32_t rail, guint living)
@@ -251,4 +268,36 @@ np_status np_cluster_choose_addresses(np_cluster *cluster, bool one_machine, np_
             choose_for(&self, g_array_index(living, uint32_t, i), living->len);
     }
     return NP_OK;
+}
+
+void np_cluster_forget_tcp_rails(np_cluster *cluster, uint32_t index)
+{
+    np_host *host = np_snapshot_host(cluster->snapshot, index);
+    np_pairs_set(&host->facts, NP_FACT_SOCKET_INTERFACE, host->nics[0].device ?: "");
+    np_host_forget_nics(host);
+}
+
+void np_cluster_note_other_nics(np_cluster *cluster)
+{
+    g_autoptr(GArray) living = np_fleet_living(cluster->fleet);
+    uint32_t host = g_array_index(living, uint32_t, 0);
+    char **measured = cluster->stations[host].devices;
+    if (measured == NULL || cluster->one_machine || cluster->tcp_rails > 1 ||
+        np_snapshot_host(cluster->snapshot, host)->gpu_count == 0)
+        return;
+    g_autoptr(GString) others = g_string_new(NULL);
+    const np_message *hello = &cluster->fleet->agents[host].hello;
+    for (const np_fact *fact = hello->facts; fact < hello->facts + hello->fact_count; fact++)
+        if (strcmp(fact->name, "hardware-address") == 0 && strcmp(fact->device, measured[0]) != 0 &&
+            np_message_fact(hello, fact->device, "address") != NULL &&
+            line_gbit(cluster, host, fact->device) >=
+                fmax(line_gbit(cluster, host, measured[0]), FAST_NIC_GBIT))
+            g_string_append_printf(others, "%s%s", others->len > 0 ? "," : "", fact->device);
+    g_autofree char *clean = np_printable(others->str, false);
+    if (others->len > 0)
+        np_snapshot_note(
+            cluster->snapshot,
+            "Only %s was measured, and GPUs may send on the hosts' other fast NICs, as "
+            "with GPUDirect-TCPX. --interface %s measures those as rails.",
+            measured[0], clean);
 }

@@ -9,9 +9,9 @@
 const np_option_group np_launch_options = {
     "Reaching the hosts",
     (const np_option[]){
-        {"engine", NP_OPTION_CHOICE, "auto|tcp|mpi|nccl|exec", "auto",
-         "what moves the bytes; auto is exec with --engine-command, NCCL on hosts with GPUs and "
-         "RDMA devices, else TCP"},
+        {"engine", NP_OPTION_CHOICE, "auto|tcp|mpi|nccl|rdma|exec", "auto",
+         "what moves the bytes; auto is exec with --engine-command, rdma on InfiniBand and RoCE, "
+         "NCCL on other hosts with GPUs and RDMA devices, else TCP"},
         {"engine-command", NP_OPTION_TEXT, "COMMAND", NULL,
          "your own program that measures each round, with no agents and no ssh", true},
         {"engine-timeout", NP_OPTION_DURATION, "TIME", "5min",
@@ -36,7 +36,7 @@ const np_option_group np_launch_options = {
         {"port", NP_OPTION_COUNT, "PORT", G_STRINGIFY(NP_WIRE_PORT),
          "the TCP and UDP port between hosts; if not given, a busy one is passed over", true},
         {"streams", NP_OPTION_COUNT, "N", NULL,
-         "TCP connections for each flow (default: by the rate of the NICs)"},
+         "TCP connections or queue pairs for each flow (default: by the NICs)"},
         {"token-file", NP_OPTION_TEXT, "FILE", NULL,
          "the token of standing agents (default: the variable NETPLACE_TOKEN)", true},
         {"agent", NP_OPTION_TEXT, "FILE", NULL,
@@ -45,7 +45,7 @@ const np_option_group np_launch_options = {
          true},
         {"mpirun", NP_OPTION_TEXT, "COMMAND", "mpirun", "Open MPI's mpirun, with any flags", true},
         {"engine-wrap", NP_OPTION_TEXT, "COMMAND", NULL,
-         "run the MPI or NCCL engine behind this command, such as docker exec -i NAME", true},
+         "run any engine but TCP behind this command, such as docker exec -i NAME", true},
         {NULL},
     }};
 
@@ -118,6 +118,19 @@ np_status np_cluster_require_hosts(const np_cluster *cluster, np_error *err)
                         cluster->fleet->agents[0].name, cluster->fleet->agents[0].lost);
 }
 
+void np_cluster_condemn(np_cluster *cluster, uint32_t host, const char *format, ...)
+{
+    if (!np_cluster_has(cluster, host))
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *reason = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    np_fleet_lose(cluster->fleet, host, "%s", reason);
+    np_host_set_health(np_snapshot_host(cluster->snapshot, host), NP_UNHEALTHY,
+                       cluster->fleet->agents[host].lost);
+}
+
 static void send_setup(np_cluster *cluster, uint32_t host, np_message *message)
 {
     const np_station_view *station = &cluster->stations[host];
@@ -177,6 +190,9 @@ static void close_cluster(np_engine *engine)
     for (uint32_t host = 0; host < engine->host_count; host++) {
         g_strfreev(cluster->stations[host].addresses);
         g_strfreev(cluster->stations[host].devices);
+        g_strfreev(cluster->stations[host].ports);
+        g_strfreev(cluster->stations[host].echoes);
+        g_free(cluster->stations[host].port_fault);
     }
     np_fleet_free(cluster->fleet);
     np_child_finish(&cluster->launcher, np_clock() + 3);
@@ -214,20 +230,14 @@ static np_status launch(np_cluster *cluster, np_error *err)
     return np_cluster_start_library(cluster, err);
 }
 
-np_status np_agents_start(np_snapshot *snapshot, const np_options *options, np_progress *progress,
-                          np_engine **out, np_error *err)
-{
-    return np_agents_start_sparing(snapshot, options, progress, NULL, NULL, out, err);
-}
-
-np_status np_agents_start_sparing(np_snapshot *snapshot, const np_options *options,
-                                  np_progress *progress, np_sparer *spare, void *self,
-                                  np_engine **out, np_error *err)
+/* `wishes` has the members of the cluster that say what it is for. */
+static np_status start(np_snapshot *snapshot, const np_options *options, np_progress *progress,
+                       np_cluster wishes, np_engine **out, np_error *err)
 {
     static const np_engine_ops ops = {np_cluster_dispatch, lost, close_cluster};
     NP_TRY(add_slurm_hosts(snapshot, err));
     if (np_exec_chosen(options)) {
-        if (spare != NULL)
+        if (wishes.spare != NULL)
             np_progress_note(progress, "--engine exec cannot see jobs, so only hosts that are "
                                        "reserved or named as busy are spared.");
         return np_exec_start(snapshot, options, progress, out, err);
@@ -237,8 +247,10 @@ np_status np_agents_start_sparing(np_snapshot *snapshot, const np_options *optio
                             .fleet = np_fleet_new(progress),
                             .snapshot = np_snapshot_ref(snapshot),
                             .options = np_options_copy(options),
-                            .spare = spare,
-                            .sparer = self,
+                            .spare = wishes.spare,
+                            .sparer = wishes.sparer,
+                            .as_job = wishes.as_job,
+                            .needs_collectives = wishes.needs_collectives,
                             .launcher = NP_NO_CHILD,
                             .mpirun = NP_NO_CHILD};
     cluster->engine.streams = np_options_count(options, "streams");
@@ -251,4 +263,26 @@ np_status np_agents_start_sparing(np_snapshot *snapshot, const np_options *optio
                                lost(engine, host));
     *out = g_steal_pointer(&engine);
     return NP_OK;
+}
+
+np_status np_agents_start(np_snapshot *snapshot, const np_options *options, np_progress *progress,
+                          np_engine **out, np_error *err)
+{
+    return start(snapshot, options, progress, (np_cluster){0}, out, err);
+}
+
+np_status np_agents_start_as_job(np_snapshot *snapshot, const np_options *options,
+                                 np_progress *progress, bool collectives, np_engine **out,
+                                 np_error *err)
+{
+    return start(snapshot, options, progress,
+                 (np_cluster){.as_job = true, .needs_collectives = collectives}, out, err);
+}
+
+np_status np_agents_start_sparing(np_snapshot *snapshot, const np_options *options,
+                                  np_progress *progress, np_sparer *spare, void *self,
+                                  np_engine **out, np_error *err)
+{
+    return start(snapshot, options, progress, (np_cluster){.spare = spare, .sparer = self}, out,
+                 err);
 }

@@ -15,6 +15,19 @@
 NP_CHECKED np_status np_agents_start(np_snapshot *snapshot, const np_options *options,
                                      np_progress *progress, np_engine **out, np_error *err);
 
+/* The same, for sending as a job would: auto takes NCCL where there are GPUs, and leaves NCCL's
+ * settings alone. With `collectives`, it takes an engine that can time them. */
+NP_CHECKED np_status np_agents_start_as_job(np_snapshot *snapshot, const np_options *options,
+                                            np_progress *progress, bool collectives,
+                                            np_engine **out, np_error *err);
+
+/* Whether auto chose the RDMA engine on hosts with GPUs, and they have yet to be tried. */
+bool np_agents_have_untried_gpus(const np_engine *engine);
+
+/* Sends by NCCL between GPUs of hosts that `found` has side by side. What it learns goes into the
+ * health, facts and notes of both `found` and the snapshot that the engine was started with. */
+NP_CHECKED np_status np_agents_confirm_gpus(np_engine *engine, np_snapshot *found, np_error *err);
+
 /* The same, for hosts that may be running jobs. Those that `spare` names are lost to the engine,
  * and keep their health. If that leaves no pair, the engine may run no round at all. */
 NP_CHECKED np_status np_agents_start_sparing(np_snapshot *snapshot, const np_options *options,

@@ -146,6 +146,12 @@ static np_status launch_once(np_cluster *cluster, GStrvBuilder *words, np_error 
     np_key token;
     np_key_from_token(text, &token);
     g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "NETPLACE_TOKEN", text, true);
+    /* srun would take the job's share for one task as the agent's, and ignore --whole. */
+    static const char *const shares[] = {"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK",
+                                         "SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK",
+                                         "SLURM_TRES_BIND"};
+    for (size_t i = 0; i < G_N_ELEMENTS(shares); i++)
+        environment = g_environ_unsetenv(environment, shares[i]);
     NP_TRY(np_child_spawn((const char *const *)argv, environment, &cluster->launcher, err));
     return call_announced(cluster, argv[0], agent, &token, err);
 }

@@ -12,10 +12,14 @@ typedef struct {
     uint32_t answered_in; /* the last round in which something reached it or came from it */
     uint32_t first_rank;  /* among all of the engine's */
     bool spared;
+    char **ports;     /* its compute RDMA ports, by rail */
+    char *port_fault; /* why it has fewer than its peers, or NULL */
+    char **echoes;    /* the RDMA engine's ticket for a ping, by rail */
+    bool engine_died; /* one of its engine's processes has, since they were started */
 } np_station_view;
 
 /* In the order of --engine. */
-typedef enum { NP_AUTO, NP_TCP, NP_MPI, NP_NCCL } np_library;
+typedef enum { NP_AUTO, NP_TCP, NP_MPI, NP_NCCL, NP_RDMA } np_library;
 
 typedef struct {
     np_engine engine;
@@ -30,6 +34,11 @@ typedef struct {
 
     np_sparer *spare; /* may be NULL */
     void *sparer;
+
+    uint32_t port_count; /* compute RDMA ports of most hosts */
+    bool verbs, roce;    /* they are InfiniBand or RoCE; they are RoCE */
+    bool as_job, needs_collectives;
+    bool gpus_unconfirmed; /* auto chose the RDMA engine on hosts with GPUs */
 
     np_library library;
     np_child mpirun;
@@ -88,19 +97,60 @@ NP_CHECKED np_status np_cluster_find_gpus(np_cluster *cluster, np_error *err);
 /* An error, with a cause, if every host is lost. */
 NP_CHECKED np_status np_cluster_require_hosts(const np_cluster *cluster, np_error *err);
 
+/* Loses a host, and marks it unhealthy. */
+void np_cluster_condemn(np_cluster *cluster, uint32_t host, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+
+/* Before a host's rails become RDMA ports: keeps the interface on which TCP reached it. */
+void np_cluster_forget_tcp_rails(np_cluster *cluster, uint32_t host);
+
+/* Notes it if hosts with GPUs have fast NICs that TCP does not measure. */
+void np_cluster_note_other_nics(np_cluster *cluster);
+
+/* The upper median, so that of two hosts the broken one does not set the standard. It sorts. */
+uint32_t np_usual_count(double *counts, size_t hosts);
+
+/* Tells compute RDMA ports from those for storage and management. It loses nobody. */
+void np_cluster_choose_ports(np_cluster *cluster);
+double np_cluster_port_gbit(const np_cluster *cluster, uint32_t host, const char *name);
+
+/* Starts the chosen library's processes, and loses the hosts where that fails. */
+NP_CHECKED np_status np_cluster_ship_engine(np_cluster *cluster, const GArray *hosts,
+                                            np_error *err);
+
+/* Condemns each host that has a cause, and frees the causes. But a fault that most hosts share lies
+ * in how they were set up: then none is lost, and `refusal`, to be freed, says why. */
+void np_cluster_blame(np_cluster *cluster, char **causes, char **refusal);
+
+/* Starts the chosen library's processes, and blames the hosts where that fails. */
+NP_CHECKED np_status np_cluster_try_engine(np_cluster *cluster, const GArray *hosts, char **refusal,
+                                           np_error *err);
+
+/* What the engine's process for a rail said, or NULL. */
+const char *np_rail_fact(const np_message *answer, uint32_t rail, const char *name);
+
+/* The first also tests each port and gives hosts their rails. Both refuse as above. */
+NP_CHECKED np_status np_cluster_start_rdma(np_cluster *cluster, char **refusal, np_error *err);
+NP_CHECKED np_status np_cluster_start_rdma_processes(np_cluster *cluster, char **refusal,
+                                                     np_error *err);
+
 /* Whether most hosts have GPUs and RDMA devices. */
 bool np_cluster_wants_nccl(const np_cluster *cluster);
 
-/* Gives hosts a rail for each GPU, and loses those with fewer GPUs or ports than most. */
+/* Sets NCCL's number of rails, and loses the hosts with fewer GPUs or ports than most. */
+void np_cluster_count_gpu_rails(np_cluster *cluster);
+
+/* Also gives hosts those rails. */
 void np_cluster_lay_rails(np_cluster *cluster);
 
-/* Loses the hosts whose own all-reduce is bad, or where NCCL fell back to sockets. */
-NP_CHECKED np_status np_cluster_vet_gpu_hosts(np_cluster *cluster, np_error *err);
+/* Loses the hosts whose own all-reduce is bad, or where NCCL fell back to sockets, or refuses. */
+NP_CHECKED np_status np_cluster_vet_gpu_hosts(np_cluster *cluster, char **refusal, np_error *err);
 
-/* Renames each rail after the NICs that NCCL uses for it. */
-NP_CHECKED np_status np_cluster_name_rails(np_cluster *cluster, np_error *err);
+/* Loses the hosts with a GPU that reaches no other host. With `naming`, it renames each rail after
+ * the NICs that NCCL uses for it. */
+NP_CHECKED np_status np_cluster_test_gpu_rails(np_cluster *cluster, bool naming, np_error *err);
 
-/* Settles --engine auto, and starts the processes of MPI or NCCL. */
+/* Settles --engine auto, and starts the processes of any engine but TCP. */
 NP_CHECKED np_status np_cluster_start_library(np_cluster *cluster, np_error *err);
 
 /* Starts them again, without the lost hosts, if one has failed or gone. */
@@ -112,9 +162,6 @@ void np_cluster_forget_group(np_cluster *cluster);
 
 /* Makes the group of all ranks. */
 NP_CHECKED np_status np_cluster_join_all(np_cluster *cluster, np_error *err);
-
-/* Passes a few bytes along each rail, in a group with one GPU a host as a flow's is. */
-NP_CHECKED np_status np_cluster_touch_rails(np_cluster *cluster, np_error *err);
 
 /* An all-reduce among each host's own GPUs. `tests` is by host, and starts zeroed. */
 typedef struct {
@@ -134,6 +181,11 @@ NP_CHECKED np_status np_cluster_check_routes(const np_cluster *cluster, const np
 typedef enum { NP_BY_ENGINE, NP_BY_TCP, NP_BY_UDP } np_carrier;
 NP_CHECKED np_status np_cluster_run(np_cluster *cluster, np_round *round, np_carrier carrier,
                                     uint8_t *faults, np_error *err);
+
+/* Runs flows on the engine, each in a group of its own. `causes` gets, for each, what its sender's
+ * engine said of a failure, or NULL. Free them. */
+NP_CHECKED np_status np_cluster_run_apart(np_cluster *cluster, np_round *round, char **causes,
+                                          np_error *err);
 
 /* Tests that hosts reach each other, both ways, and loses those that do not. */
 NP_CHECKED np_status np_cluster_test_reach(np_cluster *cluster, np_error *err);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define OWN_BYTES (128 << 20)
+#define OWN_MEMORY_SHARE 256 /* of a GPU that is too small for that */
 #define OWN_ITERATIONS 5
 
 const char *const np_collective_kind_names[] = {"all-reduce", "all-gather",   "reduce-scatter",
@@ -116,7 +117,7 @@ static np_status run_on_library(np_steps *steps, tally *sum, np_error *err)
     if (!again) {
         np_cluster_forget_group(cluster);
         cluster->kept_hosts = g_steal_pointer(&hosts);
-        cluster->kept_ticket = g_strdup(g_hash_table_lookup(steps->tickets, NULL));
+        cluster->kept_ticket = g_strdup(np_steps_offered(steps, 0, 0));
     }
     return NP_OK;
 }
@@ -127,6 +128,9 @@ np_status np_agents_collective(np_engine *engine, np_collective_trial *trial, np
         return np_error_set(err, NP_EINVAL,
                             "--engine exec cannot time collectives; use tcp, mpi or nccl");
     np_cluster *cluster = (np_cluster *)engine;
+    if (cluster->library == NP_RDMA)
+        return np_error_set(err, NP_EINVAL,
+                            "--engine rdma cannot time collectives; use nccl, mpi or tcp");
     NP_TRY(np_cluster_mend_library(cluster, err));
     NP_TRY(check_trial(cluster, trial, err));
     bool on_tcp = cluster->library == NP_TCP;
@@ -175,22 +179,6 @@ np_status np_cluster_join_all(np_cluster *cluster, np_error *err)
     return np_steps_run(&steps, ignore, NULL, err);
 }
 
-np_status np_cluster_touch_rails(np_cluster *cluster, np_error *err)
-{
-    g_autoptr(GArray) living = np_fleet_living(cluster->fleet);
-    g_auto(np_steps) steps =
-        np_steps_new(cluster, (np_assignment){.on_engine = true,
-                                              .collective = NP_TIME_SEND_RECEIVE,
-                                              .message_bytes = living->len * sizeof(float),
-                                              .iterations = 1});
-    for (uint32_t rail = 0; living->len > 1 && rail < cluster->engine.rail_count; rail++)
-        for (guint i = 0; i < living->len; i++)
-            np_steps_add(&steps, g_array_index(living, uint32_t, i),
-                         (np_task){rail, NP_ROLE_MEMBER, rail, .count = 1,
-                                   .ticket = NP_TICKET_WANTED, .rank = i, .ranks = living->len});
-    return np_steps_run(&steps, ignore, NULL, err);
-}
-
 static void take_own(void *self, np_message_type step, uint32_t host, const np_result *result)
 {
     np_own_test *own = (np_own_test *)self + host;
@@ -202,14 +190,26 @@ static void take_own(void *self, np_message_type step, uint32_t host, const np_r
         own->seconds = fmax(own->seconds, result->p50_us * 1e-6);
 }
 
+static uint64_t own_bytes(const np_cluster *cluster)
+{
+    double memory = NAN;
+    for (uint32_t index = 0; index < cluster->fleet->count; index++) {
+        const np_host *host = np_snapshot_host(cluster->snapshot, index);
+        memory = host->gpu_count > 0 ? fmax(memory, host->gpus[0].memory_bytes) : memory;
+    }
+    return cluster->engine.rail_count > 1
+               ? (uint64_t)fmax(fmin(OWN_BYTES, memory > 0 ? memory / OWN_MEMORY_SHARE : NAN), 1024)
+               : 1024;
+}
+
 np_status np_cluster_all_reduce_within(np_cluster *cluster, np_own_test *tests, np_error *err)
 {
-    g_auto(np_steps) steps = np_steps_new(
-        cluster, (np_assignment){.on_engine = true,
-                                 .collective = NP_TIME_ALL_REDUCE,
-                                 .message_bytes = cluster->engine.rail_count > 1 ? OWN_BYTES : 1024,
-                                 .warm_ups = 2,
-                                 .iterations = OWN_ITERATIONS});
+    g_auto(np_steps) steps =
+        np_steps_new(cluster, (np_assignment){.on_engine = true,
+                                              .collective = NP_TIME_ALL_REDUCE,
+                                              .message_bytes = own_bytes(cluster),
+                                              .warm_ups = 2,
+                                              .iterations = OWN_ITERATIONS});
     for (uint32_t host = 0; host < cluster->fleet->count; host++)
         if (np_cluster_has(cluster, host))
             add_members(&steps, host, &host, 1, NULL);

@@ -52,12 +52,14 @@ static np_status choose_message_size(np_cluster *cluster, const np_round *round,
         uint8_t faults[G_N_ELEMENTS(flows)];
         np_round trial = {flows, MIN(round->flow_count, G_N_ELEMENTS(flows)), .max_seconds = 0.01};
         NP_TRY(np_cluster_run(cluster, &trial, NP_BY_ENGINE, faults, err));
-        if (cluster->library_failure != NULL) {
+        if (cluster->library_failure != NULL || isnan(fmax(flows[0].gbit, flows[1].gbit))) {
             cluster->message_bytes = 0;
             return NP_OK;
         }
-        double wanted = fmax(flows[0].gbit, flows[1].gbit) * NP_BYTES_PER_GBIT *
-                        fmax(MESSAGE_SECONDS, 2 * cluster->rtt_seconds);
+        /* The round trip is TCP's, which tells nothing of an RDMA fabric's. */
+        double rtt = cluster->library == NP_RDMA ? 0 : cluster->rtt_seconds;
+        double wanted =
+            fmax(flows[0].gbit, flows[1].gbit) * NP_BYTES_PER_GBIT * fmax(MESSAGE_SECONDS, 2 * rtt);
         bytes = (uint64_t)fmin(fmax(wanted, SMALLEST_MESSAGE), NP_MAX_MESSAGE_BYTES);
         cluster->message_bytes =
             bytes < 4 * cluster->message_bytes ? bytes : cluster->message_bytes;
@@ -84,6 +86,19 @@ static np_status run_on_library(np_cluster *cluster, np_round *round, uint8_t *f
     return cluster->library_failure != NULL ? np_cluster_test_reach(cluster, err) : NP_OK;
 }
 
+/* A silent port stops NCCL on every rank that deals with it, and so fails healthy ones' tasks. Once
+ * it has been found and left out, the round is run again. */
+static np_status run_on_nccl(np_cluster *cluster, np_round *round, uint8_t *faults, np_error *err)
+{
+    uint32_t ranks = 0;
+    do {
+        NP_TRY(run_on_library(cluster, round, faults, err));
+        ranks = cluster->rank_count;
+        NP_TRY(np_cluster_mend_library(cluster, err));
+    } while (cluster->rank_count < ranks);
+    return NP_OK;
+}
+
 static bool was_starved(const np_round *round)
 {
     const uint32_t both = NP_SAMPLE_FAILED | NP_SAMPLE_CPU_BOUND;
@@ -97,9 +112,10 @@ static bool was_starved(const np_round *round)
 static np_status run_batch(np_cluster *cluster, np_round *batch, uint8_t *faults, np_error *err)
 {
     int tries = 0;
+    np_carrier carrier = cluster->pings_over_tcp ? NP_BY_TCP : NP_BY_UDP;
     do
-        NP_TRY(np_cluster_run(cluster, batch, cluster->pings_over_tcp ? NP_BY_TCP : NP_BY_UDP,
-                              faults, err));
+        NP_TRY(cluster->library == NP_RDMA ? run_on_library(cluster, batch, faults, err)
+                                           : np_cluster_run(cluster, batch, carrier, faults, err));
     while (was_starved(batch) && ++tries < STARVED_TRIES);
     return np_cluster_triage(cluster, batch, faults, err);
 }
@@ -108,7 +124,7 @@ static np_status run_batch(np_cluster *cluster, np_round *batch, uint8_t *faults
  * pass for a queue, so they meet in an idle round whose times are not used. */
 static np_status introduce(np_cluster *cluster, GArray *strangers, np_error *err)
 {
-    if (strangers->len < MANY_STRANGERS || cluster->pings_over_tcp)
+    if (strangers->len < MANY_STRANGERS || cluster->pings_over_tcp || cluster->library != NP_TCP)
         return NP_OK;
     np_round idle = {.pings = (np_probe_ping *)strangers->data, .ping_count = strangers->len};
     g_autofree uint8_t *faults = g_new0(uint8_t, idle.ping_count);
@@ -122,7 +138,7 @@ static np_status introduce(np_cluster *cluster, GArray *strangers, np_error *err
 static np_status run_in_batches(np_cluster *cluster, np_round *round, uint8_t *faults,
                                 np_error *err)
 {
-    NP_TRY(np_cluster_check_routes(cluster, round, cluster->tcp_rails, err));
+    NP_TRY(np_cluster_check_routes(cluster, round, cluster->engine.rail_count, err));
     g_autofree np_probe_ping *pings = g_new(np_probe_ping, round->ping_count);
     g_autofree size_t *places = g_new0(size_t, round->ping_count);
     g_autofree bool *admitted = g_new0(bool, round->ping_count);
@@ -164,8 +180,13 @@ np_status np_cluster_dispatch(np_engine *engine, np_round *round, np_error *err)
     g_autofree uint8_t *faults = g_new0(uint8_t, round->flow_count + round->ping_count + 1);
     /* This notices the agents that have ended while they had nothing to do. */
     np_fleet_pump(cluster->fleet, 0);
-    if (cluster->library != NP_TCP)
+    if (cluster->library == NP_MPI)
         return run_on_library(cluster, round, faults, err);
+    if (cluster->library == NP_NCCL)
+        return run_on_nccl(cluster, round, faults, err);
+    /* InfiniBand has no ARP tables to keep within. */
+    if (cluster->library == NP_RDMA && !cluster->roce)
+        return run_batch(cluster, round, faults, err);
     if (engine->streams == 0 && round->flow_count > 0)
         NP_TRY(choose_streams(cluster, round, err));
     return run_in_batches(cluster, round, faults, err);

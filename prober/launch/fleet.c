@@ -207,7 +207,7 @@ static void take_message(np_fleet *fleet, uint32_t host, np_message *message)
 {
     np_agent *agent = &fleet->agents[host];
     agent->deadline = np_clock() + SILENCE_SECONDS;
-    if (message->type == NP_MSG_FAILURE)
+    if (message->type == NP_MSG_FAILURE && !fleet->keeps_failures)
         lose_with_last_words(fleet, host, message->text);
     if (message->type == NP_MSG_WORKING || !agent->awaited) {
         np_message_clear(message);

@@ -20,7 +20,8 @@ typedef struct {
     np_agent *agents;
     uint32_t count, awaited;
     np_progress *progress;
-    GBytes *program; /* --agent, shipped to the hosts of its kind; or NULL */
+    GBytes *program;     /* --agent, shipped to the hosts of its kind; or NULL */
+    bool keeps_failures; /* NP_MSG_FAILURE is an answer, and does not lose its host */
     int events;
     double reviewed_at; /* when deadlines were last looked at */
 } np_fleet;

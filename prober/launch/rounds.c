@@ -10,6 +10,8 @@ typedef struct {
     np_round *round;
     np_steps *steps;
     uint8_t *faults; /* flows, then pings; a task's id is its place here */
+    char **causes;   /* by flow, where each has a group of its own; else NULL */
+    bool rdma;
 } running;
 
 /* An endless flow has a group of its own, so that nothing ties it to another's pace. */
@@ -17,7 +19,12 @@ static void give_ranks(running *self, np_route route, np_task *task)
 {
     uint32_t ranks[] = {self->cluster->stations[route.from].first_rank + route.from_rail,
                         self->cluster->stations[route.to].first_rank + route.to_rail};
-    bool alone = task->role == NP_ROLE_SEND && task->bytes == 0;
+    if (self->rdma && task->role == NP_ROLE_PING) {
+        task->ticket = self->cluster->stations[route.to].echoes[route.to_rail];
+        return;
+    }
+    bool alone =
+        task->role == NP_ROLE_SEND && (task->bytes == 0 || self->causes != NULL || self->rdma);
     task->ticket = alone ? np_steps_ticket(self->steps, task->id, ranks, 2) : "";
     task->ranks = alone ? 2 : self->cluster->rank_count;
     task->rank = alone ? 0 : ranks[0];
@@ -49,7 +56,7 @@ static void add_item(running *self, uint32_t id)
         give_ranks(self, route, &task);
     np_steps_add(self->steps, route.from, task);
     if (task.role == NP_ROLE_PING && !self->steps->terms.pings_over_tcp &&
-        !self->steps->terms.on_engine)
+        (!self->steps->terms.on_engine || self->rdma))
         return;
     task.role = task.role == NP_ROLE_SEND ? NP_ROLE_RECEIVE : NP_ROLE_ECHO;
     task.peer = route.from;
@@ -66,7 +73,7 @@ static void take_flow_result(running *self, np_message_type step, const np_resul
     np_probe_flow *flow = &self->round->flows[result->id];
     flow->flags |= (result->flags & NP_RESULT_CPU_BOUND ? NP_SAMPLE_CPU_BOUND : 0) |
                    (result->flags & NP_RESULT_UNSTEADY ? NP_SAMPLE_UNSTEADY : 0);
-    if (step == NP_MSG_MEASURE && result->role == NP_ROLE_RECEIVE) {
+    if (step == NP_MSG_MEASURE && result->role == (self->rdma ? NP_ROLE_SEND : NP_ROLE_RECEIVE)) {
         flow->gbit = result->gbit;
         flow->spread = result->spread;
         flow->seconds = result->seconds;
@@ -91,6 +98,9 @@ static void take_result(void *context, np_message_type step, uint32_t host G_GNU
         self->round->flows[result->id].flags |= NP_SAMPLE_UNSTEADY;
     else if (self->faults[result->id] == NP_FAULT_NONE && step != NP_MSG_STOP)
         self->faults[result->id] = (uint8_t)result->fault;
+    if (self->causes != NULL && result->role == NP_ROLE_SEND && result->fault != NP_FAULT_NONE &&
+        result->text[0] != '\0' && self->causes[result->id] == NULL)
+        self->causes[result->id] = np_printable(result->text, false);
     if (result->id < self->round->flow_count) {
         take_flow_result(self, step, result);
     } else if (step == NP_MSG_MEASURE && result->role == NP_ROLE_PING) {
@@ -141,8 +151,36 @@ np_status np_cluster_check_routes(const np_cluster *cluster, const np_round *rou
     return NP_OK;
 }
 
-np_status np_cluster_run(np_cluster *cluster, np_round *round, np_carrier carrier, uint8_t *faults,
-                         np_error *err)
+/* NCCL's ranks take their pings one after another. In turns that hold no rank twice, the longest
+ * wait is a rank's own share, whatever the size of the cluster. */
+static void add_pings_in_turns(running *self)
+{
+    uint32_t rails = self->cluster->engine.rail_count, turn = 0;
+    g_autofree uint32_t *busy_in = g_new0(uint32_t, (size_t)self->cluster->fleet->count * rails);
+    g_autofree uint32_t *waiting = g_new(uint32_t, self->round->ping_count);
+    size_t count = self->round->ping_count;
+    for (size_t i = 0; i < count; i++)
+        waiting[i] = (uint32_t)(self->round->flow_count + i);
+    while (count > 0) {
+        size_t left = 0;
+        turn++;
+        for (size_t i = 0; i < count; i++) {
+            np_route route = np_round_route(self->round, waiting[i]);
+            uint32_t *from = &busy_in[route.from * rails + route.from_rail];
+            uint32_t *to = &busy_in[route.to * rails + route.to_rail];
+            if (*from == turn || *to == turn) {
+                waiting[left++] = waiting[i];
+                continue;
+            }
+            *from = *to = turn;
+            add_item(self, waiting[i]);
+        }
+        count = left;
+    }
+}
+
+static np_status run(np_cluster *cluster, np_round *round, np_carrier carrier, uint8_t *faults,
+                     char **causes, np_error *err)
 {
     bool on_engine = carrier == NP_BY_ENGINE;
     NP_TRY(np_cluster_check_routes(
@@ -159,12 +197,28 @@ np_status np_cluster_run(np_cluster *cluster, np_round *round, np_carrier carrie
     if (round->flow_count > 0 && round->flows[0].bytes == 0 && !cluster->overflowed)
         steps.quiet_from = NP_MSG_MEASURE;
     cluster->overflowed = false;
-    running self = {cluster, round, &steps, faults};
+    running self = {cluster, round,  &steps,
+                    faults,  causes, on_engine && cluster->library == NP_RDMA};
     size_t count = round->flow_count + round->ping_count;
-    for (uint32_t id = 0; id < count; id++)
+    bool in_turns = on_engine && cluster->library == NP_NCCL;
+    for (uint32_t id = 0; id < (in_turns ? round->flow_count : count); id++)
         add_item(&self, id);
+    if (in_turns)
+        add_pings_in_turns(&self);
     np_status status = np_steps_run(&steps, take_result, &self, err);
     for (size_t id = 0; id < count; id++)
         settle(&self, id);
     return status;
+}
+
+np_status np_cluster_run(np_cluster *cluster, np_round *round, np_carrier carrier, uint8_t *faults,
+                         np_error *err)
+{
+    return run(cluster, round, carrier, faults, NULL, err);
+}
+
+np_status np_cluster_run_apart(np_cluster *cluster, np_round *round, char **causes, np_error *err)
+{
+    g_autofree uint8_t *faults = g_new0(uint8_t, round->flow_count);
+    return run(cluster, round, NP_BY_ENGINE, faults, causes, err);
 }

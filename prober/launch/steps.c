@@ -34,15 +34,30 @@ void np_steps_add(np_steps *steps, uint32_t host, np_task task)
     g_array_append_val(steps->tasks[host], task);
 }
 
+static void *ticket_key(uint32_t id, uint32_t rank)
+{
+    return GSIZE_TO_POINTER((gsize)id << 1 | (rank > 0));
+}
+
+const char *np_steps_offered(const np_steps *steps, uint32_t id, uint32_t rank)
+{
+    return g_hash_table_lookup(steps->tickets, ticket_key(id, rank));
+}
+
+static bool is_rdma(const np_steps *steps)
+{
+    return steps->terms.on_engine && steps->cluster->library == NP_RDMA;
+}
+
 const char *np_steps_ticket(np_steps *steps, uint32_t id, const uint32_t *ranks, size_t count)
 {
-    if (steps->cluster->library == NP_NCCL)
+    if (steps->cluster->library != NP_MPI)
         return NP_TICKET_WANTED;
     GString *list = g_string_new(NULL);
     for (size_t i = 0; i < count; i++)
         g_string_append_printf(list, "%u ", ranks[i]);
     char *ticket = g_string_free(list, false);
-    g_hash_table_insert(steps->tickets, GUINT_TO_POINTER(id), ticket);
+    g_hash_table_insert(steps->tickets, ticket_key(id, 0), ticket);
     return ticket;
 }
 
@@ -59,9 +74,10 @@ static bool takes_part(const np_steps *steps, np_message_type step, uint32_t hos
             return true;
     if (step == NP_MSG_OFFER || step == NP_MSG_MEASURE)
         return step == NP_MSG_MEASURE;
-    /* Pings by UDP need no connection, so a host with nothing else only measures. */
+    /* Pings by UDP or RDMA need no connection, so a host with nothing else only measures. */
     return g_array_index(tasks, np_task, 0).role < NP_ROLE_PING ||
-           ((steps->terms.pings_over_tcp || steps->terms.on_engine) && step != NP_MSG_GO);
+           ((steps->terms.pings_over_tcp || steps->terms.on_engine) && !is_rdma(steps) &&
+            step != NP_MSG_GO);
 }
 
 static void assign(np_steps *steps, uint32_t host)
@@ -71,22 +87,30 @@ static void assign(np_steps *steps, uint32_t host)
     message.round.task_count = steps->tasks[host]->len;
     for (uint32_t i = 0; i < message.round.task_count; i++) {
         np_task *task = &message.round.tasks[i];
+        /* NCCL's ranks share the first one's. The two ends of an RDMA flow swap theirs. */
         if (wants_ticket(task))
-            task->ticket =
-                g_hash_table_lookup(steps->tickets, GUINT_TO_POINTER(task->id)) ?: task->ticket;
+            task->ticket = np_steps_offered(steps, task->id, is_rdma(steps) ? task->peer_rank : 0)
+                               ?: task->ticket;
     }
     np_fleet_send(steps->cluster->fleet, host, &message);
 }
 
+/* The RDMA engine's processes share nothing, so the failure of one is its host's alone. */
 static void note_failure(np_cluster *cluster, uint32_t host, const np_result *result)
 {
-    if (result->fault != NP_FAULT_ENGINE || cluster->library_failure != NULL)
+    if (result->fault != NP_FAULT_ENGINE)
+        return;
+    cluster->stations[host].engine_died |= strcmp(result->text, NP_ENGINE_DIED) == 0;
+    if (cluster->library_failure != NULL)
         return;
     np_agent *agent = &cluster->fleet->agents[host];
     g_autofree char *text = np_printable(result->text, false);
     g_autofree char *said = np_child_last_words(&agent->line);
-    cluster->library_failure =
-        g_strdup_printf("on %s, %s%s%s", agent->name, text, said[0] != '\0' ? ": " : "", said);
+    g_autofree char *cause = g_strconcat(text, said[0] != '\0' ? ": " : "", said, NULL);
+    if (cluster->library == NP_RDMA)
+        np_cluster_condemn(cluster, host, "%s", cause);
+    else
+        cluster->library_failure = g_strdup_printf("on %s, %s", agent->name, cause);
 }
 
 static void take_report(np_steps *steps, np_message_type step, uint32_t host, np_result_taker *take,
@@ -98,13 +122,14 @@ static void take_report(np_steps *steps, np_message_type step, uint32_t host, np
     for (guint i = 0; matches && i < tasks->len; i++)
         matches = report->results[i].id == g_array_index(tasks, np_task, i).id &&
                   report->results[i].role == g_array_index(tasks, np_task, i).role;
-    for (guint i = 0; matches && i < tasks->len; i++) {
+    for (guint i = 0; matches && i < tasks->len && np_cluster_has(steps->cluster, host); i++) {
         const np_result *result = &report->results[i];
         if (step == NP_MSG_OFFER && result->fault == NP_FAULT_NONE && result->text[0] != '\0')
-            g_hash_table_insert(steps->tickets, GUINT_TO_POINTER(result->id),
+            g_hash_table_insert(steps->tickets,
+                                ticket_key(result->id, g_array_index(tasks, np_task, i).rank),
                                 g_strdup(result->text));
-        note_failure(steps->cluster, host, result);
         take(self, step, host, result);
+        note_failure(steps->cluster, host, result);
     }
     if (!matches)
         np_fleet_lose(steps->cluster->fleet, host, "its agent answered for another round");

@@ -9,7 +9,7 @@ typedef struct {
     np_assignment terms;
     GArray **tasks;             /* np_task, by host; NULL for a host with none */
     GArray *hosts;              /* those with tasks */
-    GHashTable *tickets;        /* by task id, for tasks whose ticket was NP_TICKET_WANTED */
+    GHashTable *tickets;        /* what tasks have offered, by their id and rank */
     np_message_type quiet_from; /* the first step that waits for the last round's queues to drain */
     double measuring_limit;     /* seconds, past which hosts still at it are lost; 0: none */
 } np_steps;
@@ -27,6 +27,9 @@ void np_steps_add(np_steps *steps, uint32_t host, np_task task);
 
 /* The ticket of a new group of the engine's ranks, for tasks with this id. Borrowed. */
 const char *np_steps_ticket(np_steps *steps, uint32_t id, const uint32_t *ranks, size_t count);
+
+/* What that rank of a task has offered, or NULL. Borrowed. */
+const char *np_steps_offered(const np_steps *steps, uint32_t id, uint32_t rank);
 
 NP_CHECKED np_status np_steps_run(np_steps *steps, np_result_taker *take, void *self,
                                   np_error *err);

@@ -15,6 +15,14 @@
 #define NP_MAX_MESSAGE_BYTES (32 << 20) /* that MPI or NCCL is given at once */
 #define NP_TICKET_WANTED "?"            /* rank 0 of the group is to offer one */
 #define NP_WIRE_MAX_PINGS 100000        /* of one task */
+#define NP_ENGINE_DIED "the engine's process died or hung"
+
+/* The coordinator's choices, in an engine's environment. They name no code, so a standing agent
+ * passes them on too. */
+#define NP_USE "NETPLACE_USE_"
+#define NP_USE_PORTS NP_USE "PORTS"         /* an RDMA port for each rail, with commas between */
+#define NP_USE_INTERFACE NP_USE "INTERFACE" /* on which the hosts reach each other by TCP */
+#define NP_USE_AS_JOB NP_USE "JOB_SETTINGS" /* set if NCCL is to send as it would for a job */
 
 typedef enum {
     /* From an agent. */
@@ -124,7 +132,7 @@ typedef struct {
     uint32_t program_bytes;
     const char *environment; /* NAME=VALUE lines */
     uint32_t rail_count;     /* one process for each */
-    uint32_t gpu;            /* to an agent, how many there are; to a process, which is its own */
+    uint32_t gpu;            /* or port: to an agent, how many; to a process, which is its own */
 } np_engine_start;
 
 /* Only the members for its type count. */

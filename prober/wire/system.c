@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/random.h>
 #include <sys/time.h>
 #include <sys/un.h>
@@ -27,6 +28,24 @@ char *np_format(const char *format, ...)
         abort();
     va_end(arguments);
     return text;
+}
+
+char *np_to_hex(const void *bytes, size_t count)
+{
+    char *text = np_allocate(2 * count + 1, 1);
+    for (size_t i = 0; i < count; i++)
+        snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
+    return text;
+}
+
+bool np_from_hex(const char *text, void *bytes, size_t count)
+{
+    if (strlen(text) != 2 * count)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        ((uint8_t *)bytes)[i] =
+            (uint8_t)strtol((char[]){text[2 * i], text[2 * i + 1], '\0'}, NULL, 16);
+    return true;
 }
 
 bool np_read_all(int fd, void *bytes, size_t count)

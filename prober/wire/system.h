@@ -10,6 +10,10 @@
 void *np_allocate(size_t count, size_t size);
 char *np_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Bytes as hexadecimal text, to be freed; and back, which fails on text of another length. */
+char *np_to_hex(const void *bytes, size_t count);
+bool np_from_hex(const char *text, void *bytes, size_t count);
+
 /* Blocking. At the end of the input, errno is ECONNRESET. */
 bool np_read_all(int fd, void *bytes, size_t count);
 bool np_write_all(int fd, const void *bytes, size_t count);

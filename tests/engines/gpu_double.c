@@ -2,12 +2,19 @@
  * are empty files in a folder, and each takes as long as a made-up link would. It shows that the
  * engine's control flow and failures work, and says nothing about any real network.
  *
- * DOUBLE_FOLDER    where ranks meet
+ * Like NCCL, it blocks in ncclCommInitRank until every rank has come, and in the first send to a
+ * peer or receive from one until that peer has made its own call. Calls in a group wait together,
+ * at its end. A message that cannot pass stops its whole communicator with an error.
+ *
+ * DOUBLE_FOLDER    where ranks meet. A file "silent-HOST-GPU" there makes that port pass nothing
+ * DOUBLE_HOST      this host's name
  * DOUBLE_GBIT      the rate of each GPU's link, with commas between
  * DOUBLE_NETWORK   what the log calls the network
- * DOUBLE_FAULT     "init", "wrong", "slow", "shared" (each GPU uses both NICs) or "hang" (on the
- * first large send, if FOLDER/hang exists) */
+ * DOUBLE_REDUCE    seconds that an all-reduce of more than a few values takes
+ * DOUBLE_FAULT     "init", "wrong", "slow", "shared" (each GPU uses both NICs), "indirect" (no
+ * GPUDirect) or "hang" (on the first large send, if FOLDER/hang exists) */
 #include <cuda.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <nccl.h>
@@ -16,24 +23,46 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-#define MAX_RANKS 64
-#define MAX_QUEUED 256
+#define MAX_QUEUED 1024
 #define MAX_COMMS 4096
+#define MAX_DEVICES 8
+#define CONNECT_SECONDS 0.01 /* the low end of what NCCL's users report for a first call */
+#define ERROR_SECONDS 1.0    /* NCCL's retries take 30 */
+#define NAP_MICROSECONDS 5000
+
+typedef struct {
+    unsigned sent, received;
+    char port[48]; /* "HOST-GPU", once connected */
+} peer_state;
 
 struct ncclComm {
     char name[40];
     int rank, ranks;
-    unsigned sent[MAX_RANKS], received[MAX_RANKS];
+    peer_state *peers;
     CUstream stream;    /* of its last receive */
     atomic_bool blocks; /* it has received, and is not aborted */
+    double fails_at;    /* 0 while all is well */
 };
+
+typedef struct {
+    enum { JOIN, SEND, RECEIVE } kind;
+    ncclComm_t comm;
+    int peer;
+    size_t count;
+    CUstream stream;
+} operation;
+
+static operation grouped[MAX_QUEUED];
+static int group_size, group_depth;
 
 typedef struct {
     char path[256];
     double arrives; /* 0 until the sender has said */
+    ncclComm_t comm;
 } awaited;
 
 struct CUstream_st {
@@ -74,7 +103,7 @@ static double link_gbit(void)
     double gbit = strtod(rest, &rest);
     for (int i = 0; i < gpu && *rest == ','; i++)
         gbit = strtod(rest + 1, &rest);
-    return gbit;
+    return gbit * (has_fault("indirect") ? 0.4 : 1);
 }
 
 static void log_line(const char *line, const char *more)
@@ -82,6 +111,11 @@ static void log_line(const char *line, const char *more)
     FILE *log = fopen(setting("NCCL_DEBUG_FILE", "/dev/null"), "a");
     fprintf(log, "host:1:1 [0] %s%s\n", line, more);
     fclose(log);
+}
+
+static bool has_failed(ncclComm_t comm)
+{
+    return comm != NULL && comm->fails_at > 0 && now() > comm->fails_at;
 }
 
 static CUresult reached(CUstream stream, unsigned count)
@@ -93,7 +127,7 @@ static CUresult reached(CUstream stream, unsigned count)
             next->arrives = strtod(text, NULL);
             unlink(next->path);
         }
-        if (next->arrives == 0 || now() < next->arrives)
+        if (next->arrives == 0 || now() < next->arrives || has_failed(next->comm))
             return CUDA_ERROR_NOT_READY;
     }
     return CUDA_SUCCESS;
@@ -111,6 +145,134 @@ static void name_message(char path[256], ncclComm_t comm, int from, int to, unsi
 {
     snprintf(path, 256, "%s/%s-%d-%d-%u", setting("DOUBLE_FOLDER", "."), comm->name, from, to,
              number);
+}
+
+enum { JOINED = -2, SENDER_READY = -3, RECEIVER_READY = -4 }; /* in place of a message's number */
+
+static void own_port(char port[48])
+{
+    snprintf(port, 48, "%s-%d", setting("DOUBLE_HOST", "host"), gpu);
+}
+
+static bool is_silent(const char *port)
+{
+    char path[256];
+    snprintf(path, sizeof path, "%s/silent-%s", setting("DOUBLE_FOLDER", "."), port);
+    return access(path, F_OK) == 0;
+}
+
+static bool connects(const operation *call)
+{
+    const peer_state *peer = &call->comm->peers[call->peer];
+    return call->kind != JOIN && (call->kind == SEND ? peer->sent : peer->received) == 0;
+}
+
+static void announce(const operation *call)
+{
+    char path[256], port[48];
+    own_port(port);
+    if (call->kind == JOIN) {
+        name_message(path, call->comm, 0, 0, (unsigned)JOINED);
+        int fd = open(path, O_WRONLY | O_CREAT | O_APPEND, 0600);
+        if (write(fd, "x", 1) != 1)
+            abort();
+        close(fd);
+    } else if (connects(call)) {
+        name_message(path, call->comm, call->comm->rank, call->peer,
+                     (unsigned)(call->kind == SEND ? SENDER_READY : RECEIVER_READY));
+        if (symlink(port, path) != 0 && errno != EEXIST)
+            abort();
+    }
+}
+
+static void await_others(const operation *call)
+{
+    char path[256], *port = call->comm->peers[call->peer].port;
+    if (call->kind == JOIN) {
+        name_message(path, call->comm, 0, 0, (unsigned)JOINED);
+        for (struct stat came; stat(path, &came) != 0 || came.st_size < call->comm->ranks;)
+            usleep(NAP_MICROSECONDS + 100 * (unsigned)call->comm->ranks);
+    } else if (connects(call)) {
+        name_message(path, call->comm, call->peer, call->comm->rank,
+                     (unsigned)(call->kind == SEND ? RECEIVER_READY : SENDER_READY));
+        while (readlink(path, port, sizeof call->comm->peers->port - 1) <= 0)
+            usleep(NAP_MICROSECONDS);
+    }
+}
+
+static void log_connection(void)
+{
+    for (int device = 0; device < MAX_DEVICES; device++) {
+        char path[32];
+        snprintf(path, sizeof path, "%d%s", device, has_fault("indirect") ? "" : "/GDRDMA");
+        if (device == gpu || (has_fault("shared") && device < 2))
+            log_line("NCCL INFO Channel 00/1 : 0[0] -> 1[0] [send] via NET/IB/", path);
+    }
+}
+
+static bool start_send(const operation *call)
+{
+    char path[256], arrives[64];
+    snprintf(path, sizeof path, "%s/hang", setting("DOUBLE_FOLDER", "."));
+    if (has_fault("hang") && call->count > 65536 && unlink(path) == 0)
+        call->stream->busy_until = INFINITY;
+    name_message(path, call->comm, call->comm->rank, call->peer,
+                 call->comm->peers[call->peer].sent++);
+    awaited *sent = enqueue(call->stream, (double)call->count * 8e-9 / link_gbit());
+    sent->comm = call->comm;
+    snprintf(arrives, sizeof arrives, "%.9f", sent->arrives);
+    return symlink(arrives, path) == 0;
+}
+
+static bool start(const operation *call)
+{
+    char port[48];
+    ncclComm_t comm = call->comm;
+    peer_state *peer = &comm->peers[call->peer];
+    if (call->kind == SEND && connects(call))
+        log_connection();
+    own_port(port);
+    if (is_silent(port) || is_silent(peer->port)) {
+        call->stream->busy_until = INFINITY;
+        if (comm->fails_at == 0)
+            log_line("NCCL WARN NET/IB: Got completion with status=12 from ", peer->port);
+        comm->fails_at = comm->fails_at > 0 ? comm->fails_at : now() + ERROR_SECONDS;
+    }
+    if (call->kind == SEND)
+        return start_send(call);
+    awaited *next = &call->stream->queue[call->stream->queued++ % MAX_QUEUED];
+    *next = (awaited){.comm = comm};
+    comm->stream = call->stream;
+    comm->blocks = true;
+    name_message(next->path, comm, call->peer, comm->rank, peer->received++);
+    return true;
+}
+
+static ncclResult_t run_group(void)
+{
+    bool connecting = false, started = true;
+    for (int i = 0; i < group_size; i++) {
+        announce(&grouped[i]);
+        connecting |= connects(&grouped[i]);
+    }
+    for (int i = 0; i < group_size; i++)
+        await_others(&grouped[i]);
+    if (connecting)
+        usleep((unsigned)(CONNECT_SECONDS * 1e6));
+    for (int i = 0; i < group_size; i++)
+        started &= grouped[i].kind == JOIN || start(&grouped[i]);
+    group_size = 0;
+    return started ? ncclSuccess : ncclSystemError;
+}
+
+static ncclResult_t submit(operation call)
+{
+    if (has_failed(call.comm))
+        return ncclRemoteError;
+    if (group_size == MAX_QUEUED)
+        return ncclInternalError;
+    grouped[group_size++] = call;
+    return group_depth > 0 ? ncclSuccess : run_group();
 }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -145,8 +307,8 @@ CUDA_CALL(cuEventQuery, (CUevent event), return reached(event->stream, event->af
 
 ncclResult_t ncclGetVersion(int *version) { *version = 29901; return ncclSuccess; }
 const char *ncclGetErrorString(ncclResult_t result) { return "the double failed"; }
-ncclResult_t ncclGroupStart(void) { return ncclSuccess; }
-ncclResult_t ncclGroupEnd(void) { return ncclSuccess; }
+ncclResult_t ncclGroupStart(void) { group_depth++; return ncclSuccess; }
+ncclResult_t ncclGroupEnd(void) { return --group_depth > 0 ? ncclSuccess : run_group(); }
 /* clang-format on */
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id)
@@ -163,15 +325,18 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int ranks, ncclUniqueId id, int 
     if (strcmp(network, "Socket") == 0)
         log_line("NCCL INFO NET/IB : ", "No device found.");
     log_line("NCCL INFO Using network ", network);
-    if (strcmp(network, "Socket") != 0) {
-        log_line("NCCL INFO NET/IB : GPU Direct RDMA Enabled for HCA 0 ", "'mlx5_1'");
-        log_line("NCCL INFO NET/IB : GPU Direct RDMA Enabled for HCA 1 ", "'mlx5_0'");
+    for (int device = 0; device < MAX_DEVICES && comm_count == 0 && strcmp(network, "Socket") != 0;
+         device++) {
+        char name[32];
+        snprintf(name, sizeof name, "%d 'mlx5_%d'", device, device ^ 1);
+        log_line("NCCL INFO NET/IB : GPU Direct RDMA Enabled for HCA ", name);
     }
     *comm = made_comms[comm_count++ % MAX_COMMS] = calloc(1, sizeof **comm);
     memcpy((*comm)->name, id.internal, sizeof(*comm)->name);
     (*comm)->rank = rank;
     (*comm)->ranks = ranks;
-    return ranks <= MAX_RANKS ? ncclSuccess : ncclInvalidArgument;
+    (*comm)->peers = calloc((size_t)ranks, sizeof(peer_state));
+    return submit((operation){JOIN, *comm});
 }
 
 static void name_farewell(char path[256], ncclComm_t comm)
@@ -197,44 +362,28 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *error)
 {
     char path[256];
     name_farewell(path, comm);
-    *error = comm->ranks == 2 && access(path, F_OK) == 0 ? ncclRemoteError : ncclSuccess;
+    *error = has_failed(comm) || (comm->ranks == 2 && access(path, F_OK) == 0) ? ncclRemoteError
+                                                                               : ncclSuccess;
     return ncclSuccess;
 }
 
 ncclResult_t ncclSend(const void *buffer, size_t count, ncclDataType_t type, int peer,
                       ncclComm_t comm, cudaStream_t stream)
 {
-    char path[256], arrives[64];
-    snprintf(path, sizeof path, "%s/hang", setting("DOUBLE_FOLDER", "."));
-    if (has_fault("hang") && count > 1024 && unlink(path) == 0) {
-        stream->busy_until = INFINITY;
-    }
-    for (int device = 0; device < 2 && comm->sent[peer] == 0; device++)
-        if (device == gpu || has_fault("shared"))
-            log_line("NCCL INFO Channel 00/1 : 0[0] -> 1[0] [send] via NET/IB/",
-                     device == 0 ? "0/GDRDMA" : "1/GDRDMA");
-    name_message(path, comm, comm->rank, peer, comm->sent[peer]++);
-    snprintf(arrives, sizeof arrives, "%.9f",
-             enqueue(stream, (double)count * 8e-9 / link_gbit())->arrives);
-    return symlink(arrives, path) == 0 ? ncclSuccess : ncclSystemError;
+    return submit((operation){SEND, comm, peer, count, stream});
 }
 
 ncclResult_t ncclRecv(void *buffer, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                       cudaStream_t stream)
 {
-    awaited *next = &stream->queue[stream->queued++ % MAX_QUEUED];
-    *next = (awaited){.arrives = 0};
-    comm->stream = stream;
-    comm->blocks = true;
-    name_message(next->path, comm, peer, comm->rank, comm->received[peer]++);
-    return ncclSuccess;
+    return submit((operation){RECEIVE, comm, peer, count, stream});
 }
 
 /* No data travels. In the engine's pattern rank r's values are rank 0's, 3r places on, with a
  * period of 31, so each rank can work out the others'. */
 static float value_of(ncclComm_t comm, const float *own, int rank, size_t index)
 {
-    return own[(index + 3 * (size_t)(rank + 31 * MAX_RANKS - comm->rank)) % 31];
+    return own[(index + 3 * (size_t)(rank + 31 * comm->ranks - comm->rank)) % 31];
 }
 
 static ncclResult_t reduce(const float *in, float *out, size_t first, size_t count, ncclComm_t comm,
@@ -247,7 +396,8 @@ static ncclResult_t reduce(const float *in, float *out, size_t first, size_t cou
     /* Only the first call works, and the wait is long, so that a busy machine does not show. */
     for (size_t i = 0; i < count && out[count - 1] == 0; i++)
         out[i] = sums[(first + i) % 31] + (i == 0 && has_fault("wrong"));
-    enqueue(stream, (count > 1 << 20 ? 0.2 : 0.001) * (has_fault("slow") ? 5 : 1));
+    enqueue(stream, (count > 1 << 12 ? strtod(setting("DOUBLE_REDUCE", "0.2"), NULL) : 0.001) *
+                        (has_fault("slow") ? 5 : 1));
     return ncclSuccess;
 }
 

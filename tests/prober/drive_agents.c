@@ -1,7 +1,8 @@
 /* Lets tests run single rounds on real agents. It takes a host list and --NAME=VALUE options, and
  * prints the hosts. Then each line of input is a round in JSON, and is answered by a line:
  * {"flows": [[FROM, TO, STREAMS, BYTES, FROM_RAIL, TO_RAIL]], "pings": [[FROM, TO, COUNT]],
- *  "seconds": LEAST, "inspect": true, "collective": [KIND, BYTES, HOST...], "limit": SECONDS} */
+ *  "seconds": LEAST, "inspect": true, "collective": [KIND, BYTES, HOST...], "limit": SECONDS}
+ * {"confirm": true} tries the GPUs' paths, and is answered by the hosts again. */
 
 #include "base/units.h"
 #include "prober/launch/agents.h"
@@ -51,6 +52,9 @@ static void print_hosts(const np_snapshot *snapshot, const np_engine *engine)
     np_json_add_text(json, "engine", engine->name);
     np_json_add_text(json, "transport", engine->transport);
     add_number(json, "rails", engine->rail_count);
+    cJSON *notes = cJSON_AddArrayToObject(json, "notes");
+    for (guint i = 0; i < snapshot->notes->len; i++)
+        np_json_append_text(notes, snapshot->notes->pdata[i]);
     cJSON *hosts = cJSON_AddArrayToObject(json, "hosts");
     for (uint32_t i = 0; i < snapshot->hosts->len; i++) {
         const np_host *host = np_snapshot_host(snapshot, i);
@@ -131,11 +135,17 @@ static void time_collective(np_engine *engine, const cJSON *row, double limit, c
     add_number(answer, "bus", trial.bus_gbit);
 }
 
-static void answer_line(np_engine *engine, const char *line)
+static void answer_line(np_engine *engine, const np_snapshot *snapshot, const char *line)
 {
     g_autoptr(cJSON) request = NULL;
     g_autoptr(cJSON) answer = cJSON_CreateObject();
     must(np_json_parse(line, strlen(line), &request, &err));
+    if (np_json_flag(request, "confirm")) {
+        g_autoptr(np_snapshot) found = np_snapshot_extend(snapshot, 0);
+        must(np_agents_confirm_gpus(engine, found, &err));
+        print_hosts(found, engine);
+        return;
+    }
     run_round(engine, request, answer);
     if (np_json_get(request, "collective") != NULL)
         time_collective(engine, np_json_get(request, "collective"),
@@ -171,6 +181,6 @@ int main(int argc, char **argv)
     print_hosts(snapshot, engine);
     g_autofree char *line = NULL;
     for (size_t size = 0; getline(&line, &size, stdin) > 0;)
-        answer_line(engine, line);
+        answer_line(engine, snapshot, line);
     return 0;
 }

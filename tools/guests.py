@@ -124,6 +124,8 @@ class Guests:
     def __init__(self, racks: list[int], rails: int = 1, nic: float = 10,
                  uplink: float = 10) -> None:
         self.fabric = Fabric([size * rails for size in racks], nic, uplink, queue="lossless")
+        for link in self.fabric.links.values():
+            link.queue = "lossless"
         seats = sorted(ports[at:at + rails] for ports in self.fabric.racks()
                        for at in range(0, len(ports), rails))
         self.ports = {f"guest{number}": ports for number, ports in enumerate(seats)}

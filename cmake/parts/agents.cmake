@@ -78,8 +78,9 @@ function(netplace_engine name)
     # Before 2.34, glibc kept threads and dlopen in libraries of their own.
     if(NOT name STREQUAL mpi AND NOT CMAKE_C_FLAGS MATCHES sanitize AND NOT NETPLACE_SANITIZE)
         target_sources(netplace-${name} PRIVATE engines/worker/old_glibc.c)
-        target_compile_options(netplace-${name} PRIVATE -include engines/worker/old_glibc.h)
-        target_link_libraries(netplace-${name} PRIVATE -Wl,--wrap=__libc_start_main
+        target_compile_options(netplace-${name} PRIVATE -include engines/worker/old_glibc.h
+            -ffunction-sections)
+        target_link_libraries(netplace-${name} PRIVATE -Wl,--gc-sections,--wrap=__libc_start_main
             -Wl,--push-state,--no-as-needed,-l:libpthread.so.0,-l:libdl.so.2,--pop-state)
     endif()
     target_compile_definitions(netplace-${name} PRIVATE NP_PROGRAM="netplace-${name}")

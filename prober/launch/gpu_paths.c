@@ -3,6 +3,7 @@
 #include "base/statistics.h"
 #include "base/units.h"
 #include "matrix/readings.h"
+#include "prober/launch/agents.h"
 #include "prober/launch/exec.h"
 #include "prober/launch/port_test.h"
 #include <math.h>

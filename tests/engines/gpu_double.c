@@ -402,13 +402,13 @@ static ncclResult_t reduce(const float *in, float *out, size_t first, size_t cou
 }
 
 ncclResult_t ncclAllReduce(const void *in, void *out, size_t count, ncclDataType_t type,
-                           ncclRedOp_t operation, ncclComm_t comm, cudaStream_t stream)
+                           ncclRedOp_t how, ncclComm_t comm, cudaStream_t stream)
 {
     return reduce(in, out, 0, count, comm, stream);
 }
 
 ncclResult_t ncclReduceScatter(const void *in, void *out, size_t count, ncclDataType_t type,
-                               ncclRedOp_t operation, ncclComm_t comm, cudaStream_t stream)
+                               ncclRedOp_t how, ncclComm_t comm, cudaStream_t stream)
 {
     return reduce(in, out, (size_t)comm->rank * count, count, comm, stream);
 }

@@ -25,6 +25,7 @@ MODULES = ["virtio_pci", "virtio_net", "9pnet_virtio", "9p", "crc32_generic", "i
 MTU = 4200  # holds RoCE's largest packet
 PAYLOAD_SHARE = 4096 / (4096 + 16 + 58)  # a write's own header; Ethernet, IP, UDP, BTH and CRC
 ROCE_PORT = 4791
+WRITE_BYTES = 65536
 BOOT_SECONDS = 300
 
 # The kernel hands `setup`, from its command line, to this as a variable.
@@ -169,16 +170,21 @@ class Guests:
         self.fabric.run(self.ports[host][rail], f"ip rule {'add' if silent else 'del'} "
                         f"ipproto udp dport {ROCE_PORT} blackhole")
 
-    def write_bw(self, sender: str, receiver: str, rail: int = 0) -> float:
-        """What ib_write_bw carries, in Gbit/s."""
-        command = f"ib_write_bw -d rxe{rail} -x 1 -F -s 65536 -n 24 -t 2 -u 18 -Q 1 -N"
-        client = (f"for try in $(seq 100); do {command} {self.address(receiver)} && break; "
-                  "sleep 0.1; done")
+    def run_write_bw(self, sender: str, receiver: str, total_bytes: int) -> str:
+        """What ib_write_bw prints on the first rail, and then its times."""
+        command = (f"ib_write_bw -d rxe0 -x 1 -F -N -s {WRITE_BYTES} -t 2 -Q 1 -u 18 "
+                   f"-n {total_bytes // WRITE_BYTES}")
+        client = (f"for try in $(seq 100); do busybox time -p {command} {self.address(receiver)} "
+                  "2>&1 && break; sleep 0.1; done")
         with subprocess.Popen(self.on(receiver, f"timeout 100 {command}"),
                               stdout=subprocess.DEVNULL):
-            printed = subprocess.run(self.on(sender, client), capture_output=True, text=True).stdout
-        mebibytes = re.findall(r"^ *65536 +24 +\S+ +(\S+)", printed, re.M)
-        return float(mebibytes[0]) * 2**20 * 8e-9
+            return subprocess.run(self.on(sender, client), capture_output=True, text=True).stdout
+
+    def write_bw(self, sender: str, receiver: str) -> float:
+        """In Gbit/s."""
+        printed = self.run_write_bw(sender, receiver, 24 * WRITE_BYTES)
+        mebibytes = re.findall(rf"^ *{WRITE_BYTES} +24 +\S+ +(\S+)", printed, re.M)[0]
+        return float(mebibytes) * 2**20 * 8e-9
 
     def _write(self, name: str, text: str) -> str:
         path = self.folder / name
@@ -238,8 +244,9 @@ class Guests:
 
     def _await(self, host: str, command: str, where: str) -> None:
         deadline = time.monotonic() + BOOT_SECONDS
+        machine = self._machines[self.hosts.index(host)]
         while subprocess.run([*self.fabric.on(where), "sh", "-c", command],
                              capture_output=True).returncode:
-            if time.monotonic() > deadline or self._machines[self.hosts.index(host)].poll() is not None:
+            if time.monotonic() > deadline or machine.poll() is not None:
                 raise OSError(f"{host} did not start: {(self.folder / f'{host}.log').read_text()}")
             time.sleep(0.5)

@@ -1,4 +1,6 @@
 # A standing agent on each GPU node. It holds no GPU, and sends nothing until a probe asks.
+# The pod is privileged, since only that or a device plugin opens the node's RDMA devices. Root
+# lifts the limit on locked memory, and the agent then runs as a user with no capability.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: netplace-agent, namespace: netplace}
@@ -15,13 +17,15 @@ spec:
         - {effect: NoSchedule, operator: Exists} # a node without an agent gets no labels
       hostNetwork: true
       automountServiceAccountToken: false
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: agent
           image: netplace
-          command: [netplace-agent]
+          command: [sh, -c]
+          args:
+            - |
+              ulimit -l unlimited
+              exec setpriv --reuid=10001 --regid=10001 --clear-groups --bounding-set=-all \
+                --no-new-privs netplace-agent
           env:
             - name: NETPLACE_TOKEN
               valueFrom: {secretKeyRef: {name: netplace, key: agent-token}}
@@ -33,6 +37,10 @@ spec:
             requests: {cpu: 10m, memory: 32Mi}
             limits: {memory: 1Gi}
           securityContext:
-            allowPrivilegeEscalation: false
+            privileged: true
+            runAsUser: 0
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp} # where the agent starts its engine from
+      volumes:
+        - {name: tmp, emptyDir: {}}

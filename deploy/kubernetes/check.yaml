@@ -24,7 +24,7 @@ spec:
                 - |
                   status=0
                   netplace kubernetes agents |
-                    netplace check --hosts - --launcher standing --engine tcp || status=$?
+                    netplace check --hosts - --launcher standing || status=$?
                   netplace kubernetes apply
                   exit $status
               env:

@@ -1,4 +1,4 @@
-# A probe over NCCL. Its agents need the GPUs, so they hold them as a Job, and end with the probe.
+# A probe over NCCL, for EFA. Its agents need the GPUs, so they hold them as a Job, and end with the probe.
 # Set the three counts of 4 to your number of nodes, and add your RDMA resource to the limits.
 # Tolerate any other taint that your GPU nodes have.
 apiVersion: batch/v1

@@ -18,7 +18,7 @@ spec:
           command: [bash, -euo, pipefail, -c]
           args:
             - |
-              netplace kubernetes agents | netplace probe --hosts - --launcher standing --engine tcp
+              netplace kubernetes agents | netplace probe --hosts - --launcher standing
               netplace kubernetes apply
           env:
             - {name: NETPLACE_CLUSTER, value: default}

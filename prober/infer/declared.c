@@ -6,6 +6,7 @@
 
 #define MAX_DISPUTES_NOTED 16
 #define MAX_HOSTS_NOTED 8
+#define MAX_MISCABLED_NOTED 256
 
 np_fabric *np_declared_from_labels(const np_snapshot *snapshot, const char *const *keys)
 {
@@ -126,17 +127,22 @@ static GArray *members(const np_tree *declared, uint32_t node, const np_fabric *
     return ports;
 }
 
+static uint32_t declared_leaf(const merger *m, uint32_t port)
+{
+    const np_fabric *declared = m->declared->fabric;
+    uint32_t rails = m->fabric->rail_count;
+    return declared
+        ->ports[np_fabric_port(declared, port / rails, port % rails % declared->rail_count)]
+        .parent;
+}
+
 /* Whether a measured group has a port that was declared in a leaf elsewhere. The rest of the group
  * then looks like a level of its own, and is not. */
 static bool has_guest(const merger *m, uint32_t node)
 {
-    const np_fabric *declared = m->declared->fabric;
     uint32_t rails = m->fabric->rail_count;
     for (uint32_t port = 0; port < np_fabric_uplink(m->fabric, 0); port++) {
-        uint32_t leaf =
-            declared
-                ->ports[np_fabric_port(declared, port / rails, port % rails % declared->rail_count)]
-                .parent;
+        uint32_t leaf = declared_leaf(m, port);
         if (leaf == NP_NONE || m->declared->nodes[leaf].groups > 0 ||
             !np_fabric_below(m->fabric, port, node))
             continue;
@@ -266,6 +272,70 @@ static void reconcile_group(merger *m, uint32_t node, uint32_t rail)
         count_up(m->fabric, g_array_index(ports, uint32_t, i), m->inside, -1);
 }
 
+/* For each key, the value that more than half of its ports have, or NP_NONE; by Boyer and Moore's
+ * vote. Both arrays are by port, and a port with no key or no value is left out. */
+static uint32_t *majorities(const uint32_t *keys, const uint32_t *values, uint32_t ports,
+                            size_t key_count)
+{
+    uint32_t *winners = g_new0(uint32_t, key_count + 1);
+    g_autofree int *leads = g_new0(int, key_count + 1), *margins = g_new0(int, key_count + 1);
+    for (uint32_t port = 0; port < ports; port++) {
+        if (keys[port] == NP_NONE || values[port] == NP_NONE)
+            continue;
+        if (leads[keys[port]] == 0)
+            winners[keys[port]] = values[port];
+        leads[keys[port]] += winners[keys[port]] == values[port] ? 1 : -1;
+    }
+    for (uint32_t port = 0; port < ports; port++)
+        if (keys[port] != NP_NONE && values[port] != NP_NONE)
+            margins[keys[port]] += winners[keys[port]] == values[port] ? 1 : -1;
+    for (size_t key = 0; key < key_count; key++)
+        winners[key] = margins[key] > 0 ? winners[key] : NP_NONE;
+    return winners;
+}
+
+static void note_miscabled(const merger *m, uint32_t port, uint32_t declared, uint32_t measured)
+{
+    const np_switch *switches = m->declared->fabric->switches;
+    const np_host *host = np_snapshot_host(m->snapshot, port / m->fabric->rail_count);
+    uint32_t rail = port % m->fabric->rail_count;
+    const char *device = rail < host->nic_count ? host->nics[rail].device : NULL;
+    np_snapshot_note(m->snapshot,
+                     "Miscabled: %s %s%srail %u is declared on %s, and measures as on %s.",
+                     host->name, device ?: "", device != NULL ? " of " : "", rail,
+                     switches[declared].name ?: "one switch", switches[measured].name ?: "another");
+}
+
+/* A port is miscabled if it was measured away from most of its declared leaf, and among the ports
+ * of another. One that hangs above its leaf was only not placed. */
+static void name_miscabled_ports(const merger *m)
+{
+    uint32_t ports = np_fabric_uplink(m->fabric, 0), rails = m->fabric->rail_count, named = 0;
+    g_autofree uint32_t *measured = g_new(uint32_t, ports + 1), *leaf = g_new(uint32_t, ports + 1),
+                        *leaf_rail = g_new(uint32_t, ports + 1);
+    for (uint32_t port = 0; port < ports; port++) {
+        measured[port] = m->fabric->ports[port].parent;
+        leaf[port] = declared_leaf(m, port);
+        leaf_rail[port] = leaf[port] != NP_NONE ? leaf[port] * rails + port % rails : NP_NONE;
+    }
+    g_autofree uint32_t *home =
+        majorities(leaf_rail, measured, ports, (size_t)m->declared->fabric->switch_count * rails);
+    g_autofree uint32_t *owner = majorities(measured, leaf, ports, m->fabric->switch_count);
+    for (uint32_t port = 0; port < ports; port++) {
+        uint32_t at = measured[port];
+        if (at == NP_NONE || leaf[port] == NP_NONE || owner[at] == NP_NONE ||
+            owner[at] == leaf[port])
+            continue;
+        uint32_t above = home[leaf_rail[port]];
+        while (above != NP_NONE && above != at)
+            above = m->fabric->switches[above].uplink.parent;
+        if (home[leaf_rail[port]] != NP_NONE && above != at && named++ < MAX_MISCABLED_NOTED)
+            note_miscabled(m, port, leaf[port], owner[at]);
+    }
+    if (named > MAX_MISCABLED_NOTED)
+        np_snapshot_note(m->snapshot, "%u more ports are miscabled.", named - MAX_MISCABLED_NOTED);
+}
+
 np_fabric *np_declared_reconcile(np_fabric *measured, const np_fabric *declared,
                                  np_snapshot *snapshot)
 {
@@ -281,6 +351,7 @@ np_fabric *np_declared_reconcile(np_fabric *measured, const np_fabric *declared,
                 0};
     for (uint32_t port = 0; port < np_fabric_uplink(fabric, 0); port++)
         count_up(fabric, port, sizes, 1);
+    name_miscabled_ports(&m);
     for (uint32_t rail = 0; rail < fabric->rail_count; rail++)
         for (uint32_t node = declared->switch_count; node-- > 0;)
             if (np_tree_above(tree, node) != NP_NONE)

@@ -1,5 +1,6 @@
 """The NCCL engine's control flow and failures, on a test double: no GPU or real NCCL moves data."""
 
+import os
 import subprocess
 
 from tests.support.agents import KINDS, Agents, StartFailure, best_gbit, script
@@ -11,7 +12,7 @@ case $1 in
 --query-gpu=*)
     echo "index, uuid, name, driver_version, memory.total [MiB], utilization.gpu [%]"
     for i in $(seq 0 $((GPUS - 1))); do
-        echo "$i, GPU-$(hostname)-$i, Made-up GPU, 570.1, 81559 MiB, 4$i %"
+        echo "$i, GPU-$(hostname)-$i, Made-up GPU, 570.1, $MEMORY MiB, 4$i %"
     done ;;
 --query-compute-apps=*) printf 'gpu_uuid, pid\\nGPU-%s-1, 77\\n' "$(hostname)" ;;
 topo) printf '\\t\\033[4mGPU0\\tGPU1\\033[0m\\nGPU0\\t X \\tNV18\\nGPU1\\tNV18\\t X \\n' ;;
@@ -21,12 +22,14 @@ esac
 """
 
 
-class OnTheDouble(ProgramTest):
+class DoubleTest(ProgramTest):
+    HOSTS = 4
+
     def setUp(self):
         super().setUp()
         double = BUILD / "tests" / "libgpu_double.so"
         need(double.exists(), "the headers of CUDA and NCCL")
-        self.fabric = Fabric([4]).__enter__()
+        self.fabric = Fabric([self.HOSTS]).__enter__()
         self.addCleanup(self.fabric.__exit__)
         for name in "libcuda.so.1", "libnccl.so.2":
             (self.folder / name).symlink_to(double)
@@ -36,21 +39,24 @@ class OnTheDouble(ProgramTest):
         for host in self.fabric.hosts:
             self.equip(host)
 
-    def equip(self, host, gpus=2, down=(), **settings):
-        for port in range(2):
+    def equip(self, host, gpus=2, down=(), ports=2, **settings):
+        for port in range(ports):
             folder = f"{host}/class/infiniband/mlx5_{port}/ports/1"
             self.write(f"{folder}/state", "1: DOWN\n" if port in down else "4: ACTIVE\n")
             self.write(f"{folder}/rate", "400 Gb/sec (4X NDR)\n")
             self.write(f"{folder}/counters/port_rcv_data", "1000\n")
         settings = {"GPUS": gpus, "PATH": f"{self.folder}/bin:$PATH", "DOUBLE_GBIT": "2,1",
                     "NETPLACE_SYSFS": self.folder / host, "DOUBLE_FOLDER": self.folder,
-                    "LD_LIBRARY_PATH": self.folder, **settings}
+                    "LD_LIBRARY_PATH": self.folder, "DOUBLE_HOST": host, "MEMORY": 81559,
+                    **settings}
         self.write(f"{host}.env", "".join(f'export {k}="{v}"\n' for k, v in settings.items()))
 
     def start(self, count=4, **options):
         return Agents(self.fabric.hosts[:count], self.fabric.control, self.env, rsh=self.rsh,
                       **options)
 
+
+class OnTheDouble(DoubleTest):
     def test_auto_measures_each_rail_with_nccl(self):
         with self.start(2) as agents:
             self.assertEqual([agents.about[key] for key in ("engine", "transport", "rails")],
@@ -146,6 +152,71 @@ class OnTheDouble(ProgramTest):
             self.assertEqual((hung["flows"][0]["gbit"], hung["lost"]), (None, ["", ""]))
             self.assertGreater(best_gbit(agents, [0, 1], 1), 0)
             self.assertIn("Starting the engine again", agents.notes())
+
+    def test_a_port_that_falls_silent_costs_only_its_host(self):
+        ring = [[host, (host + 1) % 4, 2] for host in range(4)]
+        with self.start() as agents:
+            self.assertTrue(all(ping["p50"] for ping in agents.round(pings=ring)["pings"]))
+            self.write("silent-node002-0", "")
+            done = agents.round(pings=ring)
+        self.assertEqual([bool(ping["p50"]) for ping in done["pings"]], [True, False, False, True])
+        self.assertEqual([bool(cause) for cause in done["lost"]], [False, False, True, False])
+        self.assertRegex(done["lost"][2], "on rail 0, .*status=12")
+
+    def test_a_storage_port_is_no_rail_and_may_be_down(self):
+        for host in self.fabric.hosts:
+            self.equip(host, gpus=4, ports=3, down=[2] if host == "node001" else [], MEMORY=64)
+            self.write(f"{host}/class/infiniband/mlx5_2/ports/1/rate", "100 Gb/sec (4X EDR)\n")
+        with self.start() as agents:
+            self.assertEqual((agents.about["rails"], {host["health"] for host in agents.hosts}),
+                             (2, {"healthy"}))
+
+    def test_the_nccl_of_an_active_environment_is_taken(self):
+        for variable, folder in (("CONDA_PREFIX", "lib"),
+                                 ("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/nccl/lib")):
+            library = self.folder / variable / folder / "libnccl.so.2"
+            library.parent.mkdir(parents=True)
+            library.symlink_to(self.folder / "libnccl.so.2")
+            self.env[variable] = str(self.folder / variable)
+            self.equip("node000", MEMORY=64)
+            with self.start(1) as agents:
+                facts = agents.hosts[0]["facts"]
+            self.assertEqual(facts["nccl-library"], str(library))
+            self.assertIn("interface =", facts["nccl-settings"])
+
+    def test_nccl_confirms_each_gpus_path_after_another_engine(self):
+        for host in self.fabric.hosts:
+            self.equip(host, MEMORY=64, DOUBLE_GBIT="0.5",
+                       DOUBLE_FAULT="indirect" if host == "node001" else "")
+        with self.start(engine="tcp") as agents:
+            hosts = agents.round(confirm=True)["hosts"]
+            self.assertGreater(best_gbit(agents, [0, 2], 1), 0)
+        self.assertEqual([host["health"] == "healthy" for host in hosts], [True, False, True, True])
+        self.assertRegex(hosts[1]["reason"], "from GPU 0 where .* is usual; GPUDirect is off")
+
+    def test_gpus_that_cannot_be_tried_are_a_note_and_blame_nobody(self):
+        self.env["NETPLACE_NCCL_LIBRARY"] = "/no/libnccl.so.2"
+        with self.start(engine="tcp") as agents:
+            found = agents.round(confirm=True)
+        self.assertEqual({host["health"] for host in found["hosts"]}, {"healthy"})
+        self.assertRegex(found["notes"][-1], "not confirmed: .*cannot load NCCL")
+
+
+class ManyRanks(DoubleTest):
+    """NETPLACE_DOUBLE_HOSTS=128 makes it 1,024 ranks."""
+
+    HOSTS = int(os.environ.get("NETPLACE_DOUBLE_HOSTS", 5))
+
+    def test_a_probe_blames_only_the_host_with_a_silent_port(self):
+        for host in self.fabric.hosts:
+            self.equip(host, gpus=8, ports=8, MEMORY=64, DOUBLE_REDUCE=0.2 + self.HOSTS / 64,
+                       DOUBLE_GBIT=0.5 / self.HOSTS)
+        self.write("silent-node003-5", "")
+        found = self.netplace_json("probe", "--hosts", self.fabric.hostfile, "--rsh", self.rsh,
+                                   "--connect-timeout", "2min", prefix=self.fabric.control,
+                                   timeout=60 * self.HOSTS)
+        self.assertEqual([fault["host"] for fault in found["faults"]], ["node003"], found)
+        self.assertIn("on rail 5", found["faults"][0]["reason"])
 
 
 class TheRealLibrary(ProgramTest):

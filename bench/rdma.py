@@ -18,7 +18,7 @@ from bench.common import BUILD, NETPLACE, netplace, print_table, run, scratch
 from bench.probe import exported, groups
 from tools.guests import Guests
 
-NIC_MBIT = 8
+NIC_MBIT, UPLINK_MBIT = 16, 24
 SLOW, SILENT = "guest3", "guest4"
 TIMED_BYTES = 8 << 20
 TICKS_A_SECOND = 100
@@ -69,7 +69,7 @@ def processor_time(guests: Guests) -> list[list[object]]:
 
 
 def main() -> None:
-    with Guests([3, 3], rails=2, nic=NIC_MBIT, uplink=NIC_MBIT) as guests, scratch() as folder:
+    with Guests([3, 3], rails=2, nic=NIC_MBIT, uplink=UPLINK_MBIT) as guests, scratch() as folder:
         for port in guests.ports[SLOW]:
             guests.fabric.set_rate(port, NIC_MBIT / 4)
         rows = [outcome(f"{SLOW} slow", guests, folder / "db")]

@@ -200,8 +200,10 @@ class Guests:
         self._write("passwd", "root:*:0:0::/run:/bin/sh\nsshd:*:99:99::/run/sshd:/bin/false\n")
         self._write("sshd_config", f"HostKey {folder}/key\nAuthorizedKeysFile {folder}/key.pub\n"
                     "StrictModes no\nKexAlgorithms curve25519-sha256\n")
+        # One login serves all commands, since a key exchange takes an emulator seconds.
         self._write("ssh_config", f"User root\nIdentityFile {folder}/key\nLogLevel ERROR\n"
                     f"UserKnownHostsFile {folder}/known\nStrictHostKeyChecking accept-new\n"
+                    f"ControlMaster auto\nControlPath {folder}/%n.ssh\nControlPersist yes\n"
                     + "".join(f"Host {host}\nHostName {self.address(host)}\n"
                               for host in self.hosts))
         self._write("bin/ssh", f'#!/bin/sh\nexec /usr/bin/ssh -F {folder}/ssh_config "$@"\n')
@@ -246,7 +248,7 @@ class Guests:
         deadline = time.monotonic() + BOOT_SECONDS
         machine = self._machines[self.hosts.index(host)]
         while subprocess.run([*self.fabric.on(where), "sh", "-c", command],
-                             capture_output=True).returncode:
+                             stderr=subprocess.DEVNULL).returncode:
             if time.monotonic() > deadline or machine.poll() is not None:
                 raise OSError(f"{host} did not start: {(self.folder / f'{host}.log').read_text()}")
             time.sleep(0.5)

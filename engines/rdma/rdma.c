@@ -19,8 +19,13 @@
 #define MESSAGES_UNDER_WAY 4 /* on a stream; the coordinator makes a message last about 1 ms */
 #define MOST_WRITES 256      /* under way on a flow: 2.7 ms at 800 Gbit/s */
 #define MOST_DRY_SHARE 0.2
-#define SLOW_MESSAGE_BYTES 100000 /* NP_FAST_GBIT for 1 ms, which only software is below */
+
+/* Only software is slower than NP_FAST_GBIT. It has no congestion control, so all that is under way
+ * stands in a queue, and flows that share one take turns at it. */
+#define SLOW_MESSAGE_BYTES 100000
+#define SLOW_MESSAGES_UNDER_WAY 2
 #define SLOW_WINDOW_SECONDS 0.3
+#define SLOW_WINDOW_TURNS 4
 
 typedef struct {
     const np_task *task;
@@ -56,6 +61,11 @@ static bool is_live(const flow *one)
 static bool sends(const flow *one)
 {
     return is_live(one) && one->task->role == NP_ROLE_SEND;
+}
+
+static uint64_t window_bytes(const flow *one)
+{
+    return (uint64_t)one->depth * one->task->count * self.write_bytes;
 }
 
 static void fail(flow *one, np_fault fault, const char *why)
@@ -104,7 +114,7 @@ static void count_end(const np_completion *end)
     one->done += (uint32_t)end->id;
     one->ended = (double)end->ticks * 1e-9;
     if (one->under_way == 0)
-        one->dry_bytes += (uint64_t)one->depth * one->task->count * self.write_bytes;
+        one->dry_bytes += window_bytes(one);
 }
 
 /* Returns whether any write is under way. */
@@ -165,10 +175,11 @@ static void offer(void)
     uint64_t message = self.round->message_bytes ?: NP_LARGEST_WRITE;
     self.write_bytes = (uint32_t)fmin((double)message, NP_LARGEST_WRITE);
     uint32_t writes = 1;
+    double messages = message < SLOW_MESSAGE_BYTES ? SLOW_MESSAGES_UNDER_WAY : MESSAGES_UNDER_WAY;
     EACH_FLOW (one) {
-        double depth = fmin(MESSAGES_UNDER_WAY * (double)message / self.write_bytes,
+        double depth = fmin(messages * (double)message / self.write_bytes,
                             (double)MOST_WRITES / one->task->count);
-        one->depth = sends(one) ? (uint32_t)fmax(depth, MESSAGES_UNDER_WAY) : 1;
+        one->depth = sends(one) ? (uint32_t)fmax(depth, messages) : 1;
         writes += one->depth * one->task->count * sends(one);
     }
     bool opened = np_queue_open(&self.ends, (int)writes, false);
@@ -208,8 +219,7 @@ static void go(void)
     EACH_FLOW (one) {
         if (!self.pumping)
             fail(one, NP_FAULT_ENGINE, "cannot start a thread");
-        while (sends(one) && one->task->bytes == 0 &&
-               one->done < (uint64_t)one->task->count * one->depth * self.write_bytes)
+        while (sends(one) && one->task->bytes == 0 && one->done < window_bytes(one))
             wait_until(np_now() + LOOK_SECONDS / 10);
     }
 }
@@ -237,8 +247,10 @@ static void judge_endless(flow *one, double start, np_result *result)
     /* A NIC settles as soon as the kernel's TCP does, and sooner than a library. */
     np_assignment terms = *self.round;
     terms.on_engine = false;
+    double turn = (one->ended - one->began) * (double)window_bytes(one) / (double)one->done;
     if (terms.message_bytes < SLOW_MESSAGE_BYTES && terms.max_seconds == 0)
-        terms.min_seconds = fmax(terms.min_seconds, SLOW_WINDOW_SECONDS);
+        terms.min_seconds =
+            fmax(terms.min_seconds, fmax(SLOW_WINDOW_SECONDS, SLOW_WINDOW_TURNS * turn));
     /* Judged at set times even if this flow's turn comes late, so that windows agree. */
     for (double due = start; due > 0 && sends(one);) {
         wait_until(due);

@@ -22,6 +22,7 @@
 #define PING_TURNS 64
 #define PING_TURN_SECONDS 400e-6
 #define FIRST_MESSAGE_BYTES 8
+#define MOST_DRY_SHARE 0.1
 
 typedef struct {
     const np_task *task;
@@ -33,6 +34,7 @@ typedef struct {
     uint64_t done; /* bytes of a flow; messages of a ping */
     double began, ended;
     double ends[NP_CHANNEL_DEPTH]; /* of an endless flow's last messages */
+    double dry_seconds;            /* between looks that came late and found nothing under way */
     np_meter *meter;
     double *round_trips;
 } job;
@@ -44,7 +46,7 @@ static struct {
     bool flowing; /* endless flows are under way */
     bool moving;  /* any flows are */
     bool pinging;
-    double news_at;
+    double news_at, measured_from;
     np_lookout lookout;
     np_group *world, *last_group;
     char *last_ticket;
@@ -135,6 +137,7 @@ static void turn(void)
 {
     np_control_promise(np_library_patience_seconds);
     uint64_t size = worker.round->message_bytes;
+    double away = np_now() - worker.lookout.looked_at;
     bool held = np_lookout_is_held(&worker.lookout, np_now());
     EACH_JOB (one) {
         if (!worker.flowing || !is_endless(one))
@@ -143,6 +146,7 @@ static void turn(void)
             one->ends[one->done / size % NP_CHANNEL_DEPTH] = one->ended;
             np_meter_add(one->meter, one->ended, (double)(one->done += size), held);
         }
+        one->dry_seconds += held && one->under_way == 0 && one->done > 0 ? away : 0;
         bool sends = one->task->role == NP_ROLE_SEND;
         uint32_t depth = depth_for(one, np_channel_delay_back(one->channel, sends));
         while (!one->failed && one->under_way < depth)
@@ -341,7 +345,9 @@ static void measure_flow(job *one, double start, np_result *result)
 
 static void measure(np_result *results)
 {
-    double start = np_now();
+    EACH_JOB (one)
+        one->dry_seconds = 0;
+    double start = worker.measured_from = np_now();
     double settled = start + np_window_for(worker.round, loaded_rtt(), 0).skip;
     while (worker.round->loaded && np_now() < settled)
         turn();
@@ -432,5 +438,8 @@ void np_worker_step(np_message_type step, np_result *results)
         results[one - worker.jobs].text = one->text;
         if (one->failed)
             results[one - worker.jobs].fault = NP_FAULT_ENGINE;
+        if (step == NP_MSG_STOP && one->meter != NULL &&
+            one->dry_seconds > MOST_DRY_SHARE * fmax(one->ended - worker.measured_from, 0))
+            results[one - worker.jobs].flags |= NP_RESULT_CPU_BOUND;
     }
 }

@@ -18,9 +18,9 @@ from bench.common import BUILD, NETPLACE, netplace, print_table, run, scratch
 from bench.probe import exported, groups
 from tools.guests import Guests
 
-NIC_MBIT, UPLINK_MBIT = 16, 24
+NIC_MBIT, UPLINK_MBIT = 4, 6
 SLOW, SILENT = "guest3", "guest4"
-TIMED_BYTES = 8 << 20
+TIMED_BYTES = 4 << 20
 TICKS_A_SECOND = 100
 
 
@@ -73,7 +73,8 @@ def main() -> None:
         for port in guests.ports[SLOW]:
             guests.fabric.set_rate(port, NIC_MBIT / 4)
         rows = [outcome(f"{SLOW} slow", guests, folder / "db")]
-        print_table(["From", "To", "Mbit/s", "ib_write_bw's", "Ratio"], rates(guests, folder / "db"))
+        print_table(["From", "To", "Mbit/s", "ib_write_bw's", "Ratio"],
+                    rates(guests, folder / "db"))
         print_table(["Sender", "ns a byte"], processor_time(guests))
         guests.silence(SILENT, 1)
         rows.append(outcome(f"and {SILENT} silent", guests, folder / "silent"))

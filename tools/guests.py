@@ -227,9 +227,11 @@ class Guests:
             self.fabric.run(self.ports[host][0],
                             f"ip tuntap add tap{rail} mode tap user {os.getuid()}")
         setup = self._write(f"{host}.sh", SETUP.format(name=host, folder=self.folder, nics=nics))
+        # With room for one processor only, QEMU drops memory barriers, and virtio can stall.
         self._machines.append(subprocess.Popen(
             [*self.fabric.on(self.ports[host][0]), "qemu-system-x86_64", "-accel", "tcg", "-m",
-             "256", "-nodefaults", "-display", "none", "-no-reboot", "-serial",
+             "256", "-smp", "1,maxcpus=2",
+             "-nodefaults", "-display", "none", "-no-reboot", "-serial",
              f"file:{self.folder}/{host}.log", "-kernel", str(KERNEL / "vmlinuz"), "-initrd",
              str(self.folder / "initrd"), "-append",
              f"console=ttyS0 quiet panic=-1 mitigations=off no_timer_check setup={setup}",

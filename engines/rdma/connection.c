@@ -84,13 +84,9 @@ np_connection *np_connection_new(uint32_t streams, uint32_t depth, struct ibv_cq
 
 void np_connection_free(np_connection *connection)
 {
-    for (uint32_t i = 0; connection != NULL && i < connection->streams; i++) {
-        if (connection->pairs[i] == NULL)
-            continue;
-        /* Soft-RoCE can hang in destroying a pair that still takes packets. */
-        modify(connection->pairs[i], (struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, 0);
-        ibv_destroy_qp(connection->pairs[i]);
-    }
+    for (uint32_t i = 0; connection != NULL && i < connection->streams; i++)
+        if (connection->pairs[i] != NULL)
+            ibv_destroy_qp(connection->pairs[i]);
     free(connection);
 }
 

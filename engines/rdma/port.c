@@ -184,6 +184,13 @@ static void find_clock(void)
     if (ibv_query_device_ex(np_port.context, NULL, &device) != 0 || device.hca_core_clock == 0 ||
         device.completion_timestamp_mask == 0)
         return;
+    /* A virtual function may state a clock and still refuse such queues. */
+    struct ibv_cq_ex *trial = ibv_create_cq_ex(
+        np_port.context,
+        &(struct ibv_cq_init_attr_ex){.cqe = 1, .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP});
+    if (trial == NULL)
+        return;
+    ibv_destroy_cq(ibv_cq_ex_to_cq(trial));
     np_port.tick_seconds = 1e-3 / (double)device.hca_core_clock; /* which is in kHz */
     np_port.tick_mask = device.completion_timestamp_mask;
 }

@@ -11,13 +11,10 @@ bool np_queue_open(np_queue *queue, int size, bool timed)
     struct ibv_cq_init_attr_ex stamped = {.cqe = (uint32_t)size,
                                           .channel = queue->channel,
                                           .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP};
-    if (timed && np_port.tick_seconds > 0) {
-        queue->stamped = ibv_create_cq_ex(np_port.context, &stamped);
-        np_port.tick_seconds *= queue->stamped != NULL;
-    }
-    queue->cq = queue->stamped != NULL
-                    ? ibv_cq_ex_to_cq(queue->stamped)
-                    : ibv_create_cq(np_port.context, size, NULL, queue->channel, 0);
+    timed &= np_port.tick_seconds > 0;
+    queue->stamped = timed ? ibv_create_cq_ex(np_port.context, &stamped) : NULL;
+    queue->cq = timed ? ibv_cq_ex_to_cq(queue->stamped)
+                      : ibv_create_cq(np_port.context, size, NULL, queue->channel, 0);
     return queue->cq != NULL || np_port_refuses("make a completion queue");
 }
 

@@ -22,6 +22,7 @@
 #define PING_TURNS 64
 #define PING_TURN_SECONDS 400e-6
 #define FIRST_MESSAGE_BYTES 8
+#define JOIN_SECONDS_A_RANK 0.02 /* all ranks call on one root */
 #define MOST_DRY_SHARE 0.1
 
 typedef struct {
@@ -260,6 +261,8 @@ static void run_pings(void)
 static np_group *group_for(job *one)
 {
     const np_task *task = one->task;
+    np_control_promise(np_library_patience_seconds +
+                       (task->role == NP_ROLE_MEMBER ? JOIN_SECONDS_A_RANK * task->ranks : 0));
     if (task->role != NP_ROLE_MEMBER)
         return task->ticket[0] == '\0' ? worker.world : (one->own_group = np_group_join(task));
     if (worker.round->iterations == 0)

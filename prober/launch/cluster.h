@@ -102,7 +102,7 @@ void np_cluster_condemn(np_cluster *cluster, uint32_t host, const char *format, 
     G_GNUC_PRINTF(3, 4);
 
 /* Before a host's rails become RDMA ports: keeps the interface on which TCP reached it. */
-void np_cluster_forget_tcp_rails(np_cluster *cluster, uint32_t host);
+void np_cluster_forget_tcp_rails(np_cluster *cluster, uint32_t index);
 
 /* Notes it if hosts with GPUs have fast NICs that TCP does not measure. */
 void np_cluster_note_other_nics(np_cluster *cluster);

@@ -13,10 +13,11 @@ typedef struct {
     bool kept;
 } port;
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares its argument */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument */
 #define EACH_PORT(one, ports)                                                                      \
     for (port *one = (port *)(ports)->data;                                                        \
          one != NULL && one < (port *)(ports)->data + (ports)->len; one++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static bool is_active(const np_cluster *cluster, uint32_t host, const char *name)
 {
@@ -103,7 +104,7 @@ static bool are_alike(const port *a, const port *b)
 /* The link layer and rate that carry most together. InfiniBand wins a tie. */
 static void keep_widest_kind(GArray *ports)
 {
-    const port *widest = NULL;
+    const port *widest = (const port *)ports->data;
     double most = -1;
     EACH_PORT(one, ports)
     {

@@ -13,6 +13,7 @@ PAYLOAD_GBIT = NIC_MBIT * guests.PAYLOAD_SHARE / 1000
 PATIENCE = "2min"  # logging in to an emulated processor
 
 
+@unittest.skipIf(SANITIZED, "guests take too long to run in both builds")
 class OnSoftRoce(ProgramTest):
     @classmethod
     def setUpClass(cls):

@@ -1,4 +1,5 @@
 /* A placement's JSON form. */
+#include "base/units.h"
 #include "placer/network_internal.h"
 #include "placer/place.h"
 #include "placer/torus/answer.h"
@@ -72,6 +73,47 @@ static void add_comparisons(cJSON *json, const np_placement *placement)
     cJSON_AddBoolToObject(json, "flat", placement->flat);
 }
 
+double np_placement_busy_seconds(const np_placement *placement, uint32_t directed_link)
+{
+    return placement->price.directed_link_bytes[directed_link] / NP_BYTES_PER_GBIT /
+           np_fabric_directed_link_gbit(np_network_snapshot(placement->network)->fabric,
+                                        directed_link);
+}
+
+typedef struct {
+    const char *name;
+    double seconds;
+} busy_uplink;
+
+static int busiest_first(const void *first, const void *second)
+{
+    double a = ((const busy_uplink *)first)->seconds, b = ((const busy_uplink *)second)->seconds;
+    return (b > a) - (b < a);
+}
+
+static void add_busy_uplinks(cJSON *json, const np_placement *placement)
+{
+    enum { MOST_LISTED = 256 };
+    const np_fabric *fabric = np_network_snapshot(placement->network)->fabric;
+    g_autoptr(GArray) busy = g_array_new(false, false, sizeof(busy_uplink));
+    for (uint32_t i = 0; i < fabric->switch_count; i++) {
+        uint32_t link = np_fabric_uplink(fabric, i);
+        busy_uplink one = {fabric->switches[i].name,
+                           fmax(np_placement_busy_seconds(placement, 2 * link + NP_UP),
+                                np_placement_busy_seconds(placement, 2 * link + NP_DOWN))};
+        if (one.seconds > 0)
+            g_array_append_val(busy, one);
+    }
+    g_array_sort(busy, busiest_first);
+    cJSON *list = cJSON_AddArrayToObject(json, "uplinks");
+    for (guint i = 0; i < MIN(busy->len, MOST_LISTED); i++) {
+        const busy_uplink *one = &g_array_index(busy, busy_uplink, i);
+        cJSON *item = np_json_append_object(list);
+        np_json_add_text(item, "switch", one->name);
+        add_number(item, "busy_share", one->seconds / placement->price.seconds);
+    }
+}
+
 cJSON *np_placement_to_json(const np_placement *placement)
 {
     const np_network *network = placement->network;
@@ -92,6 +134,8 @@ cJSON *np_placement_to_json(const np_placement *placement)
         describe_phase(np_json_append_object(phases), network, &price->phases[i]);
     if (placement->given.phases != NULL)
         add_comparisons(json, placement);
+    if (price->directed_link_bytes != NULL && np_network_directed_link_count(network) > 0)
+        add_busy_uplinks(json, placement);
     if (placement->torus != NULL)
         cJSON_AddItemToObject(json, "torus", np_torus_answer_to_json(placement));
     cJSON *left_out = cJSON_AddArrayToObject(json, "left_out");

@@ -13,6 +13,9 @@ NP_CHECKED np_status np_place(np_network *network, const np_place_request *reque
 NP_CHECKED np_status np_place_price(const np_network *network, const np_place_request *request,
                                     const uint32_t *hosts, np_price *out, np_error *err);
 
+/* How long the job alone keeps a directed link busy in a step. Its price has bytes by link. */
+double np_placement_busy_seconds(const np_placement *placement, uint32_t directed_link);
+
 /* `hosts` holds the names in rank order. */
 cJSON *np_placement_to_json(const np_placement *placement);
 

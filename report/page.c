@@ -126,9 +126,7 @@ static void add_traffic(sheet *page, const char *heading, const np_placement *pl
         uint32_t directed_links = np_network_directed_link_count(placement->network);
         g_autofree double *seconds = g_new0(double, directed_links);
         for (uint32_t directed_link = 0; directed_link < directed_links; directed_link++)
-            seconds[directed_link] = placement->price.directed_link_bytes[directed_link] /
-                                     NP_BYTES_PER_GBIT /
-                                     np_fabric_directed_link_gbit(snapshot->fabric, directed_link);
+            seconds[directed_link] = np_placement_busy_seconds(placement, directed_link);
         add_tree(page,
                  "A bar shows how long the link up from its box is busy in one step; # is a host's "
                  "place in the rank order.",

@@ -29,7 +29,7 @@ np_findings *np_diagnose(const np_case *facts)
                         "No pair's bandwidth has been measured.");
     else if (np_findings_verdict(inquiry.findings, NP_LAYER_NETWORK) > NP_NOTICE)
         np_findings_add(inquiry.findings, &network_fine, NULL,
-                        "No host, pair or uplink stands out.");
+                        "No host, pair or uplink stands out from its peers.");
     np_diagnose_placement(&inquiry);
     np_diagnose_application(&inquiry);
     return inquiry.findings;

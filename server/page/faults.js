@@ -3,7 +3,7 @@
 import { to } from "./address.js";
 import { h, remembering } from "./dom.js";
 import { counted, date, percent } from "./format.js";
-import { badge, faint, hostLink, link, paged, table, when } from "./parts.js";
+import { badge, faint, hostLink, link, meter, paged, table, when } from "./parts.js";
 
 /** @param {Health | undefined} health */
 export const lasting = (health) => health?.faults.filter((fault) => !fault.ended) ?? [];
@@ -31,11 +31,7 @@ const where = ({ group, hosts }) =>
       );
 
 /** @param {Fault} fault */
-const howMuch = ({ share }) =>
-  share !== undefined && [
-    h("span.meter", null, h("span", { style: { width: percent(share) } })),
-    `${percent(share)} of usual`,
-  ];
+const howMuch = ({ share }) => share !== undefined && [meter(share), `${percent(share)} of usual`];
 
 /** @param {Fault} fault @param {Health} health */
 function since({ began, absent, ended }, health) {

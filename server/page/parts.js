@@ -2,7 +2,7 @@
 
 import { address, go, here, to } from "./address.js";
 import { h, redraw } from "./dom.js";
-import { ago, counted, date, sentence, whole } from "./format.js";
+import { ago, counted, date, percent, sentence, whole } from "./format.js";
 import { refresh, usePlacement, useReservations } from "./server.js";
 
 const ROWS_A_PAGE = 50;
@@ -20,6 +20,10 @@ export const faint = (...content) => h("p.faint", null, content);
 
 /** @param {string} href @param {...Content} content */
 export const link = (href, ...content) => h("a", { href }, content);
+
+/** @param {number} share */
+export const meter = (share) =>
+  h("span.meter", null, h("span", { style: { width: percent(share) } }));
 
 /** @param {string} iso */
 export const when = (iso) =>

@@ -4,7 +4,17 @@ import { address, here, to } from "./address.js";
 import { h, remembering } from "./dom.js";
 import { faultIndex } from "./faults.js";
 import { counted, date, latency, linkRate, naturally, percent, rate, shortener } from "./format.js";
-import { badge, choice, chooser, faint, link, loaded, overlay, railChooser } from "./parts.js";
+import {
+  badge,
+  choice,
+  chooser,
+  faint,
+  link,
+  loaded,
+  meter,
+  overlay,
+  railChooser,
+} from "./parts.js";
 import { useFabric, useHealth } from "./server.js";
 
 const A_SCREENFUL = 16;
@@ -134,6 +144,7 @@ function box(scene, group, detail) {
   const fault = faults.groups.get(uplink.name);
   const inside = faultsBelow(scene, group);
   const placed = below.filter((host) => places.has(fabric.names[host])).length;
+  const busy = job?.uplinks?.find((load) => load.switch === uplink.name)?.busy_share;
   const inner = detail.depth > 0 ? byUrgency(scene, group.groups) : [];
   return h(
     "div.group",
@@ -159,6 +170,8 @@ function box(scene, group, detail) {
         address.group === uplink.name && `, ${uplinkTip(uplink)}`,
       ),
     fault && h("div", null, fault.text),
+    typeof busy === "number" &&
+      h("div.busy", null, meter(busy), `busy for ${percent(busy)} of the job's communication`),
     inner.length > 0 &&
       h(
         "div.groups",
@@ -272,7 +285,8 @@ export function treeView({ cluster }) {
           fabric: data,
           faults: faultIndex(known),
           places: new Map(job?.hosts.map((name, place) => [name, place])),
-          job,
+          // Another snapshot's switches may have other names.
+          job: job?.snapshot === known.snapshot ? job : undefined,
         };
         if (data.torus) return planes(scene, data.torus);
         return data.switches.length > 0

@@ -191,6 +191,7 @@ interface Placement extends Reservation {
   notes?: string[];
   evidence?: Record<string, boolean | number>;
   left_out?: { host: string; reason: string }[];
+  uplinks?: { switch: string; busy_share: number }[];
   bottleneck?: { switch?: string; host?: string };
   job?: { sizes_assumed?: boolean; parameters?: number };
 }

@@ -154,6 +154,8 @@ class Page(ProgramTest):
         wait_for(lambda: saved.exists() and saved.read_text() == file, "the launch file")
         page.click("=Lay it over the shared links")
         page.expect("#tree", f"#5 {answer['hosts'][5]}")
+        # The held job takes the other half of each uplink.
+        page.expect("[data-name=rack0] .busy", "busy for 50%")
         page.ask("/back")
         page.type("[name=nodes]", "7" + ENTER)
         page.find("[name=nodes][aria-invalid]")

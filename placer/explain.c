@@ -18,6 +18,33 @@ static bool counts_seconds(const np_placement *placement)
     return placement->objective == NP_OBJECTIVE_TIME && !placement->relative;
 }
 
+static bool knows_training(const np_placement *placement)
+{
+    return counts_seconds(placement) && placement->price.training_seconds > 0;
+}
+
+/* What the table compares. */
+static double figure_of(const np_placement *placement, const np_price *price)
+{
+    return knows_training(placement) ? price->training_seconds : price->cost;
+}
+
+static void append_gain(GString *text, const np_placement *placement)
+{
+    double seconds = placement->price.training_seconds;
+    double saved = 1 - seconds / placement->given.training_seconds;
+    g_string_append_printf(text, "A training step should take %s",
+                           np_quantity(seconds, NP_DURATION).text);
+    if (saved >= 0.0005 && saved < 1)
+        g_string_append_printf(
+            text, ", %.1f%% less than as given: %.0f of every 1,000 GPU hours are saved",
+            100 * saved, 1000 * saved);
+    g_string_append(text,
+                    placement->compute_measured
+                        ? ".\n"
+                        : ".\nIts compute is an estimate, which --measured-step calibrates.\n");
+}
+
 static void append_cost(GString *text, const np_placement *placement, const np_price *price)
 {
     np_phrase cost = {"-"};
@@ -27,9 +54,10 @@ static void append_cost(GString *text, const np_placement *placement, const np_p
     else if (placement->objective == NP_OBJECTIVE_SUM)
         g_snprintf(cost.text, sizeof cost.text, "%.9g", price->cost);
     else if (counts_seconds(placement))
-        cost = np_quantity(price->seconds, NP_DURATION);
+        cost = np_quantity(figure_of(placement, price), NP_DURATION);
     if (isfinite(price->cost) && placement->price.cost > 0)
-        g_snprintf(ratio.text, sizeof ratio.text, "%.2fx", price->cost / placement->price.cost);
+        g_snprintf(ratio.text, sizeof ratio.text, "%.2fx",
+                   figure_of(placement, price) / figure_of(placement, &placement->price));
     if (counts_seconds(placement) || placement->objective == NP_OBJECTIVE_SUM)
         g_string_append_printf(text, "%14s%9s", cost.text, ratio.text);
     else
@@ -57,7 +85,10 @@ static void append_orders(GString *text, const np_placement *placement)
                   {"sorted", &placement->sorted}};
     g_string_append_printf(text, "  %-9s%23s", "order",
                            placement->objective == NP_OBJECTIVE_SUM ? "bytes x weight"
-                                                                    : "predicted step");
+                           : knows_training(placement)              ? "training step"
+                                                                    : "communication only");
+    if (knows_training(placement))
+        g_string_append_printf(text, "%16s", "on the network");
     for (uint32_t level = 1; level <= placement->price.level_count; level++)
         g_string_append_printf(text, "%16s", crossing_title(level).text);
     for (size_t i = 0; i < G_N_ELEMENTS(orders); i++) {
@@ -65,6 +96,9 @@ static void append_orders(GString *text, const np_placement *placement)
             continue;
         g_string_append_printf(text, "\n  %-9s", orders[i].name);
         append_cost(text, placement, orders[i].price);
+        if (knows_training(placement))
+            g_string_append_printf(text, "%16s",
+                                   np_quantity(orders[i].price->seconds, NP_DURATION).text);
         for (uint32_t level = 0; level < placement->price.level_count; level++)
             g_string_append_printf(text, "%15.1f%%", 100 * orders[i].price->crossing[level]);
     }
@@ -96,7 +130,7 @@ static void append_bottleneck(GString *text, const np_placement *placement)
     const np_phase_price *phase = &price->phases[price->longest_phase];
     g_string_append_printf(text, "Bottleneck: the %s", phase->name);
     if (price->phase_count > 1)
-        g_string_append_printf(text, " (%.0f%% of the step)",
+        g_string_append_printf(text, " (%.0f%% of the communication)",
                                100 * phase->seconds / price->seconds);
     if (phase->directed_link != NP_NONE) {
         g_string_append(text, ", on ");
@@ -115,7 +149,8 @@ static void append_collisions(GString *text, const np_placement *placement)
     double percent = 100 * placement->price.collision_seconds / placement->price.seconds;
     if (percent >= 1)
         g_string_append_printf(
-            text, "Streams that collide on hashed uplinks take %.0f%% of the step%s.\n", percent,
+            text, "Streams that collide on hashed uplinks take %.0f%% of the communication%s.\n",
+            percent,
             placement->network->hashing == NP_HASHING_KNOWN
                 ? ""
                 : ", unless those uplinks spray packets");
@@ -135,10 +170,12 @@ static void append_verdict(GString *text, const np_placement *placement)
         g_string_append(text, "These figures show no better placement, but they are too incomplete "
                               "to rule one out.\n");
     } else if (placement->bound > 0) {
+        double figure = figure_of(placement, &placement->price);
+        double bound = figure - placement->price.cost + placement->bound;
         g_string_append_printf(text, "It is %.1f%% above the lower bound",
-                               100 * (placement->price.cost / placement->bound - 1));
+                               100 * (figure / bound - 1));
         if (counts_seconds(placement))
-            g_string_append_printf(text, " of %s", np_quantity(placement->bound, NP_DURATION).text);
+            g_string_append_printf(text, " of %s", np_quantity(bound, NP_DURATION).text);
         g_string_append(text, ", which may be out of reach.\n");
     }
 }
@@ -201,6 +238,8 @@ char *np_placement_explain(const np_placement *placement)
                            placement->host_count * placement->gpus_per_host,
                            placement->host_count * placement->gpus_per_host == 1 ? "" : "s",
                            placement->host_count, placement->host_count == 1 ? "" : "s");
+    if (knows_training(placement))
+        append_gain(text, placement);
     if (placement->price.phase_count > 0) {
         append_orders(text, placement);
         append_bottleneck(text, placement);

@@ -4,24 +4,13 @@
  * gives each position a host. placer/traffic.h has the flows between positions. */
 #pragma once
 
-#include "base/options.h"
 #include "matrix/host.h"
+#include "placer/job/spec.h"
 
 #define NP_MAX_RANKS (1U << 21)
+#define NP_MAX_CALLS 1e6
 
-/* --nodes, --gpus-per-node, the degrees, the sizes, --model, --job and --traffic. */
-extern const np_option_group np_job_options;
-
-typedef enum {
-    NP_AXIS_TENSOR,
-    NP_AXIS_CONTEXT,
-    NP_AXIS_EXPERT,
-    NP_AXIS_DATA,
-    NP_AXIS_PIPELINE,
-    NP_AXIS_COUNT,
-} np_axis;
-
-/* "tp", "cp", "ep", "dp", "pp": indexed by np_axis; ends with NULL. */
+/* "tp", "cp", "ep", "dp", "pp", "dp_shard": indexed by np_axis; ends with NULL. */
 extern const char *const np_axis_names[];
 
 /* Fastest-varying first: index = c[0] + size[0] * (c[1] + size[1] * ...). */
@@ -31,27 +20,8 @@ typedef struct {
     uint32_t size[NP_AXIS_COUNT];
 } np_grid;
 
-typedef enum {
-    NP_RING,             /* the first five are --collective's all-reduces */
-    NP_TREE,             /* NCCL's double binary tree */
-    NP_HALVING_DOUBLING, /* recursive halving, then doubling */
-    NP_HIERARCHICAL,     /* rings within blocks of the group, then rings across them */
-    NP_DIRECT,           /* each member sends each other its share, and gets the sum back */
-    NP_ALL_TO_ALL,       /* bytes / group_size to each other member */
-    NP_TO_NEXT,          /* bytes to the next member, and `wrap_bytes` from the last to the first */
-    NP_TO_PREVIOUS,      /* the reverse of that */
-    NP_LISTED,           /* `flows` */
-} np_pattern;
-
 /* Indexed by np_pattern; ends with NULL. */
 extern const char *const np_pattern_names[];
-
-/* Between ranks in a job, where the rail is 0, and between positions in its traffic. */
-typedef struct {
-    uint32_t from, to;
-    uint32_t rail; /* at both ends: NCCL crosses rails inside a host */
-    double bytes;
-} np_job_flow;
 
 /* One pattern, which groups of ranks all run at once. */
 typedef struct {
@@ -64,9 +34,15 @@ typedef struct {
     uint32_t group_size;
     uint32_t *members; /* every rank once: group after group, each ascending */
     GArray *flows;     /* np_job_flow; in place of the groups, for NP_LISTED */
+
+    double overlap; /* the share of the step's compute that it can hide behind */
+
+    /* Where the GPU is known: its time on NVLink, which runs beside its time on the network, and
+     * what NCCL's calls and hops add to either. */
+    double inside_seconds, latency_seconds;
 } np_job_phase;
 
-/* Never changes once made, so concurrent readers are safe. */
+/* Concurrent readers are safe. */
 typedef struct {
     uint32_t host_count, gpus_per_host, rank_count;
 
@@ -88,21 +64,21 @@ typedef struct {
     bool sizes_assumed; /* nothing gave a size, so only ratios of times mean anything */
     np_job_phase *phases;
     uint32_t phase_count;
+
+    np_strategy strategy;
+    const np_gpu_type *gpu;          /* NULL where it is not known */
+    double parameters, memory_bytes; /* of the model, and what one GPU needs; 0 without a model */
+    double compute_seconds;          /* one rank's in a step; 0 where it is not known */
+    bool compute_measured;
+    double bubble; /* the time that the pipeline idles, over the time that it works */
 } np_job;
 
-/* Fills in what the file of --job says, if there is one. */
-NP_CHECKED np_status np_job_read_file(np_options *own, const char *encoding, np_error *err);
-
-/* The text of a config.json, or of the one in a folder. */
-NP_CHECKED np_status np_job_read_model(const char *path, const char *encoding, char **out,
-                                       np_error *err);
-
-/* `known_gpus` is how many GPUs the hosts are known to have, or 0; --gpus-per-node overrides it.
- * `options` holds np_job_options, and may hold --encoding. */
-NP_CHECKED np_status np_job_new(const np_options *options, uint32_t known_gpus, np_job **out,
-                                np_error *err);
+NP_CHECKED np_status np_job_new(const np_job_spec *spec, np_job **out, np_error *err);
 void np_job_free(np_job *job);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_job, np_job_free)
+
+/* Replaces the estimate with a time that was measured. */
+NP_CHECKED np_status np_job_set_compute(np_job *job, double seconds, np_error *err);
 
 /* 1 for an axis that the grid lacks. */
 uint32_t np_grid_size(const np_grid *grid, np_axis axis);
@@ -110,6 +86,17 @@ uint32_t np_grid_size(const np_grid *grid, np_axis axis);
 /* The distance between neighbours along an axis, and where along it an index lies. */
 uint32_t np_grid_stride(const np_grid *grid, np_axis axis);
 uint32_t np_grid_coordinate(const np_grid *grid, np_axis axis, uint32_t index);
+
+static inline bool np_job_fits_memory(const np_job *job)
+{
+    return job->gpu == NULL || job->memory_bytes <= job->gpu->memory_gib * (1 << 30);
+}
+
+/* How many different batches the ranks work on. */
+static inline uint32_t np_job_data_degree(const np_job *job)
+{
+    return np_grid_size(&job->dense, NP_AXIS_DATA) * np_grid_size(&job->dense, NP_AXIS_SHARD);
+}
 
 /* The shape, and each phase's pattern and bytes. */
 cJSON *np_job_to_json(const np_job *job);

@@ -48,6 +48,8 @@ static void describe_phase(cJSON *json, const np_network *network, const np_phas
 static void add_price(cJSON *json, const np_price *price)
 {
     add_number(json, "step_seconds", price->seconds);
+    if (price->training_seconds > 0)
+        add_number(json, "training_step_seconds", price->training_seconds);
     add_number(json, "collision_seconds", price->collision_seconds);
     add_number(json, "cost", price->cost);
     cJSON_AddItemToObject(json, "crossing",

@@ -16,6 +16,12 @@ NP_CHECKED np_status np_place_price(const np_network *network, const np_place_re
 /* How long the job alone keeps a directed link busy in a step. Its price has bytes by link. */
 double np_placement_busy_seconds(const np_placement *placement, uint32_t directed_link);
 
+/* Sets the job's compute so that a training step on `hosts` takes the time that was measured there.
+ * `job` is the request's. */
+NP_CHECKED np_status np_place_calibrate(const np_network *network, const np_place_request *request,
+                                        const uint32_t *hosts, double step_seconds, np_job *job,
+                                        np_error *err);
+
 /* `hosts` holds the names in rank order. */
 cJSON *np_placement_to_json(const np_placement *placement);
 

@@ -8,6 +8,7 @@ np_placement *np_placement_new(np_network *network, const np_job *job, const uin
         .hosts = g_memdup2(hosts, job->host_count * sizeof *hosts),
         .host_count = job->host_count,
         .gpus_per_host = job->gpus_per_host,
+        .compute_measured = job->compute_measured,
         .price.longest_phase = NP_NONE,
         .given.longest_phase = NP_NONE,
         .sorted.longest_phase = NP_NONE,

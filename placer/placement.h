@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     double seconds;           /* a step's communication; INFINITY over an unreachable pair */
     double cost;              /* under the request's objective */
+    double training_seconds;  /* the whole step, with compute; 0 or NaN where that is unknown */
     double collision_seconds; /* of the step: what streams lose by meeting on hashed uplinks */
     np_phase_price *phases;
     uint32_t phase_count;
@@ -50,6 +51,7 @@ typedef struct {
     np_objective objective;
     uint32_t *hosts; /* by position, so in rank order */
     uint32_t host_count, gpus_per_host;
+    bool compute_measured;
     uint32_t *spares; /* nearest first */
     uint32_t spare_count;
     np_price price;

@@ -76,7 +76,7 @@ static np_status run_in_given_order(const np_call *call, np_error *err)
     const np_host *first =
         np_snapshot_host(ranks.snapshot, g_array_index(ranks.hosts, uint32_t, 0));
     g_autoptr(np_job) job = NULL;
-    NP_TRY(np_job_new(current.options, first->gpu_count, &job, err));
+    NP_TRY(np_job_from_options(current.options, first->gpu_count, &job, err));
     ranks.gpus_per_host = job->gpus_per_host;
     return launch(call, &ranks, err);
 }

@@ -31,7 +31,9 @@ static np_status compare_designs(const np_call *call, np_error *err)
         return np_error_set(err, NP_EINVAL,
                             "--designs prices one job; it has no --trace or --plot");
     g_autoptr(GArray) verdicts = g_array_new(false, false, sizeof(np_design_verdict));
-    NP_TRY(np_designs_compare(call->options, call->progress, verdicts, err));
+    g_auto(np_described_job) job = {0};
+    NP_TRY(np_job_describe(call->options, 0, &job, err));
+    NP_TRY(np_designs_compare(call->options, job.spec, call->progress, verdicts, err));
     g_autoptr(cJSON) json = np_designs_to_json(verdicts);
     g_autofree char *table = np_designs_table(verdicts);
     print_result(call, json, table);

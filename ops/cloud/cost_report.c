@@ -103,6 +103,16 @@ static double gain_of(const np_acquisition *acquisition)
     return 1 - acquisition->lease->placed_step_seconds / acquisition->lease->given_step_seconds;
 }
 
+/* The same of a whole training step. NaN where compute is unknown, or the first instances were not
+ * the last placement's given order. */
+static double training_gain_of(const np_acquisition *acquisition)
+{
+    const np_placement *placement = acquisition->placed ? acquisition->placed->placement : NULL;
+    if (placement == NULL || placement->given.seconds != acquisition->lease->given_step_seconds)
+        return NAN;
+    return 1 - placement->price.training_seconds / placement->given.training_seconds;
+}
+
 /* With a share `saved` off each step, an hour does 1 / (1 - saved) hours of the slower job's work.
  * The price cancels out. */
 static double payback_hours(const np_acquisition *acquisition)
@@ -110,7 +120,11 @@ static double payback_hours(const np_acquisition *acquisition)
     const np_lease *lease = acquisition->lease;
     if (!(gain_of(acquisition) >= LEAST_GAIN))
         return NAN;
-    double saved = gain_of(acquisition) * (1 - acquisition->asked.compute_share);
+    double saved = training_gain_of(acquisition);
+    if (isnan(saved))
+        saved = gain_of(acquisition) * (1 - acquisition->asked.compute_share);
+    if (saved <= 0)
+        return NAN;
     double spent_hours = (lease->spare_seconds + lease->probe_seconds) / HOUR_S;
     return spent_hours * (1 - saved) / (saved * count_with(lease, NP_FATE_JOB));
 }
@@ -141,6 +155,12 @@ char *np_cost_report_outcome(const np_acquisition *acquisition)
     else if (isnan(payback_hours(acquisition)))
         g_string_append(text, ". The first instances, in the provider's order, would have done as "
                               "well, so this does not pay back");
+    else if (!isnan(training_gain_of(acquisition)))
+        g_string_append_printf(
+            text,
+            ". Training is predicted to take %.1f%% less time than on the first "
+            "instances in the provider's order, which pays back after %.2f job hours",
+            100 * training_gain_of(acquisition), payback_hours(acquisition));
     else
         g_string_append_printf(
             text,

@@ -64,7 +64,7 @@ static np_status count_nodes(const np_options *options, uint32_t *out, np_error 
     static const uint32_t usual_gpus[] = {8, 4, 16, 2, 6, 0};
     for (size_t i = 0;; i++) {
         g_autoptr(np_job) job = NULL;
-        np_status status = np_job_new(options, usual_gpus[i], &job, err);
+        np_status status = np_job_from_options(options, usual_gpus[i], &job, err);
         if (status == NP_OK)
             *out = job->host_count;
         if (status == NP_OK || usual_gpus[i] == 0)

@@ -69,7 +69,7 @@ static np_status check_job(const np_options *options, const np_snapshot *hosts, 
     for (uint32_t i = 0; i < hosts->hosts->len; i++)
         gpus = MAX(gpus, np_snapshot_host(hosts, i)->gpu_count);
     g_autoptr(np_job) job = NULL;
-    return np_job_new(options, gpus, &job, err);
+    return np_job_from_options(options, gpus, &job, err);
 }
 
 np_status np_placing_probe(np_placing *work, np_error *err)

@@ -89,26 +89,6 @@ static np_status read_hosts(const np_options *options, const char *allocation, c
     return NP_OK;
 }
 
-np_status np_options_inline_job(np_options *options, np_error *err)
-{
-    static const np_option_group *const groups[] = {&np_job_options, NULL};
-    const char *encoding = np_options_encoding(options);
-    if (np_options_given(options, "job")) {
-        /* The job's options alone, as np_job_new reads the file. */
-        g_autoptr(np_options) job = np_options_new(groups);
-        np_options_inherit(job, options);
-        NP_TRY(np_job_read_file(job, encoding, err));
-        np_options_inherit(options, job);
-        np_options_unset(options, "job");
-    }
-    if (!np_options_given(options, "model") || np_options_given(options, "model-json"))
-        return NP_OK;
-    g_autofree char *text = NULL;
-    NP_TRY(np_job_read_model(np_options_text(options, "model"), encoding, &text, err));
-    np_options_unset(options, "model");
-    return np_options_set(options, "model-json", text, err);
-}
-
 static np_constraints read_constraints(const np_options *options)
 {
     return (np_constraints){

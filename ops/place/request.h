@@ -3,6 +3,7 @@
 #pragma once
 
 #include "matrix/choice.h"
+#include "ops/place/job.h"
 #include "ops/place/records.h"
 #include "ops/place/shape.h"
 #include "ops/place/wait.h"
@@ -76,6 +77,3 @@ const char *np_job_request_tenant(const np_context *context, const np_job_reques
 /* What a record keeps of it: a request's body that needs none of the caller's files. */
 NP_CHECKED np_status np_job_request_to_json(const np_job_request *request, cJSON **out,
                                             np_error *err);
-
-/* Puts what the files of --job and --model say in their place. */
-NP_CHECKED np_status np_options_inline_job(np_options *options, np_error *err);

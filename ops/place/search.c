@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "matrix/listed.h"
 #include "placer/repair/moves.h"
+#include <string.h>
 
 #define MAX_QUICK_RANKS 65536
 
@@ -50,6 +51,46 @@ static uint32_t usual_gpu_count(const np_snapshot *snapshot, const np_place_requ
     return usual;
 }
 
+/* A step waits for its slowest rank. NULL where no host that the job may use has a known GPU. */
+static const np_gpu_type *slowest_gpu(const np_snapshot *snapshot, const np_place_request *request)
+{
+    const char *wanted = request->constraints.gpu_model, *last = NULL;
+    const np_gpu_type *slowest = NULL;
+    uint32_t count = request->offered != NULL ? request->offered_count : snapshot->hosts->len;
+    for (uint32_t i = 0; i < count; i++) {
+        const np_host *host =
+            np_snapshot_host(snapshot, request->offered != NULL ? request->offered[i] : i);
+        const char *model = host->gpu_count > 0 ? host->gpus[0].model : NULL;
+        if (model == NULL || g_strcmp0(model, last) == 0 ||
+            (wanted != NULL && strcasestr(model, wanted) == NULL))
+            continue;
+        last = model;
+        const np_gpu_type *type = np_gpu_type_find(model);
+        if (type != NULL && (slowest == NULL || type->teraflops < slowest->teraflops))
+            slowest = type;
+    }
+    return slowest;
+}
+
+/* A step was measured on the order that the user names, or else on the first usable hosts. */
+static np_status calibrate(np_placing *work, double step_s, np_error *err)
+{
+    const np_snapshot *snapshot = np_network_snapshot(work->network);
+    const np_place_request *search = &work->search;
+    uint32_t size = search->job->host_count, found = 0;
+    uint32_t count = search->offered != NULL ? search->offered_count : snapshot->hosts->len;
+    char **running = work->request->running;
+    g_autofree uint32_t *hosts =
+        running != NULL ? np_listed_match(snapshot, running, size) : g_new0(uint32_t, size);
+    for (uint32_t i = 0; running == NULL && i < count && found < size; i++) {
+        hosts[found] = search->offered != NULL ? search->offered[i] : i;
+        found += np_host_usable(np_snapshot_host(snapshot, hosts[found]));
+    }
+    if (running == NULL && found < size)
+        return NP_OK; /* the search says what is lacking */
+    return np_place_calibrate(work->network, search, hosts, step_s, work->placed->job, err);
+}
+
 /* Whether a server may run it beside its long work. */
 static bool is_quick(const np_job_request *request, uint32_t usual_gpus)
 {
@@ -85,15 +126,18 @@ np_status np_placing_prepare(np_placing *work, np_network *network, np_error *er
                 ?: gpus;
     if (work->context->server != NULL && !is_quick(request, gpus))
         NP_TRY(np_context_await_turn(work->context, err));
+    g_auto(np_described_job) described = {0};
+    NP_TRY(np_job_describe(request->options, gpus, &described, err));
+    described.spec.gpu = slowest_gpu(snapshot, &work->search) ?: described.spec.gpu;
+    NP_TRY(np_job_fit_fabric(snapshot->fabric, &work->search.torus, &described.spec, err));
     np_job **job = &work->placed->job;
     g_clear_pointer(job, np_job_free);
-    NP_TRY(
-        np_job_for_fabric(snapshot->fabric, request->options, gpus, &work->search.torus, job, err));
+    NP_TRY(np_job_new(&described.spec, job, err));
     work->search.job = *job;
     if (request->running != NULL && g_strv_length(request->running) != (*job)->host_count)
         return np_error_set(err, NP_EINVAL, "the job has %u hosts, but --nodes is %u",
                             g_strv_length(request->running), (*job)->host_count);
-    return NP_OK;
+    return described.measured_step_s > 0 ? calibrate(work, described.measured_step_s, err) : NP_OK;
 }
 
 np_status np_placing_look_around(np_placing *work, np_error *err)
@@ -188,6 +232,17 @@ void np_placing_drop_placement(np_placed_job *placed)
     placed->placement = NULL;
 }
 
+static void note_memory(const np_job *job, np_placement *placement)
+{
+    if (np_job_fits_memory(job))
+        return;
+    g_ptr_array_add(placement->notes,
+                    g_strdup_printf("This layout does not fit: it needs about %s of memory on each "
+                                    "GPU, and the %s has %.0f GiB.",
+                                    np_quantity(job->memory_bytes, NP_BYTES).text, job->gpu->name,
+                                    job->gpu->memory_gib));
+}
+
 np_status np_placing_search(np_placing *work, np_error *err)
 {
     np_placing_drop_placement(work->placed);
@@ -198,6 +253,7 @@ np_status np_placing_search(np_placing *work, np_error *err)
     NP_TRY(status == NP_ENOFIT ? explain_no_fit(work, err) : status);
     np_placement *placement = work->placed->placement;
     np_occupancy_hide(placement, work->occupancy.unavailable);
+    note_memory(work->placed->job, placement);
     if (work->unknown_count > 0) {
         g_autofree char *unknown = describe_unknown(work);
         g_ptr_array_add(placement->notes,

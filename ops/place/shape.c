@@ -32,31 +32,21 @@ np_status np_torus_request_read(const np_options *options, np_torus_request *tor
 }
 
 /* No layout depends on sizes, and every axis of a torus job crosses the network. */
-static np_status relax(np_options *options, const np_torus_request *torus, np_error *err)
+static void relax(np_job_spec *spec, const np_torus_request *torus)
 {
-    if (torus->shape[0] != 0 && !np_options_given(options, "nodes"))
-        NP_TRY(np_options_set_count(options, "nodes", np_torus_volume(torus->shape), err));
-    if (np_options_given(options, "traffic"))
-        return NP_OK;
-    const char *sources[] = {"job", "model", "model-json", "allreduce-bytes"};
-    bool sized = false;
-    for (size_t i = 0; i < G_N_ELEMENTS(sources); i++)
-        sized |= np_options_given(options, sources[i]);
-    if (!sized)
-        NP_TRY(np_options_set(options, "allreduce-bytes", "0", err));
-    return np_options_set(options, "split-tensor-groups", "true", err);
+    if (torus->shape[0] != 0 && spec->hosts == 0)
+        spec->hosts = np_torus_volume(torus->shape);
+    spec->stated[NP_AXIS_DATA].given |= spec->model.layers == 0;
+    spec->split_tensor_groups = true;
 }
 
-np_status np_job_for_fabric(const np_fabric *fabric, const np_options *options, uint32_t known_gpus,
-                            const np_torus_request *torus, np_job **out, np_error *err)
+np_status np_job_fit_fabric(const np_fabric *fabric, const np_torus_request *torus,
+                            np_job_spec *spec, np_error *err)
 {
-    if (fabric == NULL || fabric->kind != NP_FABRIC_TORUS) {
-        if (np_options_given(options, "shape") || np_options_given(options, "scatter"))
-            return np_error_set(err, NP_EINVAL,
-                                "--shape and --scatter are for a torus, and this cluster is none");
-        return np_job_new(options, known_gpus, out, err);
-    }
-    g_autoptr(np_options) relaxed = np_options_copy(options);
-    NP_TRY(relax(relaxed, torus, err));
-    return np_job_new(relaxed, known_gpus, out, err);
+    if (fabric != NULL && fabric->kind == NP_FABRIC_TORUS)
+        relax(spec, torus);
+    else if (torus->shape[0] != 0 || torus->scatter)
+        return np_error_set(err, NP_EINVAL,
+                            "--shape and --scatter are for a torus, and this cluster is none");
+    return NP_OK;
 }

@@ -1,6 +1,7 @@
 /* The options of a job on a torus. */
 #pragma once
 
+#include "base/options.h"
 #include "placer/place.h"
 
 extern const np_option_group np_shape_options;
@@ -9,8 +10,6 @@ extern const np_option_group np_shape_options;
 NP_CHECKED np_status np_torus_request_read(const np_options *options, np_torus_request *torus,
                                            np_error *err);
 
-/* np_job_new for any fabric. On a torus a shape stands in for --nodes, and parallel degrees need no
- * sizes. */
-NP_CHECKED np_status np_job_for_fabric(const np_fabric *fabric, const np_options *options,
-                                       uint32_t known_gpus, const np_torus_request *torus,
-                                       np_job **out, np_error *err);
+/* On a torus a shape stands in for --nodes, and parallel degrees need no sizes. */
+NP_CHECKED np_status np_job_fit_fabric(const np_fabric *fabric, const np_torus_request *torus,
+                                       np_job_spec *spec, np_error *err);

@@ -56,5 +56,7 @@ np_status np_op_simulate(np_snapshot *stored, const np_options *options, np_prog
         trace = g_array_new(false, false, sizeof(np_workload_job));
         NP_TRY(read_trace(options, gpus, progress, trace, err));
     }
-    return np_simulate(snapshot, options, gpus, trace, progress, out, err);
+    g_auto(np_described_job) job = {0};
+    NP_TRY(np_job_describe(options, gpus, &job, err));
+    return np_simulate(snapshot, options, &job.spec, trace, progress, out, err);
 }

@@ -1,7 +1,7 @@
 /* Replaying jobs on a cluster, from options. */
 #pragma once
 
-#include "placer/job.h"
+#include "ops/place/job.h"
 #include "placer/simulator/design.h"
 #include "placer/simulator/simulation.h"
 

@@ -12,7 +12,7 @@ const np_option_group np_wait_options = {
          "advise whether this wait pays; on a torus, scatter only if that costs less"},
         {"job-length", NP_OPTION_DURATION, "TIME", NULL, "how long the job runs when not slowed"},
         {"compute-share", NP_OPTION_NUMBER, "SHARE", "0.7",
-         "the share of such a step that is not communication"},
+         "the share of such a step that is not communication, where its compute is unknown"},
         {"wait-factor", NP_OPTION_NUMBER, "SHARE", "0.5",
          "advise starting now when that costs less than this share of the wait"},
         {NULL},
@@ -58,6 +58,7 @@ static np_status price_better_hosts(const np_placement *placement, np_place_requ
     request.brief = true;
     NP_TRY(np_place(network, &request, &better, err));
     advice->slowdown = fmax(placement->price.seconds / better->price.seconds, 1);
+    advice->share = placement->price.training_seconds / better->price.training_seconds - 1;
     return NP_OK;
 }
 
@@ -69,7 +70,9 @@ np_status np_advise_wait(const np_place_request *request, const np_wait_request 
     if (isnan(advice.wait_s) || placement->torus != NULL)
         return NP_OK;
     NP_TRY(price_better_hosts(placement, *request, &advice, err));
-    advice.cost_s = wait->job_s * (1 - wait->compute_share) * (advice.slowdown - 1);
+    if (isnan(advice.share))
+        advice.share = (1 - wait->compute_share) * (advice.slowdown - 1);
+    advice.cost_s = wait->job_s * fmax(advice.share, 0);
     advice.start_now = advice.cost_s == 0 || advice.cost_s < wait->factor * advice.wait_s;
     g_ptr_array_add(placement->notes,
                     g_strdup_printf("%s: against %s, communication takes %.2fx as long, which adds "

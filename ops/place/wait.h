@@ -1,6 +1,7 @@
 /* Whether to start on the hosts that are free now, or to wait for better ones. */
 #pragma once
 
+#include "base/options.h"
 #include "placer/place.h"
 
 /* --expected-wait, --job-length, --compute-share and --wait-factor. */
@@ -18,6 +19,7 @@ typedef struct {
     bool start_now;
     bool hypothetical; /* no host is taken, so the better ones are these with no shared link full */
     double slowdown;   /* of communication, against the better hosts */
+    double share;      /* that this adds to a training step */
     double cost_s;     /* what that adds to the whole job */
     double wait_s;
 } np_wait_advice;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-const char *const np_axis_names[] = {"tp", "cp", "ep", "dp", "pp", NULL};
+const char *const np_axis_names[] = {"tp", "cp", "ep", "dp", "pp", "dp_shard", NULL};
 
 uint32_t np_grid_size(const np_grid *grid, np_axis axis)
 {
@@ -60,6 +60,8 @@ static np_status parse_order(const char *text, np_grid *grid, np_error *err)
                                 "once each, as in tp-cp-ep-dp-pp",
                                 text);
         seen |= 1U << axis;
+        if (axis == NP_AXIS_DATA && strstr(lower, np_axis_names[NP_AXIS_SHARD]) == NULL)
+            grid->axis[grid->count++] = NP_AXIS_SHARD;
         grid->axis[grid->count++] = axis;
     }
     return NP_OK;
@@ -122,18 +124,54 @@ static np_status check_tensor_groups(const np_job *job, const np_grid *grid, con
                         domain == 1 ? "" : "s");
 }
 
-np_status np_job_lay_out(np_job *job, const np_options *options, np_error *err)
+/* HSDP shards within a host, unless a degree says otherwise. */
+static uint32_t count_shards(const np_job *job, const np_job_spec *spec)
 {
-    uint32_t tp = np_options_count(options, "tp");
-    uint32_t pp = np_options_count(options, "pp");
-    uint32_t ep = np_options_count(options, "ep");
-    uint32_t etp = np_options_given(options, "etp") ? np_options_count(options, "etp") : tp;
-    NP_TRY(parse_order(np_options_text(options, "rank-order"), &job->dense, err));
+    uint64_t inner = (uint64_t)MAX(spec->tp, 1) * MAX(spec->cp, 1);
+    if (spec->strategy != NP_HSDP || spec->dp_shard > 0)
+        return spec->strategy == NP_HSDP ? spec->dp_shard : 1;
+    double ranks = spec->dp_replicate > 0
+                       ? (double)job->rank_count / MAX(spec->pp, 1) / spec->dp_replicate
+                       : job->gpus_per_host;
+    return MAX((uint32_t)(ranks / (double)inner), 1);
+}
+
+static np_status check_data_degree(const np_job *job, const np_job_spec *spec, np_error *err)
+{
+    uint32_t degree = np_job_data_degree(job);
+    if (spec->dp_replicate == 0 ||
+        (spec->dp_shard == 0 ? degree % spec->dp_replicate == 0
+                             : degree == (uint64_t)spec->dp_shard * spec->dp_replicate))
+        return NP_OK;
+    return np_error_set(err, NP_EINVAL,
+                        "dp_replicate x dp_shard is not %u, which the other degrees leave of the "
+                        "%u ranks",
+                        degree, job->rank_count);
+}
+
+np_status np_job_lay_out(np_job *job, const np_job_spec *spec, np_error *err)
+{
+    uint32_t tp = MAX(spec->tp, 1), cp = MAX(spec->cp, 1), pp = MAX(spec->pp, 1);
+    uint32_t ep = MAX(spec->ep, 1), shards = count_shards(job, spec);
+    /* torchtitan's experts have no tensor axis. */
+    bool whole_experts = ep > 1 && (spec->strategy == NP_FSDP || spec->strategy == NP_HSDP);
+    uint32_t etp = spec->etp ?: whole_experts ? 1 : tp;
+    NP_TRY(parse_order(spec->rank_order ?: "tp-cp-ep-dp-pp", &job->dense, err));
     job->expert = job->dense;
 
-    uint32_t dense[] = {tp, np_options_count(options, "cp"), 1, 1, pp};
-    NP_TRY(size_grid(&job->dense, dense, job, "--tp x --cp x --pp", err));
-    uint32_t expert[] = {etp, 1, ep, 1, pp};
+    uint32_t dense[] = {tp, cp, 1, 1, pp, shards};
+    NP_TRY(size_grid(&job->dense, dense, job,
+                     shards > 1 ? "--tp x --cp x --pp x --dp-shard" : "--tp x --cp x --pp", err));
+    NP_TRY(check_data_degree(job, spec, err));
+    uint32_t expert[] = {etp, 1, ep, 1, pp, 1};
+    if (spec->strategy == NP_HSDP) {
+        uint32_t replica = tp * cp * shards;
+        if (replica % ((uint64_t)etp * ep) != 0)
+            return np_error_set(err, NP_EINVAL,
+                                "--etp x --ep does not divide the %u ranks of one replica's stage",
+                                replica);
+        expert[NP_AXIS_SHARD] = replica / (etp * ep);
+    }
     NP_TRY(size_grid(&job->expert, expert, job, "--etp x --ep x --pp", err));
     if ((ep > 1 || etp != tp) && pp > 1 &&
         np_grid_stride(&job->dense, NP_AXIS_PIPELINE) !=
@@ -142,7 +180,7 @@ np_status np_job_lay_out(np_job *job, const np_options *options, np_error *err)
                             "this --rank-order would put a rank's experts in another pipeline "
                             "stage than its attention; put pp last");
     job->hosts = grid_of_hosts(ep > 1 ? &job->expert : &job->dense, job->gpus_per_host);
-    if (np_options_flag(options, "split-tensor-groups"))
+    if (spec->split_tensor_groups)
         return NP_OK;
     NP_TRY(check_tensor_groups(job, &job->dense, "--tp", err));
     return check_tensor_groups(job, &job->expert, "--etp", err);

@@ -4,7 +4,7 @@
 #include "placer/job.h"
 
 /* Fills the three grids of a job whose counts of hosts, GPUs and ranks are set. */
-NP_CHECKED np_status np_job_lay_out(np_job *job, const np_options *options, np_error *err);
+NP_CHECKED np_status np_job_lay_out(np_job *job, const np_job_spec *spec, np_error *err);
 
 /* The groups of ranks that differ only along the axes in the bit set `axes`, as np_job_phase
  * holds them. Free with g_free. */

@@ -1,7 +1,6 @@
 #include "placer/job/listed.h"
 
 #include "base/table.h"
-#include "placer/job/sizes.h"
 #include "placer/traffic.h"
 #include <math.h>
 

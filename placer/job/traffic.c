@@ -1,6 +1,7 @@
 #include "placer/traffic.h"
 
 #include "placer/job/collectives.h"
+#include <math.h>
 
 static void clear_phase(np_traffic_phase *phase)
 {
@@ -57,14 +58,58 @@ static np_status add_phase(np_traffic *traffic, const np_job *job, const np_job_
     return NP_OK;
 }
 
+/* Of one of the phase's equal rounds. What a microbatch waits for, the later stages wait for too.
+ */
+static np_exposure exposure_of(const np_job *job, const np_job_phase *phase, double rounds)
+{
+    if (job->compute_seconds == 0)
+        return (np_exposure){.stretch = 1};
+    bool between_microbatches = phase->axis == NP_AXIS_DATA || phase->axis == NP_AXIS_SHARD;
+    return (np_exposure){phase->inside_seconds / rounds, phase->latency_seconds / rounds,
+                         phase->overlap * job->compute_seconds / rounds,
+                         1 + (between_microbatches ? 0 : job->bubble)};
+}
+
+static double off_network_seconds(const np_job *job, const np_job_phase *phase)
+{
+    np_exposure exposure = exposure_of(job, phase, 1);
+    return np_exposed_seconds(&exposure, 0);
+}
+
+double np_job_least_step(const np_job *job)
+{
+    double seconds = job->compute_seconds > 0 ? job->compute_seconds * (1 + job->bubble) : NAN;
+    for (uint32_t i = 0; i < job->phase_count; i++)
+        seconds += off_network_seconds(job, &job->phases[i]);
+    return seconds;
+}
+
+void np_traffic_expose(np_traffic *traffic, const np_job *job)
+{
+    traffic->other_seconds = np_job_least_step(job);
+    for (uint32_t first = 0, end = 0; first < traffic->phase_count; first = end) {
+        uint32_t source = traffic->phases[first].source;
+        while (end < traffic->phase_count && traffic->phases[end].source == source)
+            end++;
+        for (uint32_t p = first; p < end; p++)
+            traffic->phases[p].exposure = exposure_of(job, &job->phases[source], end - first);
+        traffic->other_seconds -= off_network_seconds(job, &job->phases[source]);
+    }
+}
+
 np_status np_traffic_new(const np_job *job, uint32_t rail_count, uint32_t mesh_from,
                          np_traffic **out, np_error *err)
 {
     g_autoptr(np_traffic) traffic = g_new0(np_traffic, 1);
     traffic->host_count = job->host_count;
     traffic->rail_count = MAX(rail_count, 1);
-    for (uint32_t i = 0; i < job->phase_count; i++)
+    for (uint32_t i = 0; i < job->phase_count; i++) {
+        uint32_t first = traffic->phase_count;
         NP_TRY(add_phase(traffic, job, &job->phases[i], mesh_from, err));
+        for (uint32_t p = first; p < traffic->phase_count; p++)
+            traffic->phases[p].source = i;
+    }
+    np_traffic_expose(traffic, job);
     *out = g_steal_pointer(&traffic);
     return NP_OK;
 }

@@ -160,8 +160,10 @@ static double energy(const walk *w)
 {
     double sum = w->linear;
     for (uint32_t p = 0; !w->by_sum && p < w->phases; p++)
-        sum += root16(w->power[p].links) / w->per_second[p] +
-               w->problem->traffic->phases[p].steps * root16(w->power[p].delays) / w->per_delay;
+        sum += np_phase_cost(w->problem, p,
+                             root16(w->power[p].links) / w->per_second[p] +
+                                 w->problem->traffic->phases[p].steps * root16(w->power[p].delays) /
+                                     w->per_delay);
     return sum;
 }
 

@@ -151,7 +151,8 @@ static double time_bound(const np_scope *scope, double *floors)
         if (floors != NULL)
             floors[p] = floor;
         bool all_send = problem->base_bytes[p][NP_UP] > 0;
-        bound += floor + problem->traffic->phases[p].steps * delay[all_send];
+        bound +=
+            np_phase_cost(problem, p, floor + problem->traffic->phases[p].steps * delay[all_send]);
     }
     return bound;
 }

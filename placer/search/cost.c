@@ -170,9 +170,14 @@ static np_score add_up(const np_problem *problem, const uint32_t *order, bool de
                .meshes = meshes,
                .price = price,
                .detailed = detailed};
+    double exposed = 0, exposed_if_balanced = 0;
     for (uint32_t p = 0; p < problem->traffic->phase_count; p++) {
+        double collided = price->collision_seconds;
         price_phase(&t, p);
+        collided = price->collision_seconds - collided;
         price->seconds += t.phase.seconds;
+        exposed += np_phase_cost(problem, p, t.phase.seconds);
+        exposed_if_balanced += np_phase_cost(problem, p, t.phase.seconds - collided);
         if (!detailed)
             continue;
         price->phases[p] = t.phase;
@@ -181,12 +186,13 @@ static np_score add_up(const np_problem *problem, const uint32_t *order, bool de
     }
     for (uint32_t level = 0; problem->total_bytes > 0 && level < price->level_count; level++)
         price->crossing[level] /= problem->total_bytes;
-    price->cost = problem->request->objective == NP_OBJECTIVE_SUM ? t.sum : price->seconds;
+    price->cost = problem->request->objective == NP_OBJECTIVE_SUM ? t.sum : exposed;
+    price->training_seconds = problem->traffic->other_seconds + exposed;
     np_score score = {price->unreachable_pairs, price->unknown_pairs, price->cost, price->cost,
                       t.by_pair};
     if (problem->request->objective == NP_OBJECTIVE_TIME) {
         score.plain += t.harm;
-        score.cost = (score.plain - problem->balanced_weight * price->collision_seconds) *
+        score.cost = (score.plain - problem->balanced_weight * (exposed - exposed_if_balanced)) *
                      np_crossing_factor(problem, t.uplink_bytes);
     }
     return score;
@@ -211,8 +217,10 @@ void np_problem_price(const np_problem *problem, const uint32_t *order, np_price
     const np_snapshot *snapshot = np_network_snapshot(network);
     for (uint32_t position = 0; position < problem->size; position++)
         out->slow_hosts += np_snapshot_host(snapshot, order[position])->health == NP_SLOW;
-    if (out->unreachable_pairs > 0)
+    if (out->unreachable_pairs > 0) {
         out->seconds = out->cost = INFINITY;
+        out->training_seconds += INFINITY;
+    }
 }
 
 void np_price_clear(np_price *price)

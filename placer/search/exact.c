@@ -81,8 +81,9 @@ static bool is_promising(const tree_walk *w, uint32_t depth, np_score score)
         const phase_so_far *phases = &w->so_far[depth * w->phases];
         score.cost = 0;
         for (uint32_t p = 0; p < w->phases; p++)
-            score.cost +=
-                phases[p].seconds + w->problem->traffic->phases[p].steps * phases[p].delay;
+            score.cost += np_phase_cost(w->problem, p,
+                                        phases[p].seconds +
+                                            w->problem->traffic->phases[p].steps * phases[p].delay);
     }
     return np_score_beats(score, w->least);
 }

@@ -63,8 +63,11 @@ static double total(const limit_search *s, const double *seconds)
 /* As searches count it. */
 static double cost_of(const limit_search *s, const double *seconds)
 {
-    return total(s, seconds) *
-           np_crossing_factor(s->best->scope->problem, seconds[s->traffic->phase_count]);
+    const np_problem *problem = s->best->scope->problem;
+    double sum = 0;
+    for (uint32_t p = 0; p < s->traffic->phase_count; p++)
+        sum += np_phase_cost(problem, p, seconds[p]);
+    return sum * np_crossing_factor(problem, seconds[s->traffic->phase_count]);
 }
 
 /* Keeps the packing under s->limits if it fits and is better. */

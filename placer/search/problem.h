@@ -74,6 +74,12 @@ static inline double np_least_seconds(const np_problem *problem, uint32_t phase,
     return bytes * problem->link_inverse_rate[directed_link];
 }
 
+/* What searches count for a phase that takes so long. */
+static inline double np_phase_cost(const np_problem *problem, uint32_t phase, double seconds)
+{
+    return np_exposed_seconds(&problem->traffic->phases[phase].exposure, seconds);
+}
+
 /* What searches multiply a step by, for the bytes that it sends up out of switches. */
 static inline double np_crossing_factor(const np_problem *problem, double uplink_bytes)
 {

@@ -19,6 +19,7 @@ typedef struct {
     double mesh_bytes; /* between any two positions of a set; 0 unless each set is a mesh */
     double floor;
     double stream_bytes;
+    const np_exposure *exposure;
 } phase_shape;
 
 typedef struct {
@@ -41,6 +42,7 @@ static void describe_phase(const np_problem *problem, uint32_t p, double floor, 
     phase_shape *shape = &shapes[p];
     *shape = (phase_shape){np_components_of(problem, &problem->traffic->phases[p]), .floor = floor};
     shape->stream_bytes = problem->traffic->phases[p].stream_bytes;
+    shape->exposure = &problem->traffic->phases[p].exposure;
     shape->balanced = peak[NP_UP] == base[NP_DOWN] && peak[NP_DOWN] == base[NP_UP];
     shape->mesh_bytes = mesh_bytes(&problem->traffic->phases[p], shape->components.largest);
     while (memcmp(shapes[shape->family].components.first, shape->components.first,
@@ -108,7 +110,8 @@ static double excess(const phase_shape *shape, fullest_switch fullest, uint32_t 
         bytes = fmax(bytes, shape->mesh_bytes * fullest.least * (size - each));
     if (fullest.hashed != NULL)
         bytes = np_collided_bytes(fullest.hashed->alone, shape->stream_bytes, bytes);
-    return fmax(bytes * fullest.inverse_rate - shape->floor, 0);
+    return np_exposed_seconds(shape->exposure, fmax(bytes * fullest.inverse_rate, shape->floor)) -
+           np_exposed_seconds(shape->exposure, shape->floor);
 }
 
 /* Where the two families are one, each position is a column of its own. */

@@ -56,8 +56,8 @@ static np_status judge(const np_design *design, const np_place_request *request,
     return price_random(network, request, design->hosts, &verdict->random_seconds, err);
 }
 
-np_status np_designs_compare(const np_options *options, np_progress *progress, GArray *verdicts,
-                             np_error *err)
+np_status np_designs_compare(const np_options *options, np_job_spec spec, np_progress *progress,
+                             GArray *verdicts, np_error *err)
 {
     const char *varied[] = {"fabric", "rack-nodes", "oversubscription"};
     for (size_t i = 0; i < G_N_ELEMENTS(varied); i++)
@@ -71,7 +71,8 @@ np_status np_designs_compare(const np_options *options, np_progress *progress, G
                             "--switch-ports must be at least 4, and twice a host's %u NICs",
                             design.nics);
     g_autoptr(np_job) job = NULL;
-    NP_TRY(np_job_new(options, design.nics, &job, err));
+    spec.gpus_per_host = spec.gpus_per_host ?: design.nics;
+    NP_TRY(np_job_new(&spec, &job, err));
     if (!np_options_given(options, "cluster-nodes"))
         design.hosts = job->host_count;
     np_place_request request = {

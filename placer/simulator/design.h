@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "base/progress.h"
 #include "matrix/snapshot.h"
+#include "placer/job.h"
 
 extern const np_option_group np_design_options;
 
@@ -24,7 +25,7 @@ typedef struct {
     uint32_t size[3], cube;
 } np_design;
 
-/* `options` holds np_design_options and np_job_options. */
+/* `options` holds np_design_options and --gpus-per-node. */
 NP_CHECKED np_status np_design_read(const np_options *options, np_design *out, np_error *err);
 
 /* Not for NP_DESIGN_STORED. */
@@ -41,5 +42,5 @@ typedef struct {
 } np_design_verdict;
 
 /* Appends np_design_verdict elements for the job that `options` describes, alone on the cluster. */
-NP_CHECKED np_status np_designs_compare(const np_options *options, np_progress *progress,
-                                        GArray *verdicts, np_error *err);
+NP_CHECKED np_status np_designs_compare(const np_options *options, np_job_spec spec,
+                                        np_progress *progress, GArray *verdicts, np_error *err);

@@ -25,8 +25,8 @@ const np_option_group np_simulation_options = {
 };
 
 /* A rank of a GPT-like model with two billion parameters on each GPU. */
-static const char *const usual_sizes[][2] = {{"allreduce-bytes", "4GiB"},
-                                             {"pipeline-bytes", "512MiB"}};
+#define USUAL_ALLREDUCE_BYTES 0x1p32
+#define USUAL_PIPELINE_BYTES 0x1p29
 
 typedef struct {
     const np_options *options;
@@ -34,7 +34,6 @@ typedef struct {
     np_progress *progress;
     const np_fabric *fabric;
     bool *usable;
-    np_options *sizes;
     np_tree_setting tree;
     GArray *policies; /* uint32_t */
     np_simulation *result;
@@ -43,7 +42,6 @@ typedef struct {
 static void plan_clear(plan *p)
 {
     g_free(p->usable);
-    g_clear_pointer(&p->sizes, np_options_free);
     g_clear_pointer(&p->tree.network, np_network_unref);
     g_array_unref(p->policies);
     np_simulation_free(p->result);
@@ -123,23 +121,21 @@ static np_snapshot *idle_copy(plan *p, const np_snapshot *snapshot)
     return idle;
 }
 
-static np_status prepare_tree(plan *p, np_snapshot *snapshot, uint32_t gpus_per_node, np_error *err)
+static np_status prepare_tree(plan *p, np_snapshot *snapshot, np_job_spec job, np_error *err)
 {
-    p->sizes = np_options_copy(p->options);
-    g_autofree char *gpus = g_strdup_printf("%u", gpus_per_node);
-    NP_TRY(np_options_set(p->sizes, "gpus-per-node", gpus, err));
-    NP_TRY(np_options_set(p->sizes, "tp", gpus, err));
-    for (size_t i = 0; i < G_N_ELEMENTS(usual_sizes); i++)
-        if (!np_options_given(p->sizes, usual_sizes[i][0]))
-            NP_TRY(np_options_set(p->sizes, usual_sizes[i][0], usual_sizes[i][1], err));
-    p->tree = (np_tree_setting){NULL, p->usable, p->sizes, p->result->compute_share,
+    job.tp = job.gpus_per_host;
+    if (!job.stated[NP_AXIS_DATA].given)
+        job.stated[NP_AXIS_DATA] = (np_stated_bytes){true, USUAL_ALLREDUCE_BYTES};
+    if (!job.stated[NP_AXIS_PIPELINE].given)
+        job.stated[NP_AXIS_PIPELINE] = (np_stated_bytes){true, USUAL_PIPELINE_BYTES};
+    p->tree = (np_tree_setting){NULL, p->usable, job, p->result->compute_share,
                                 np_options_number(p->options, "wait-factor")};
     p->result->cluster = g_strdup_printf(
         "%u hosts of %u GPUs, on %u %s and %u switches; each rank all-reduces %s and passes on %s",
-        p->result->nodes, gpus_per_node, p->fabric->rail_count,
+        p->result->nodes, job.gpus_per_host, p->fabric->rail_count,
         p->fabric->rail_count == 1 ? "rail" : "rails", p->fabric->switch_count,
-        np_quantity(np_options_number(p->sizes, "allreduce-bytes"), NP_BYTES).text,
-        np_quantity(np_options_number(p->sizes, "pipeline-bytes"), NP_BYTES).text);
+        np_quantity(job.stated[NP_AXIS_DATA].bytes, NP_BYTES).text,
+        np_quantity(job.stated[NP_AXIS_PIPELINE].bytes, NP_BYTES).text);
     return np_network_new(snapshot, NULL, &p->tree.network, err);
 }
 
@@ -221,7 +217,7 @@ static np_status refuse_unmet_load(const plan *p, np_error *err)
     return NP_OK;
 }
 
-np_status np_simulate(np_snapshot *snapshot, const np_options *options, uint32_t gpus_per_node,
+np_status np_simulate(np_snapshot *snapshot, const np_options *options, const np_job_spec *job,
                       const GArray *trace, np_progress *progress, np_simulation **out,
                       np_error *err)
 {
@@ -243,7 +239,7 @@ np_status np_simulate(np_snapshot *snapshot, const np_options *options, uint32_t
     if (p.result->torus)
         p.result->cluster = describe_torus(&p.fabric->torus, p.result->nodes);
     else
-        NP_TRY(prepare_tree(&p, idle, gpus_per_node, err));
+        NP_TRY(prepare_tree(&p, idle, *job, err));
     lay_out_result(&p);
     NP_TRY(refuse_unmet_load(&p, err));
     NP_TRY(run_all(&p, err));

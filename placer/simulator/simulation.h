@@ -3,6 +3,7 @@
 
 #include "base/progress.h"
 #include "matrix/snapshot.h"
+#include "placer/job.h"
 #include "placer/simulator/summary.h"
 
 #define NP_MAX_SEEDS 1000
@@ -25,10 +26,11 @@ typedef struct {
     uint32_t policy_count;
 } np_simulation;
 
-/* `options` holds np_simulation_options, np_workload_options and np_job_options. `trace` may be
- * NULL. Busy hosts count as free. Only decisions' times vary from run to run. */
+/* `options` holds np_simulation_options and np_workload_options. Each job is like `job`, but for
+ * its hosts and stages. `trace` may be NULL. Busy hosts count as free. Only decisions' times vary
+ * from run to run. */
 NP_CHECKED np_status np_simulate(np_snapshot *snapshot, const np_options *options,
-                                 uint32_t gpus_per_node, const GArray *trace, np_progress *progress,
+                                 const np_job_spec *job, const GArray *trace, np_progress *progress,
                                  np_simulation **out, np_error *err);
 void np_simulation_free(np_simulation *simulation);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_simulation, np_simulation_free)

@@ -30,14 +30,10 @@ static np_status describe_job(cluster *c, const np_workload_job *job, np_error *
 {
     g_clear_pointer(&c->job, np_job_free);
     g_clear_pointer(&c->traffic, np_traffic_free);
-    g_autoptr(np_options) options = np_options_copy(c->setting.sizes);
-    g_autofree char *nodes = g_strdup_printf("%u", job->nodes);
-    g_autofree char *stages = g_strdup_printf("%u", job->stages);
-    NP_TRY(np_options_set(options, "nodes", nodes, err));
-    NP_TRY(np_options_set(options, "pp", stages, err));
-    if (job->stages == 1)
-        NP_TRY(np_options_set(options, "pipeline-bytes", "0", err));
-    NP_TRY(np_job_new(options, 0, &c->job, err));
+    np_job_spec spec = c->setting.job;
+    spec.hosts = job->nodes;
+    spec.pp = job->stages;
+    NP_TRY(np_job_new(&spec, &c->job, err));
     return np_traffic_new(c->job, c->fabric->rail_count, NP_NONE, &c->traffic, err);
 }
 

@@ -4,7 +4,7 @@
  * stages and data-parallel replicas. */
 #pragma once
 
-#include "base/options.h"
+#include "placer/job.h"
 #include "placer/network.h"
 #include "placer/simulator/replay.h"
 
@@ -14,8 +14,8 @@ extern const char *const np_tree_policy_names[];
 /* Everything is borrowed, and is only read. */
 typedef struct {
     np_network *network;
-    const bool *usable;      /* by host; all of these can reach each other */
-    const np_options *sizes; /* np_job_options, with all but --nodes and --pp */
+    const bool *usable; /* by host; all of these can reach each other */
+    np_job_spec job;    /* but for its hosts and stages */
     double compute_share, wait_factor;
 } np_tree_setting;
 

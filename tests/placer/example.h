@@ -1,6 +1,7 @@
 /* A job on a snapshot, ready to be placed. */
 #pragma once
 
+#include "ops/place/job.h"
 #include "placer/place.h"
 #include "placer/traffic.h"
 #include "tests/support/racks.h"
@@ -33,7 +34,7 @@ static inline np_job *new_job(uint32_t nodes, const char *flags)
     for (char **word = words; word[0] != NULL && word[1] != NULL; word += 2)
         assert_ok(np_options_set(options, word[0], word[1], &test_error));
     np_job *job = NULL;
-    assert_ok(np_job_new(options, 0, &job, &test_error));
+    assert_ok(np_job_from_options(options, 0, &job, &test_error));
     return job;
 }
 

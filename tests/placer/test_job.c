@@ -1,4 +1,5 @@
 #include "base/random.h"
+#include "ops/place/job.h"
 #include "placer/job/collectives.h"
 #include "placer/job/listed.h"
 #include "placer/job/model.h"
@@ -14,7 +15,7 @@ static np_status build(const char *flags, np_job **job)
         g_auto(GStrv) pair = g_strsplit(*word, "=", 2);
         assert_ok(np_options_set(options, pair[0], pair[1] ? pair[1] : "true", &test_error));
     }
-    return np_job_new(options, 0, job, &test_error);
+    return np_job_from_options(options, 0, job, &test_error);
 }
 
 static np_traffic *fold(const char *flags, uint32_t rails, uint32_t mesh_from)
@@ -273,6 +274,89 @@ TEST(a_model_sizes_every_axis)
     assert_near(bytes_of(sharded, "pipeline forward"), 5, 0);
 }
 
+#define SMALL                                                                                      \
+    "'hidden_size':1024,'num_attention_heads':8,'vocab_size':1000,'intermediate_size':512,"
+#define ROUTED SMALL "'n_routed_experts':8,'num_experts_per_tok':2,"
+
+static np_status parse(const char *config, np_model *model)
+{
+    g_autofree char *json = g_strdelimit(g_strdup(config), "'", '"');
+    return np_model_parse(json, model, &test_error);
+}
+
+TEST(layers_may_differ_and_unknown_ones_are_refused)
+{
+    const struct {
+        const char *config;
+        double expert_layers, matrices;
+    } cases[] = {
+        {"{" ROUTED "'num_hidden_layers':5,'moe_layer_freq':[0,1,1,1,1]}", 4, 3},
+        {"{" ROUTED "'num_hidden_layers':5,'time_step_limit':[0.0,Infinity]}", 5, 3},
+        {"{" ROUTED "'model_type':'nemotron_h','hybrid_override_pattern':'MEM*E'}", 2, 2},
+        {"{" ROUTED "'model_type':'nemotron_h','layers_block_type':['mamba','moe']}", 1, 2},
+        {"{" SMALL "'num_hidden_layers':5,'num_experts':8,'top_k_experts':2}", 5, 3},
+    };
+    np_model model;
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        assert_ok(parse(cases[i].config, &model));
+        assert_near(model.expert_parameters,
+                    cases[i].expert_layers * cases[i].matrices * 8 * 1024 * 512, 0);
+    }
+    assert_parameters("{'model_type':'jamba','hidden_size':4096,'num_hidden_layers':32,"
+                      "'num_attention_heads':32,'num_key_value_heads':8,'intermediate_size':14336,"
+                      "'attn_layer_period':8,'attn_layer_offset':4,'expert_layer_period':2,"
+                      "'expert_layer_offset':1,'num_experts':16,'num_experts_per_tok':2,"
+                      "'mamba_d_state':16,'mamba_dt_rank':256,'vocab_size':65536,"
+                      "'tie_word_embeddings':false}",
+                      51.6);
+    assert_refused(parse("{" SMALL "'layer_types':['conv']}", &model), NP_EINVAL, "\"conv\"");
+    assert_refused(parse("{" SMALL "'n_layer':1,'block_configs':[]}", &model), NP_EINVAL,
+                   "block_configs");
+    assert_refused(parse("{" SMALL "'n_layer':1,'mamba_d_state':8}", &model), NP_EINVAL,
+                   "mamba_d_state");
+}
+
+TEST(each_strategy_sends_what_its_framework_does)
+{
+    const struct {
+        const char *flags;
+        double shards, all_reduce; /* bytes for each parameter, in four microbatches */
+    } cases[] = {
+        {"strategy=ddp", 0, 4},    {"strategy=fsdp", 16, 0},
+        {"strategy=hsdp", 16, 2},  {"strategy=zero1", 0, 2},
+        {"strategy=zero2", 0, 5},  {"strategy=zero3", 12, 0},
+        {"dp-replicate=8", 16, 4}, {"mesh=dp_replicate=2,dp_shard=-1", 16, 1},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *flags =
+            g_strconcat("nodes=4 gpus-per-node=8 parameters=1B global-batch=128 seq-length=8 ",
+                        cases[i].flags, NULL);
+        g_autoptr(np_job) job = NULL;
+        assert_ok(build(flags, &job));
+        assert_near(bytes_of(job, "exchange of shards"), cases[i].shards * 1e9, 0);
+        assert_near(bytes_of(job, "all-reduce"), cases[i].all_reduce * 1e9, 0);
+    }
+}
+
+TEST(a_mesh_orders_the_ranks_and_counts_the_hosts)
+{
+    g_autoptr(np_traffic) usual = fold("mesh=dp_replicate=2,dp_shard=2 parameters=1K", 1, NP_NONE);
+    assert_flows(usual, 0, 4, "0>1:4000 1>0:4000 2>3:4000 3>2:4000");
+    assert_flows(usual, 1, 2, "0>2:2000 1>3:2000 2>0:2000 3>1:2000");
+    g_autoptr(np_traffic) turned = fold("mesh=dp_shard=2,dp_replicate=2 parameters=1K", 1, NP_NONE);
+    assert_flows(turned, 1, 2, "0>1:2000 1>0:2000 2>3:2000 3>2:2000");
+}
+
+TEST(nccl_takes_trees_for_small_buckets_only)
+{
+    g_autoptr(np_job) small = NULL;
+    g_autoptr(np_job) large = NULL;
+    assert_ok(build("nodes=64 gpus-per-node=8 gpu=h100 parameters=7B strategy=ddp", &small));
+    assert_ok(build("nodes=64 gpus-per-node=8 gpu=h100 parameters=7B", &large));
+    assert_int_equal(small->phases->pattern, NP_TREE);
+    assert_int_equal(large->phases->pattern, NP_RING);
+}
+
 TEST(impossible_jobs_name_their_cause)
 {
     const char *cases[][2] = {
@@ -286,11 +370,16 @@ TEST(impossible_jobs_name_their_cause)
         {"nodes=4 pp=2 pipeline-bytes=1 rank-order=tp-dp", "leaves out pp"},
         {"nodes=4 rank-order=dp-dp", "at most once"},
         {"nodes=8 pp=2 ep=2 alltoall-bytes=1 rank-order=ep-pp-dp", "put pp last"},
-        {"nodes=4 model-json=" MIXTRAL, "--global-batch"},
+        {"nodes=4 pp=2 model-json=" MIXTRAL, "--global-batch"},
         {"nodes=4 global-batch=6 seq-length=8 model-json=" MIXTRAL,
          "does not divide --global-batch"},
         {"nodes=4 ep=2 global-batch=4 seq-length=8 model-json=" LLAMA_3_8B, "no experts"},
         {"nodes=4 global-batch=4 seq-length=8 model-json=[]", "hidden_size is missing"},
+        {"nodes=4 strategy=fsdp", "need --model or --parameters"},
+        {"nodes=4 parameters=7X", "such as 7B"},
+        {"nodes=4 gpu=abacus", "h100"},
+        {"mesh=dp=4 parameters=1B", "is not pp, dp_replicate"},
+        {"nodes=3 mesh=dp_shard=4 parameters=1B", "has 4 ranks"},
         {"nodes=4 traffic=t.csv pp=2", "does not go with --pp"},
     };
     np_job *job = NULL;
@@ -338,6 +427,10 @@ int main(void)
         cmocka_unit_test(a_huge_all_to_all_stays_one_mesh),
         cmocka_unit_test(models_have_their_published_sizes),
         cmocka_unit_test(a_model_sizes_every_axis),
+        cmocka_unit_test(layers_may_differ_and_unknown_ones_are_refused),
+        cmocka_unit_test(each_strategy_sends_what_its_framework_does),
+        cmocka_unit_test(a_mesh_orders_the_ranks_and_counts_the_hosts),
+        cmocka_unit_test(nccl_takes_trees_for_small_buckets_only),
         cmocka_unit_test(impossible_jobs_name_their_cause),
         cmocka_unit_test(a_traffic_table_is_read_by_its_rank_numbers),
     };

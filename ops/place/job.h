@@ -1,0 +1,29 @@
+/* The options that describe a job, and how they become the placer's description of it. */
+#pragma once
+
+#include "base/options.h"
+#include "placer/job.h"
+
+extern const np_option_group np_job_options;
+
+/* A description, with what it borrows. */
+typedef struct {
+    np_job_spec spec;
+    double measured_step_s; /* in the given order; 0 where there is none */
+    char *rank_order;
+} np_described_job;
+
+void np_described_job_clear(np_described_job *described);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_described_job, np_described_job_clear)
+
+/* `options` holds np_job_options, and may hold --encoding. `known_gpus` is how many GPUs the hosts
+ * are known to have, or 0; --gpus-per-node overrides it. Clear `out` after a failure too. */
+NP_CHECKED np_status np_job_describe(const np_options *options, uint32_t known_gpus,
+                                     np_described_job *out, np_error *err);
+
+/* The job of that description. */
+NP_CHECKED np_status np_job_from_options(const np_options *options, uint32_t known_gpus,
+                                         np_job **out, np_error *err);
+
+/* Puts what the files of --job and --model say in their place. */
+NP_CHECKED np_status np_options_inline_job(np_options *options, np_error *err);

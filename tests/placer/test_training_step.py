@@ -1,0 +1,46 @@
+"""The whole training step, against published figures and a user's own."""
+
+import json
+
+from tests.support.program import ProgramTest
+
+LLAMA_70B = {"hidden_size": 8192, "num_hidden_layers": 80, "num_attention_heads": 64,
+             "num_key_value_heads": 8, "intermediate_size": 28672, "vocab_size": 128256,
+             "tie_word_embeddings": False}
+MODEL = ["--model-json", json.dumps(LLAMA_70B), "--global-batch=128", "--seq-length=8192",
+         "--nodes=8", "--gpus-per-node=8"]
+# NVIDIA/dgxc-benchmarking v25.01 gives 14.72 s for this job on H100s.
+PUBLISHED = [*MODEL, "--tp=4", "--pp=4", "--cp=2", "--virtual-stages=5", "--sequence-parallel",
+             "--distributed-optimizer", "--overlap-grad-reduce"]
+
+
+class TestTrainingStep(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        hosts = {f"n{i}": {"parent": f"r{i % 2}", "mbit": 3_200_000} for i in range(8)}
+        racks = {f"r{i}": {"parent": "top", "mbit": 400_000} for i in range(2)}
+        self.netplace("import", self.write("t.json", {"hosts": hosts, "switches": racks}))
+
+    def test_a_published_step_is_predicted_and_leads_the_answer(self):
+        placed = self.netplace_json("place", *PUBLISHED, "--gpu=h100")
+        self.assertAlmostEqual(placed["training_step_seconds"] / 14.72, 1, delta=0.15)
+        self.assertGreater(placed["given"]["training_step_seconds"],
+                           placed["training_step_seconds"])
+        self.assertAlmostEqual(placed["job"]["parameters"] / 70.55e9, 1, delta=0.001)
+        text = self.netplace("place", *PUBLISHED, "--gpu=h100").stderr
+        self.assertIn("GPU hours", text.splitlines()[1])
+        self.assertNotIn("does not fit", text)
+
+    def test_without_a_gpu_only_communication_is_claimed(self):
+        self.assertNotIn("training_step_seconds", self.netplace_json("place", *PUBLISHED))
+        self.assertIn("communication only", self.netplace("place", *PUBLISHED).stderr)
+
+    def test_a_measured_step_calibrates_the_given_order(self):
+        placed = self.netplace_json("place", *PUBLISHED, "--measured-step=30s")
+        self.assertAlmostEqual(placed["given"]["training_step_seconds"], 30, places=6)
+        self.assertLess(placed["training_step_seconds"], 30)
+        wrong = self.netplace("place", *PUBLISHED, "--measured-step=1ms", status=2)
+        self.assertIn("communication alone", wrong.stderr)
+
+    def test_a_layout_that_cannot_fit_is_named(self):
+        self.assertIn("does not fit", self.netplace("place", *MODEL, "--gpu=h100").stderr)

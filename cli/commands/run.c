@@ -20,12 +20,8 @@ static void print_plan(const np_call *call, const np_run_plan *plan)
         np_print_json(json);
         return;
     }
-    for (guint i = 0; i < plan->commands->len; i++) {
-        for (char **word = plan->commands->pdata[i]; *word != NULL; word++) {
-            g_autofree char *quoted = g_shell_quote(*word);
-            printf("%s%c", quoted, word[1] != NULL ? ' ' : '\n');
-        }
-    }
+    g_autofree char *text = np_run_plan_to_text(plan);
+    fputs(text, stdout);
 }
 
 static np_status launch(const np_call *call, const np_ranks *ranks, np_error *err)
@@ -33,7 +29,7 @@ static np_status launch(const np_call *call, const np_ranks *ranks, np_error *er
     g_autoptr(np_roster) roster = NULL;
     g_autoptr(np_run_plan) plan = NULL;
     NP_TRY(np_ranks_roster(ranks, call->options, call->progress, &roster, err));
-    NP_TRY(np_run_plan_new(roster, call->options, call->operands, &plan, err));
+    NP_TRY(np_run_plan_new(roster, call->options, call->operands, call->progress, &plan, err));
     if (np_options_flag(call->options, "dry-run")) {
         plan->keeps_hostfile = true;
         if (plan->hostfile != NULL)

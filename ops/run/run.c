@@ -25,7 +25,7 @@ const np_option_group np_run_options = {
          "reaches a host in place of ssh; it is given HOST COMMAND", .local = true},
         {"per", NP_OPTION_CHOICE, "rank|host", NULL,
          "start the command once for each rank or each host; by default each rank, but each host "
-         "for torchrun"},
+         "for torchrun, Accelerate and DeepSpeed"},
         {"bind", NP_OPTION_FLAG, NULL, NULL,
          "bind each rank to its share of the cores near its GPU"},
         {NULL},
@@ -108,8 +108,14 @@ static np_status plan_srun(planning *p, np_error *err)
     g_autoptr(GStrvBuilder) command = g_strv_builder_new();
     /* The hostfile alone gives the counts: newer Slurms refuse --nodes beside it. */
     g_strv_builder_add_many(command, "env", "-u", "SLURM_NTASKS_PER_NODE", "-u", "SLURM_NNODES",
-                            "-u", "SLURM_JOB_NUM_NODES", hostfile, "srun",
-                            "--distribution=arbitrary", "--kill-on-bad-exit", NULL);
+                            "-u", "SLURM_JOB_NUM_NODES", NULL);
+    /* The allocation's share for each task is wrong for tasks that are counted in another way. */
+    g_autofree char *each = g_strdup_printf("%u", p->tasks / p->plan->roster->host_count);
+    if (g_strcmp0(g_getenv("SLURM_NTASKS_PER_NODE"), each) != 0)
+        g_strv_builder_add_many(command, "-u", "SLURM_CPUS_PER_TASK", "-u", "SRUN_CPUS_PER_TASK",
+                                "-u", "SLURM_TRES_PER_TASK", "-u", "SLURM_GPUS_PER_TASK", NULL);
+    g_strv_builder_add_many(command, hostfile, "srun", "--distribution=arbitrary",
+                            "--kill-on-bad-exit", NULL);
     if (p->start.bind)
         g_strv_builder_add(command, "--cpu-bind=none");
     return finish_launcher(p, command, err);
@@ -185,10 +191,31 @@ static np_status plan_ssh(planning *p, np_error *err)
     return NP_OK;
 }
 
-static bool starts_ranks_itself(const char *const *command)
+/* With --per, the user answers for what a script does. */
+static np_status check_command(const np_user_command *command, bool has_per, np_progress *progress,
+                               np_error *err)
 {
-    g_autofree char *program = g_path_get_basename(command[0]);
-    return strcmp(program, "torchrun") == 0 || g_strv_contains(command, "torch.distributed.run");
+    if (command->unreachable != NULL && !has_per)
+        return np_error_set(err, NP_EINVAL,
+                            "the script gives torchrun %s, which would discard the order. Take its "
+                            "rendezvous flags out, or give the torchrun command itself after --",
+                            command->unreachable);
+    if (command->unreachable != NULL)
+        np_progress_note(progress, "The script has %s, with which torchrun discards the order.",
+                         command->unreachable);
+    if (command->replaced != NULL)
+        np_progress_note(progress, "So that %s keeps the order, these flags are replaced:%s",
+                         command->launcher, command->replaced);
+    return NP_OK;
+}
+
+static void note_sick_hosts(const np_roster *roster, np_progress *progress)
+{
+    for (const np_roster_host *at = roster->hosts; at < roster->hosts + roster->host_count; at++)
+        if (at->host->health != NP_HEALTHY)
+            np_progress_note(progress, "%s was %s when it was last measured: %s", at->host->name,
+                             np_health_names[at->host->health],
+                             at->host->health_reason ?: "no reason is known");
 }
 
 static np_status plan_launcher(planning *p, np_error *err)
@@ -200,15 +227,21 @@ static np_status plan_launcher(planning *p, np_error *err)
         return plan_srun(p, err);
     if (strcmp(launcher, "ssh") == 0)
         return plan_ssh(p, err);
-    unsigned version = openmpi_version();
+    bool refuses_root = geteuid() == 0 && g_getenv("OMPI_ALLOW_RUN_AS_ROOT") == NULL &&
+                        !np_options_given(p->options, "launcher-flags");
+    unsigned version = automatic && refuses_root ? 0 : openmpi_version();
     return automatic && version == 0 ? plan_ssh(p, err) : plan_mpirun(p, version, err);
 }
 
 np_status np_run_plan_new(const np_roster *roster, const np_options *options,
-                          const char *const *command, np_run_plan **out, np_error *err)
+                          const char *const *words, np_progress *progress, np_run_plan **out,
+                          np_error *err)
 {
     const char *per = np_options_text(options, "per");
-    bool per_host = per != NULL ? strcmp(per, "host") == 0 : starts_ranks_itself(command);
+    g_auto(np_user_command) command = np_user_command_read(words, roster->gpus_per_host);
+    NP_TRY(check_command(&command, per != NULL, progress, err));
+    note_sick_hosts(roster, progress);
+    bool per_host = per != NULL ? strcmp(per, "host") == 0 : command.launcher != NULL;
     bool bind = np_options_flag(options, "bind");
     if (bind && per_host)
         return np_error_set(err, NP_EINVAL, "--bind needs a process for each rank, not each host");
@@ -222,7 +255,7 @@ np_status np_run_plan_new(const np_roster *roster, const np_options *options,
                           .per_host = per_host};
     planning p = {plan,
                   options,
-                  {.command = command, .per_host = per_host, .bind = bind},
+                  {.command = &command, .per_host = per_host, .bind = bind},
                   roster->host_count * (per_host ? 1 : roster->gpus_per_host)};
     NP_TRY(plan_launcher(&p, err));
     *out = g_steal_pointer(&plan);
@@ -238,6 +271,18 @@ void np_run_plan_free(np_run_plan *plan)
     g_free(plan->hostfile);
     g_ptr_array_unref(plan->commands);
     g_free(plan);
+}
+
+char *np_run_plan_to_text(const np_run_plan *plan)
+{
+    GString *text = g_string_new(NULL);
+    for (guint i = 0; i < plan->commands->len; i++) {
+        for (char **word = plan->commands->pdata[i]; *word != NULL; word++) {
+            np_shell_append(text, *word);
+            g_string_append_c(text, word[1] != NULL ? ' ' : '\n');
+        }
+    }
+    return g_string_free(text, false);
 }
 
 cJSON *np_run_plan_to_json(const np_run_plan *plan)

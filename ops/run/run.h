@@ -19,11 +19,15 @@ typedef struct {
 
 /* Borrows the roster. */
 NP_CHECKED np_status np_run_plan_new(const np_roster *roster, const np_options *options,
-                                     const char *const *command, np_run_plan **out, np_error *err);
+                                     const char *const *words, np_progress *progress,
+                                     np_run_plan **out, np_error *err);
 void np_run_plan_free(np_run_plan *plan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_run_plan, np_run_plan_free)
 
 cJSON *np_run_plan_to_json(const np_run_plan *plan);
+
+/* A shell command for each process. Free with g_free. */
+char *np_run_plan_to_text(const np_run_plan *plan);
 
 /* Runs the job to its end, on this process's standard streams. The first process to fail gives
  * `exit_code` and ends the others, and so does cancelling. */

@@ -89,10 +89,9 @@ char *np_start_script(const np_roster *roster, const np_start *start)
     if (start->slurm)
         append_slurm_view(roster, tasks_per_host, script);
     append_host_settings(roster, start->per_host, script);
+    if (start->command->before != NULL)
+        g_string_append(script, start->command->before);
     g_string_append(script, start->bind ? "exec taskset -c \"$NETPLACE_CORES\"" : "exec");
-    for (const char *const *word = start->command; *word != NULL; word++) {
-        g_autofree char *quoted = g_shell_quote(*word);
-        g_string_append_printf(script, " %s", quoted);
-    }
+    g_string_append(script, start->command->shell);
     return g_string_free(script, false);
 }

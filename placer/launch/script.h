@@ -3,13 +3,14 @@
 #pragma once
 
 #include "placer/launch.h"
+#include "placer/launch/command.h"
 
 typedef struct {
-    const char *const *command; /* ends with NULL */
-    const char *task_variable;  /* in which the launcher counts its processes from 0 */
-    bool per_host;              /* one process on each host, which starts the ranks itself */
-    bool bind;                  /* to each rank's cores; every seat must have them */
-    bool slurm;                 /* Slurm's variables describe the job's hosts, in their order */
+    const np_user_command *command;
+    const char *task_variable; /* in which the launcher counts its processes from 0 */
+    bool per_host;             /* one process on each host, which starts the ranks itself */
+    bool bind;                 /* to each rank's cores; every seat must have them */
+    bool slurm;                /* Slurm's variables describe the job's hosts, in their order */
 } np_start;
 
 /* Free with g_free. */

@@ -69,6 +69,34 @@ class TestFiles(ProgramTest):
         self.assertEqual(json.loads(plan.stdout)["per"], "host")
         self.assertIn("PET_NPROC_PER_NODE=8", plan.stdout)
 
+    def plan(self, *command, status=0):
+        return self.netplace("run", "--order=x,y", "--gpus-per-node=8", "--launcher=srun",
+                             "--dry-run", "--format=json", "--", *command, status=status)
+
+    def test_a_launcher_is_found_behind_any_wrapper(self):
+        self.env["TMPDIR"] = str(self.folder)
+        for per, command in [("host", "env A=1 torchrun t.py"), ("host", "A=1 torchrun t.py"),
+                             ("host", "uv run accelerate launch t.py"),
+                             ("host", "python -m torch.distributed.launch t.py"),
+                             ("host", "deepspeed --hostfile h t.py"),
+                             ("rank", "python t.py --strategy deepspeed --fast"),
+                             ("rank", "conda run -n deepspeed python t.py")]:
+            self.assertEqual(json.loads(self.plan(*command.split()).stdout)["per"], per, command)
+
+    def test_deepspeed_gets_a_hostfile_and_its_node_rank(self):
+        self.env["TMPDIR"] = str(self.folder)
+        self.write("deepspeed", '#!/bin/sh\necho "$@"; cat "${4#*=}"\n')
+        (self.folder / "deepspeed").chmod(0o755)
+        plan = self.plan("./deepspeed", "--num_gpus", "8", "--num_nodes", "9", "t.py")
+        said = subprocess.check_output(json.loads(plan.stdout)["commands"][0][-3:], text=True,
+                                       cwd=self.folder, env=self.env | {"SLURM_PROCID": "1"})
+        self.assertRegex(said, "^--num_gpus 8 --no_ssh --hostfile=.* --node_rank=1 --master_addr=x "
+                         "--master_port=29500 t.py\\nnode1 slots=8\\nnode2 slots=8\\n$")
+
+    def test_a_script_that_would_discard_the_order_is_refused(self):
+        self.write("train.sh", "torchrun --nnodes 2 \\\n  --rdzv_backend c10d t.py\n")
+        self.assertIn("--rdzv_backend c10d", self.plan("bash", "train.sh", status=2).stderr)
+
     def test_a_dry_run_leaves_the_hostfile_that_it_names(self):
         self.env["TMPDIR"] = str(self.folder)
         printed = self.netplace("run", "--order=y,x", "--gpus-per-node=2", "--launcher=srun",

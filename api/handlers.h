@@ -12,8 +12,8 @@ np_handler np_get_clusters, np_get_cluster, np_get_hosts, np_get_host, np_patch_
 np_handler np_get_snapshots, np_post_snapshot, np_get_snapshot, np_get_summary;
 
 /* placements.c */
-np_handler np_get_placements, np_get_reservations, np_post_placement, np_get_placement,
-    np_get_launch_file, np_post_renewal, np_post_repair, np_delete_placement;
+np_handler np_get_placements, np_get_reservations, np_post_placement, np_post_plan,
+    np_get_placement, np_get_launch_file, np_post_renewal, np_post_repair, np_delete_placement;
 
 /* diagnosis.c */
 np_handler np_post_diagnosis, np_post_report;

@@ -23,6 +23,8 @@
 const np_operation np_operations[] = {
     ROW("place", "POST", CLUSTER "/placements", USER, np_post_placement,
         NP_GROUPS(NP_BOOKING_GROUPS), .traits = NP_FINDS_CLUSTER | NP_PLACES),
+    ROW("plan", "POST", CLUSTER "/plan", USER, np_post_plan, NP_GROUPS(NP_PLACE_GROUPS),
+        .traits = NP_FINDS_CLUSTER),
     ROW("repair", "POST", PLACEMENT "/repair", USER, np_post_repair,
         NP_GROUPS(&np_repair_options, NP_BOOKING_GROUPS), .traits = NP_FINDS_CLUSTER),
     ROW("placement list", "GET", CLUSTER "/placements", READER, np_get_placements,

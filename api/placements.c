@@ -35,6 +35,16 @@ static np_status place(np_request *request, const np_job_request *job, np_error 
     return np_reply_json(request, np_placed_job_to_json(placed));
 }
 
+np_status np_post_plan(np_request *request, np_error *err)
+{
+    g_autoptr(np_job_request) job = NULL;
+    cJSON *plan = NULL;
+    NP_TRY(np_job_request_read(request->context, request->options, &job, err));
+    NP_TRY(np_context_await_turn(request->context, err));
+    NP_TRY(np_op_plan(request->context, job, &plan, err));
+    return np_reply_json(request, plan);
+}
+
 np_status np_post_placement(np_request *request, np_error *err)
 {
 

@@ -1,7 +1,7 @@
-#include "ops/run/run.h"
 #include "cli/placement.h"
 #include "cli/remote.h"
 #include "ops/place/current.h"
+#include "ops/run/restart.h"
 #include <stdio.h>
 
 static const np_option_group output_options = {
@@ -24,24 +24,26 @@ static void print_plan(const np_call *call, const np_run_plan *plan)
     fputs(text, stdout);
 }
 
-static np_status launch(const np_call *call, const np_ranks *ranks, np_error *err)
+static np_status launch(const np_call *call, np_ranks *ranks, np_error *err)
 {
+    if (!np_options_flag(call->options, "dry-run")) {
+        g_autoptr(np_context) context = NULL;
+        if (np_options_count(call->options, "restarts") > 0 &&
+            np_call_context(call, &context, err) != NP_OK)
+            return np_error_prefix(err, "--restarts");
+        return np_op_run_job(context, call->options, call->operands, ranks, call->progress,
+                             call->exit_code, err);
+    }
     g_autoptr(np_roster) roster = NULL;
     g_autoptr(np_run_plan) plan = NULL;
     NP_TRY(np_ranks_roster(ranks, call->options, call->progress, &roster, err));
     NP_TRY(np_run_plan_new(roster, call->options, call->operands, call->progress, &plan, err));
-    if (np_options_flag(call->options, "dry-run")) {
-        plan->keeps_hostfile = true;
-        if (plan->hostfile != NULL)
-            np_progress_note(call->progress, "The command reads %s, which is left for it.",
-                             plan->hostfile);
-        print_plan(call, plan);
-        return NP_OK;
-    }
-    np_progress_note(call->progress, "Starting %s once for each %s, through %s, with rank 0 on %s.",
-                     call->operands[0], plan->per_host ? "host" : "rank", plan->launcher,
-                     roster->hosts[0].host->name);
-    return np_op_run(plan, call->progress, call->exit_code, err);
+    plan->keeps_hostfile = true;
+    if (plan->hostfile != NULL)
+        np_progress_note(call->progress, "The command reads %s, which is left for it.",
+                         plan->hostfile);
+    print_plan(call, plan);
+    return NP_OK;
 }
 
 /* The store adds addresses and wiring where it knows the hosts, but it need not. */

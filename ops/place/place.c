@@ -4,7 +4,10 @@
 
 #include "matrix/listed.h"
 #include "ops/place/steps.h"
+#include "placer/layouts.h"
 #include <string.h>
+
+enum { PLANNED_LAYOUTS = 10 };
 
 /* What a record may keep of a request. A long list of the cluster's own hosts must always fit. */
 enum { MAX_RECORDED_BYTES = 128 << 10, MAX_RECORDED_BYTES_A_HOST = 256 };
@@ -158,6 +161,24 @@ np_status np_op_place(np_context *context, const np_job_request *request, np_pla
         NP_TRY(np_store_add_facts(context->store, np_network_snapshot(work.network),
                                   placement->hosts, placement->host_count, err));
     *out = g_steal_pointer(&work.placed);
+    return NP_OK;
+}
+
+np_status np_op_plan(np_context *context, const np_job_request *request, cJSON **out, np_error *err)
+{
+    g_auto(np_placing) work = {context, request, g_new0(np_placed_job, 1)};
+    g_autoptr(np_network) network = NULL;
+    g_auto(np_described_job) described = {0};
+    NP_TRY(choose_cluster(context, request, err));
+    NP_TRY(load(&work, &network, err));
+    NP_TRY(np_placing_describe(&work, network, &described, err));
+    if (described.measured_step_s > 0)
+        return np_error_set(err, NP_EINVAL, "a measured step belongs to one layout");
+    NP_TRY(np_placing_look_around(&work, err));
+    cJSON *layouts = NULL;
+    NP_TRY(np_rank_layouts(network, work.search, &described.spec, PLANNED_LAYOUTS, &layouts, err));
+    *out = cJSON_CreateObject();
+    cJSON_AddItemToObject(*out, "layouts", layouts);
     return NP_OK;
 }
 

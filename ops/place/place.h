@@ -16,6 +16,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_placed_job, np_placed_job_free)
 NP_CHECKED np_status np_op_place(np_context *context, const np_job_request *request,
                                  np_placed_job **out, np_error *err);
 
+/* The ten fastest layouts of the request's model, each placed around other jobs. It holds nothing.
+ */
+NP_CHECKED np_status np_op_plan(np_context *context, const np_job_request *request, cJSON **out,
+                                np_error *err);
+
 /* Prices the request's running job where it is, on the request's network. */
 NP_CHECKED np_status np_op_price(const np_job_request *request, np_placed_job **out, np_error *err);
 

@@ -99,7 +99,8 @@ static bool is_quick(const np_job_request *request, uint32_t usual_gpus)
            gpus * np_options_count(request->options, "nodes") <= MAX_QUICK_RANKS;
 }
 
-np_status np_placing_prepare(np_placing *work, np_network *network, np_error *err)
+np_status np_placing_describe(np_placing *work, np_network *network, np_described_job *out,
+                              np_error *err)
 {
     const np_job_request *request = work->request;
     const np_snapshot *snapshot = np_network_snapshot(network);
@@ -126,10 +127,16 @@ np_status np_placing_prepare(np_placing *work, np_network *network, np_error *er
                 ?: gpus;
     if (work->context->server != NULL && !is_quick(request, gpus))
         NP_TRY(np_context_await_turn(work->context, err));
+    NP_TRY(np_job_describe(request->options, gpus, out, err));
+    out->spec.gpu = slowest_gpu(snapshot, &work->search) ?: out->spec.gpu;
+    return np_job_fit_fabric(snapshot->fabric, &work->search.torus, &out->spec, err);
+}
+
+np_status np_placing_prepare(np_placing *work, np_network *network, np_error *err)
+{
+    const np_job_request *request = work->request;
     g_auto(np_described_job) described = {0};
-    NP_TRY(np_job_describe(request->options, gpus, &described, err));
-    described.spec.gpu = slowest_gpu(snapshot, &work->search) ?: described.spec.gpu;
-    NP_TRY(np_job_fit_fabric(snapshot->fabric, &work->search.torus, &described.spec, err));
+    NP_TRY(np_placing_describe(work, network, &described, err));
     np_job **job = &work->placed->job;
     g_clear_pointer(job, np_job_free);
     NP_TRY(np_job_new(&described.spec, job, err));

@@ -23,7 +23,11 @@ typedef struct {
 
 /* search.c */
 
-/* Sets the job and the offered hosts up for this network. */
+/* Sets the offered hosts up for this network, and describes the job as it would run on them. */
+NP_CHECKED np_status np_placing_describe(np_placing *work, np_network *network,
+                                         np_described_job *out, np_error *err);
+
+/* The same, and makes the job. */
 NP_CHECKED np_status np_placing_prepare(np_placing *work, np_network *network, np_error *err);
 
 /* Reads what reservations and pools leave. */

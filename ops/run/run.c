@@ -26,6 +26,9 @@ const np_option_group np_run_options = {
         {"per", NP_OPTION_CHOICE, "rank|host", NULL,
          "start the command once for each rank or each host; by default each rank, but each host "
          "for torchrun, Accelerate and DeepSpeed"},
+        {"restarts", NP_OPTION_COUNT, "N", "0",
+         "start the job again after this many failures, with stand-ins for hosts that no longer "
+         "answer"},
         {"bind", NP_OPTION_FLAG, NULL, NULL,
          "bind each rank to its share of the cores near its GPU"},
         {NULL},
@@ -222,6 +225,10 @@ static np_status plan_launcher(planning *p, np_error *err)
 {
     const char *launcher = np_options_text(p->options, "launcher");
     bool automatic = strcmp(launcher, "auto") == 0;
+    if (np_options_count(p->options, "restarts") > 0)
+        return automatic || strcmp(launcher, "ssh") == 0
+                   ? plan_ssh(p, err)
+                   : np_error_set(err, NP_EINVAL, "--restarts needs --launcher ssh");
     bool allocated = g_getenv("SLURM_JOB_ID") != NULL && !np_options_given(p->options, "rsh");
     if (automatic ? allocated : strcmp(launcher, "srun") == 0)
         return plan_srun(p, err);

@@ -183,6 +183,18 @@ class TestLaunchers(ProgramTest):
         self.assertIn(f"ended on {self.hosts[2]}", done.stderr)
         wait_for(lambda: not self.fabric.processes(), "the ranks to end")
 
+    def test_a_restart_replaces_the_host_that_died_and_no_other(self):
+        rsh = self.write("rsh", f'#!/bin/sh\n[ ! -e dead.$1 ] && exec {self.fabric.rsh} "$@"\n')
+        os.chmod(rsh, 0o755)
+        rank = ("if [ $MASTER_PORT = 29501 ]; then echo $NODE_RANK $(hostname); "
+                "elif [ $NODE_RANK = 1 ]; then touch dead.$(hostname); exit 9; else sleep 600; fi")
+        done = self.netplace("run", "--order=node000,node001,node002", "--restarts=1",
+                             f"--rsh={rsh}", "--", "sh", "-c", rank, prefix=self.here)
+        first, second, third = sorted(done.stdout.splitlines())
+        self.assertEqual((first, third), ("0 node000", "2 node002"))
+        self.assertRegex(second, "1 node00[345]")
+        self.assertIn("node001 does not answer", done.stderr)
+
     def test_a_failure_is_seen_even_if_sigchld_was_ignored(self):
         self.netplace("run", *JOB, "--launcher=ssh", f"--rsh={self.fabric.rsh}", "--", "sh", "-c",
                       "exit 7", prefix=[*self.here, "env", "--ignore-signal=CHLD"], status=7)

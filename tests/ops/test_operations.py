@@ -35,6 +35,8 @@ STORY = [
     ("history", f"GET {LAB}/history", None, {"limit": 2}),
     ("diagnose", f"POST {LAB}/diagnosis", None, ORDER),
     ("report", f"POST {LAB}/report", None, ORDER | {"history": 0}),
+    ("plan", f"POST {LAB}/plan", None, {"nodes": 2, "gpus_per_node": 2, "gpu": "h100",
+                                        "parameters": "1B", "global_batch": 8, "seq_length": 512}),
     ("tenant set", "PUT /v1/tenants/default", "default", {"max_hosts": 3}),
     ("place", f"POST {LAB}/placements", None, JOB | {"hosts": "r1h[0-3]"}),
     ("place", f"POST {LAB}/placements", None, JOB),

@@ -44,3 +44,17 @@ class TestTrainingStep(ProgramTest):
 
     def test_a_layout_that_cannot_fit_is_named(self):
         self.assertIn("does not fit", self.netplace("place", *MODEL, "--gpu=h100").stderr)
+
+    def test_a_plan_ranks_layouts_that_fit_as_place_prices_them(self):
+        layouts = self.netplace_json("plan", *MODEL, "--gpu=h100")["layouts"]
+        steps = [layout["training_step_seconds"] for layout in layouts]
+        self.assertEqual(steps, sorted(steps))
+        self.assertLessEqual(max(layout["job"]["memory_bytes"] for layout in layouts), 80 << 30)
+        published = self.netplace_json("place", *PUBLISHED, "--gpu=h100", "--effort=fast")
+        self.assertLessEqual(steps[0], published["training_step_seconds"])
+        kept = self.netplace_json("plan", *MODEL, "--gpu=h100", "--tp=4", "--pp=4", "--cp=2",
+                                  "--virtual-stages=5", "--micro-batch=1")["layouts"]
+        self.assertEqual([layout["hosts"] for layout in kept], [published["hosts"]])
+        self.assertIn("--pipeline-model-parallel-size 4", kept[0]["megatron"])
+        self.assertIn("no layout fits",
+                      self.netplace("plan", *MODEL, "--gpu=l4", "--nodes=1", status=3).stderr)

@@ -44,7 +44,7 @@ class Kubernetes:
                    "--authorization-mode=RBAC", "--service-account-issuer=https://localhost",
                    "--service-account-key-file=accounts.key",
                    "--service-account-signing-key-file=accounts.key",
-                   "--service-cluster-ip-range=10.0.0.0/24",
+                   "--service-cluster-ip-range=10.0.0.0/24", "--allow-privileged",
                    "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition")
         self.admin = self.kubeconfig("admin", {"token": "test-admin"})
         wait_for(lambda: self.kubectl("get", "--raw=/readyz", check=False), "the API server")

@@ -166,37 +166,64 @@ static void break_line(GString *out, int depth)
         g_string_append_c(out, '\t');
 }
 
+static void append_value(GString *out, const cJSON *json, bool indented, int depth);
+
+static void append_array(GString *out, const cJSON *array, bool indented, int depth)
+{
+    g_string_append_c(out, '[');
+    for (const cJSON *item = array->child; item != NULL; item = item->next) {
+        if (item != array->child)
+            g_string_append(out, indented ? ", " : ",");
+        append_value(out, item, indented, depth + 1);
+    }
+    g_string_append_c(out, ']');
+}
+
+static void append_object(GString *out, const cJSON *object, bool indented, int depth)
+{
+    g_string_append_c(out, '{');
+    for (const cJSON *item = object->child; item != NULL; item = item->next) {
+        if (item != object->child)
+            g_string_append_c(out, ',');
+        if (indented)
+            break_line(out, depth + 1);
+        append_string(out, item->string);
+        g_string_append(out, indented ? ":\t" : ":");
+        append_value(out, item, indented, depth + 1);
+    }
+    if (indented)
+        break_line(out, depth);
+    g_string_append_c(out, '}');
+}
+
 /* In cJSON's layout. Its own printer would need a copy of the tree to spell numbers exactly, which
- * took a sixth of a placement's time in a server. */
+ * costs more than the printing. */
 static void append_value(GString *out, const cJSON *json, bool indented, int depth)
 {
-    int type = json->type & 0xFF;
-    bool object = type == cJSON_Object;
-    if (type == cJSON_Number) {
+    switch (json->type & 0xFF) {
+    case cJSON_Number:
         append_number(out, json->valuedouble);
-    } else if (type == cJSON_String) {
+        break;
+    case cJSON_String:
         append_string(out, json->valuestring);
-    } else if (!object && type != cJSON_Array) {
-        g_string_append(out, type == cJSON_Raw     ? json->valuestring
-                             : type == cJSON_True  ? "true"
-                             : type == cJSON_False ? "false"
-                                                   : "null");
-    } else {
-        g_string_append_c(out, object ? '{' : '[');
-        for (const cJSON *item = json->child; item != NULL; item = item->next) {
-            if (item != json->child)
-                g_string_append(out, indented && !object ? ", " : ",");
-            if (object && indented)
-                break_line(out, depth + 1);
-            if (object) {
-                append_string(out, item->string);
-                g_string_append(out, indented ? ":\t" : ":");
-            }
-            append_value(out, item, indented, depth + 1);
-        }
-        if (object && indented)
-            break_line(out, depth);
-        g_string_append_c(out, object ? '}' : ']');
+        break;
+    case cJSON_Array:
+        append_array(out, json, indented, depth);
+        break;
+    case cJSON_Object:
+        append_object(out, json, indented, depth);
+        break;
+    case cJSON_Raw:
+        g_string_append(out, json->valuestring);
+        break;
+    case cJSON_True:
+        g_string_append(out, "true");
+        break;
+    case cJSON_False:
+        g_string_append(out, "false");
+        break;
+    default:
+        g_string_append(out, "null");
     }
 }
 

@@ -76,7 +76,7 @@ def compare(baseline: str, seed: int, seconds: int) -> Iterator[list[object]]:
                 turns = [[load(f"{origin}/v1/clusters/bench/placements", folder / "post.lua",
                                clients, max(seconds // 3, 1))[1] for origin, _ in (old, new)]
                          for _ in range(3)]
-                before, after = map(statistics.median, zip(*turns))
+                before, after = (statistics.median(turn[i] for turn in turns) for i in (0, 1))
                 yield [clients, before, after, after / before]
 
 

@@ -113,6 +113,7 @@ static np_status send_text(client *self, const message *sent, char **out, np_err
 
 np_status np_client_parse(const char *answer, cJSON **out, np_error *err)
 {
+    g_assert(answer != NULL);
     if (np_json_parse(answer, strlen(answer), out, err) != NP_OK)
         return np_error_set(err, NP_EFAILED, "the server's answer: %s", err->message);
     return NP_OK;

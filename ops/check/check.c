@@ -44,7 +44,7 @@ typedef struct {
 typedef struct {
     np_context *context;
     const np_check_request *request;
-    np_options *options; /* a copy of its launch options, which may get --streams */
+    np_launch_settings launch; /* the request's, completed from the last snapshot */
     double started;
     np_lock *lock;
     np_snapshot *live; /* the listed hosts */
@@ -74,7 +74,6 @@ static void session_clear(session *self)
     g_free(self->spared);
     np_snapshot_unref(self->live);
     np_snapshot_unref(self->last);
-    np_options_free(self->options);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(session, session_clear)
 
@@ -136,7 +135,7 @@ static np_status spare_busy_hosts(void *data, np_engine *engine, char *const **r
 
 static np_status start_agents(session *self, np_error *err)
 {
-    NP_TRY(np_agents_start_sparing(self->live, self->options, self->context->progress,
+    NP_TRY(np_agents_start_sparing(self->live, &self->launch, self->context->progress,
                                    spare_busy_hosts, self, &self->engine, err));
     return start_watch(self, self->engine, &self->watch, err);
 }
@@ -253,26 +252,16 @@ static np_status load_history(session *self, int64_t pinned, GPtrArray *history,
     return NP_OK;
 }
 
-/* The engine would otherwise choose afresh, and its samples might not be like the old ones. */
-static np_status reuse_streams(session *self, const np_matrix *last, np_error *err)
-{
-    uint32_t streams = np_matrix_chosen(last, NP_BANDWIDTH).streams;
-    return streams > 0 && !np_options_given(self->options, "streams")
-               ? np_options_set_count(self->options, "streams", streams, err)
-               : NP_OK;
-}
-
 /* Where all hosts are containers on one machine, starting their shells together costs a running job
  * more than the flows do. */
-static np_status pace_logins(session *self, np_error *err)
+static bool is_one_machine(const np_snapshot *last)
 {
-    const char *kernel = np_pairs_get(&np_snapshot_host(self->last, 0)->facts, "boot-id");
-    bool one = kernel != NULL && !np_options_given(self->options, "logins");
-    for (uint32_t host = 1; host < self->last->hosts->len; host++)
-        one &=
-            g_strcmp0(np_pairs_get(&np_snapshot_host(self->last, host)->facts, "boot-id") ?: kernel,
-                      kernel) == 0;
-    return one ? np_options_set(self->options, "logins", "1", err) : NP_OK;
+    const char *kernel = np_pairs_get(&np_snapshot_host(last, 0)->facts, "boot-id");
+    bool one = kernel != NULL;
+    for (uint32_t host = 1; host < last->hosts->len; host++)
+        one &= g_strcmp0(np_pairs_get(&np_snapshot_host(last, host)->facts, "boot-id") ?: kernel,
+                         kernel) == 0;
+    return one;
 }
 
 static np_status require_like(const np_engine *engine, const np_matrix *matrix, np_error *err)
@@ -302,8 +291,11 @@ static np_status check_again(session *self, cJSON **report, np_error *err)
     NP_TRY(load_history(self, cluster.baseline, history, err));
     g_autoptr(np_matrix) last = np_matrix_new(self->last, NULL);
     g_autoptr(np_matrix) reference = np_matrix_new(history->pdata[0], NULL);
-    NP_TRY(reuse_streams(self, last, err));
-    NP_TRY(pace_logins(self, err));
+
+    /* The engine would otherwise choose afresh, and its samples might not be like the old ones. */
+    self->launch.streams = self->launch.streams ?: np_matrix_chosen(last, NP_BANDWIDTH).streams;
+    if (self->launch.logins == 0 && is_one_machine(self->last))
+        self->launch.logins = 1;
     NP_TRY(start_agents(self, err));
     NP_TRY(require_like(self->engine, last, err));
     NP_TRY(require_like(self->engine, reference, err));
@@ -336,7 +328,7 @@ np_status np_read_busy_hosts(const np_options *options, GArray **out, np_error *
 
 np_status np_check_request_read(const np_options *options, np_check_request *out, np_error *err)
 {
-    *out = (np_check_request){.launch = options};
+    *out = (np_check_request){.launch = np_launch_settings_read(options)};
     np_options_bind(options, &np_check_options, out);
     NP_TRY(np_thinning_read(options, &out->thinning, err));
     NP_TRY(np_tolerance_read(options, &out->tolerance, err));
@@ -357,7 +349,7 @@ np_status np_op_check(np_context *context, const np_check_request *request, cJSO
         return np_error_set(err, NP_EINVAL,
                             "a check extends the newest snapshot; to compare with another, pin it "
                             "with netplace history --pin");
-    g_auto(session) self = {context, request, np_options_copy(request->launch), np_clock(),
+    g_auto(session) self = {context, request, request->launch, np_clock(),
                             .live = np_snapshot_ref(request->hosts)};
     NP_TRY(find_last(&self, err));
     NP_TRY(self.last != NULL ? check_again(&self, report, err)

@@ -22,7 +22,7 @@ typedef struct {
     double max_time_s, forget_after_s, tolerance;
     double max_bytes; /* NaN for no limit */
     np_thinning thinning;
-    const np_options *launch; /* np_launch_options, for the agents; borrowed */
+    np_launch_settings launch;
 } np_check_request;
 
 /* Clear `out` after a failure too. */

@@ -160,12 +160,13 @@ static np_status choose_rsh(np_acquisition *acquisition, np_error *err)
     if (!np_acquisition_logs_in(acquisition))
         return NP_OK;
     g_auto(GStrv) words = NULL;
-    NP_TRY(np_rsh_words(options, &words, err));
+    np_launch_settings launch = np_launch_settings_read(options);
+    NP_TRY(np_rsh_words(&launch, &words, err));
     g_autofree char *program = g_find_program_in_path(words[0]);
     if (program == NULL)
         return np_error_set(err, NP_EINVAL, "there is no program %s to reach the hosts with",
                             words[0]);
-    if (np_options_given(options, "rsh"))
+    if (launch.rsh != NULL)
         return NP_OK;
     g_autofree char *file = np_lease_host_keys(acquisition->lease->id);
     g_autofree char *folder = g_path_get_dirname(file);

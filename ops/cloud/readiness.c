@@ -60,8 +60,8 @@ static bool awaited(const roll *call, const np_instance *instance)
 
 bool np_acquisition_logs_in(const np_acquisition *acquisition)
 {
-    return !np_options_given(acquisition->options, "token-file") &&
-           np_options_choice(acquisition->options, "launcher") <= 1;
+    np_launch_settings launch = np_launch_settings_read(acquisition->options);
+    return launch.token_file == NULL && launch.launcher <= NP_BY_SSH;
 }
 
 typedef struct {
@@ -119,10 +119,10 @@ static void run_setup_checks(setup_queue *queue)
 static np_status check_setup(const np_acquisition *acquisition, const GPtrArray *listed, roll *call,
                              np_error *err)
 {
-    const np_options *options = acquisition->options;
-    bool asks = np_acquisition_logs_in(acquisition) && !np_options_given(options, "engine-command");
+    np_launch_settings launch = np_launch_settings_read(acquisition->options);
+    bool asks = np_acquisition_logs_in(acquisition) && launch.engine_command == NULL;
     g_auto(GStrv) rsh = NULL;
-    NP_TRY(np_rsh_words(options, &rsh, err));
+    NP_TRY(np_rsh_words(&launch, &rsh, err));
     const char *ready = acquisition->asked.ready_command ?: USUAL_READY_COMMAND;
     g_autofree char *remote = np_command_join((char *[]){
         "sh", "-c", "sh -c \"$0\" >/dev/null 2>&1; echo netplace-ready=$?", (char *)ready, NULL});
@@ -173,7 +173,8 @@ static np_status call_roll(const np_acquisition *acquisition, const GPtrArray *l
             np_snapshot_add_host(hosts, instance->host);
     }
     g_autoptr(np_engine) engine = NULL;
-    np_status status = np_agents_start(hosts, acquisition->options, NULL, &engine, &call->silence);
+    np_launch_settings launch = np_launch_settings_read(acquisition->options);
+    np_status status = np_agents_start(hosts, &launch, NULL, &engine, &call->silence);
     if (status == NP_EINVAL)
         return np_error_set(err, status, "%s", call->silence.message);
     for (guint i = 0; status == NP_OK && i < listed->len; i++) {

@@ -3,7 +3,6 @@
 #include "base/statistics.h"
 #include "base/units.h"
 #include "matrix/readings.h"
-#include "prober/launch/exec.h"
 #include <math.h>
 #include <stdarg.h>
 
@@ -288,10 +287,11 @@ static np_status check_hosts(cJSON *checks, const np_options *options, np_progre
     NP_TRY(np_probe_listed_hosts(options, &hosts, err));
     if (hosts->hosts->len == 0)
         return skip_hosts(checks, "give --hosts to check ssh,");
-    if (np_exec_chosen(options))
+    np_launch_settings launch = np_launch_settings_read(options);
+    if (launch.by_exec)
         return skip_hosts(checks, "--engine exec starts no agent to check");
     g_autoptr(np_engine) engine = NULL;
-    np_status status = np_agents_start(hosts, options, progress, &engine, err);
+    np_status status = np_agents_start(hosts, &launch, progress, &engine, err);
     if (status == NP_EINVAL || status == NP_EINTERRUPTED)
         return status;
     if (status != NP_OK) {

@@ -145,7 +145,7 @@ np_probe_request np_probe_request_read(const np_options *options)
 {
     bool seeded = np_options_given(options, "seed");
     np_probe_request request = {.seed = seeded ? np_options_count(options, "seed") : g_random_int(),
-                                .launch = options};
+                                .launch = np_launch_settings_read(options)};
     np_options_bind(options, &np_probe_options, &request);
     return request;
 }
@@ -160,7 +160,7 @@ np_status np_probe_open(np_context *context, const np_probe_request *request, np
     g_autoptr(np_probe) probe = g_new0(np_probe, 1);
     *probe =
         (np_probe){context, !isnan(request->sustain_s), np_snapshot_ref(hosts), .kept_at = opened};
-    NP_TRY(np_agents_start(hosts, request->launch, context->progress, &probe->engine, err));
+    NP_TRY(np_agents_start(hosts, &request->launch, context->progress, &probe->engine, err));
     NP_TRY(np_context_choose_for(context, hosts, err));
     NP_TRY(np_context_lock(context, "probe", LOCK_WAIT_S, &probe->lock, err));
     NP_TRY(np_context_apply_labels(context, hosts, err));

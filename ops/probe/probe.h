@@ -41,7 +41,7 @@ typedef struct {
     double max_time_s, sustain_s; /* NaN for none */
     const char *topology_labels;  /* may be NULL */
     uint32_t seed;
-    const np_options *launch; /* np_launch_options, for the agents */
+    np_launch_settings launch;
 } np_probe_request;
 
 np_probe_request np_probe_request_read(const np_options *options);

@@ -166,7 +166,8 @@ static np_status run_on_agents(np_context *context, const np_options *options,
     if (!result->asked.despite_reservations)
         NP_TRY(np_probe_refuse_reserved(context, loaded, err));
     NP_TRY(np_context_lock(context, "verify", 0, &lock, err));
-    NP_TRY(np_agents_start_as_job(loaded, options, context->progress, result->sweep->len > 0,
+    np_launch_settings launch = np_launch_settings_read(options);
+    NP_TRY(np_agents_start_as_job(loaded, &launch, context->progress, result->sweep->len > 0,
                                   &engine, err));
     NP_TRY(np_traffic_new(result->placed->job, engine->rail_count, NP_NONE, &traffic, err));
     NP_TRY(check_traffic(traffic, err));

@@ -107,7 +107,7 @@ static double line_gbit(const np_cluster *cluster, uint32_t host, const char *de
 /* There TCP only brings the hosts together, and an RDMA fabric need not carry it. */
 static bool measures_by_rdma(const np_cluster *cluster, uint32_t host)
 {
-    np_library wanted = np_options_choice(cluster->options, "engine");
+    np_library wanted = cluster->settings.engine;
     const np_message *hello = &cluster->fleet->agents[host].hello;
     bool gpus = !g_str_equal(np_cluster_fact(cluster, host, "", "pci-gpus", "0"), "0");
     if (wanted == NP_TCP || wanted == NP_MPI || (wanted == NP_AUTO && !gpus))
@@ -223,17 +223,17 @@ static np_status read_subnets(const char *list, GPtrArray *subnets, np_error *er
     return NP_OK;
 }
 
-static np_status read_rails(const np_options *options, char ***interfaces, GPtrArray *subnets,
-                            uint32_t *rails, np_error *err)
+static np_status read_rails(const np_launch_settings *settings, char ***interfaces,
+                            GPtrArray *subnets, uint32_t *rails, np_error *err)
 {
-    NP_TRY(read_subnets(np_options_text(options, "subnet"), subnets, err));
-    const char *list = np_options_text(options, "interface");
+    NP_TRY(read_subnets(settings->subnet, subnets, err));
+    const char *list = settings->interface;
     *interfaces = list != NULL && list[0] != '\0' ? g_strsplit(list, ",", -1) : NULL;
     guint named = *interfaces != NULL ? g_strv_length(*interfaces) : 0;
     if (named > 0 && subnets->len > 0 && named != subnets->len)
         return np_error_set(err, NP_EINVAL, "--interface lists %u rails and --subnet lists %u",
                             named, subnets->len);
-    if ((named > 0 || subnets->len > 0) && np_options_flag(options, "listed-addresses"))
+    if ((named > 0 || subnets->len > 0) && settings->listed_addresses)
         return np_error_set(err, NP_EINVAL,
                             "--listed-addresses goes with neither --interface nor --subnet");
     *rails = MAX(MAX(named, subnets->len), 1);
@@ -246,14 +246,14 @@ np_status np_cluster_count_rails(np_cluster *cluster, np_error *err)
 {
     g_auto(GStrv) interfaces = NULL;
     g_autoptr(GPtrArray) subnets = g_ptr_array_new_with_free_func(g_object_unref);
-    return read_rails(cluster->options, &interfaces, subnets, &cluster->tcp_rails, err);
+    return read_rails(&cluster->settings, &interfaces, subnets, &cluster->tcp_rails, err);
 }
 
 np_status np_cluster_choose_addresses(np_cluster *cluster, bool one_machine, np_error *err)
 {
     g_auto(GStrv) interfaces = NULL;
     g_autoptr(GPtrArray) subnets = g_ptr_array_new_with_free_func(g_object_unref);
-    NP_TRY(read_rails(cluster->options, &interfaces, subnets, &cluster->tcp_rails, err));
+    NP_TRY(read_rails(&cluster->settings, &interfaces, subnets, &cluster->tcp_rails, err));
     g_autoptr(GHashTable) holders = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GPtrArray) lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     chooser self = {cluster, one_machine, NULL, holders, interfaces, subnets};
@@ -262,7 +262,7 @@ np_status np_cluster_choose_addresses(np_cluster *cluster, bool one_machine, np_
     self.candidates = (GArray **)lists->pdata;
     g_autoptr(GArray) living = np_fleet_living(cluster->fleet);
     for (guint i = 0; i < living->len; i++) {
-        if (np_options_flag(cluster->options, "listed-addresses"))
+        if (cluster->settings.listed_addresses)
             use_listed_name(cluster, g_array_index(living, uint32_t, i));
         else
             choose_for(&self, g_array_index(living, uint32_t, i), living->len);

@@ -11,54 +11,73 @@ const np_option_group np_launch_options = {
     (const np_option[]){
         {"engine", NP_OPTION_CHOICE, "auto|tcp|mpi|nccl|rdma|exec", "auto",
          "what moves the bytes; auto is exec with --engine-command, rdma on InfiniBand and RoCE, "
-         "NCCL on other hosts with GPUs and RDMA devices, else TCP"},
+         "NCCL on other hosts with GPUs and RDMA devices, else TCP",
+         NP_INTO(np_launch_settings, engine)},
         {"engine-command", NP_OPTION_TEXT, "COMMAND", NULL,
-         "your own program that measures each round, with no agents and no ssh", true},
+         "your own program that measures each round, with no agents and no ssh", true,
+         NP_INTO(np_launch_settings, engine_command)},
         {"engine-timeout", NP_OPTION_DURATION, "TIME", "5min",
-         "how long that program may take over one answer", true},
+         "how long that program may take over one answer", true,
+         NP_INTO(np_launch_settings, engine_timeout)},
         {"launcher", NP_OPTION_CHOICE, "auto|ssh|srun|mpirun|standing", "auto",
          "what starts the agents; auto is standing with --token-file, srun inside a Slurm "
          "allocation without --rsh, else ssh",
-         true},
+         true, NP_INTO(np_launch_settings, launcher)},
         {"rsh", NP_OPTION_TEXT, "COMMAND", NULL, "run in place of ssh, and given HOST COMMAND",
-         true},
+         true, NP_INTO(np_launch_settings, rsh)},
         {"logins", NP_OPTION_COUNT, "N", NULL,
          "how many remote shells may be starting at once; by default 8 through one server, else "
-         "64"},
-        {"connect-timeout", NP_OPTION_DURATION, "TIME", "10s",
-         "how long a host may take to answer"},
+         "64",
+         NP_INTO(np_launch_settings, logins)},
+        {"connect-timeout", NP_OPTION_DURATION, "TIME", "10s", "how long a host may take to answer",
+         NP_INTO(np_launch_settings, connect_timeout)},
         {"interface", NP_OPTION_TEXT, "NAME,...", NULL,
-         "the interface to measure, or one for each rail; * matches anything", true},
+         "the interface to measure, or one for each rail; * matches anything", true,
+         NP_INTO(np_launch_settings, interface)},
         {"subnet", NP_OPTION_TEXT, "CIDR,...", NULL, "the subnet to measure, or one for each rail",
-         true},
+         true, NP_INTO(np_launch_settings, subnet)},
         {"listed-addresses", NP_OPTION_FLAG, NULL, NULL,
-         "hosts reach each other as they are listed, as across NAT", true},
+         "hosts reach each other as they are listed, as across NAT", true,
+         NP_INTO(np_launch_settings, listed_addresses)},
         {"port", NP_OPTION_COUNT, "PORT", G_STRINGIFY(NP_WIRE_PORT),
-         "the TCP and UDP port between hosts; if not given, a busy one is passed over", true},
+         "the TCP and UDP port between hosts; if not given, a busy one is passed over", true,
+         NP_INTO(np_launch_settings, port)},
         {"streams", NP_OPTION_COUNT, "N", NULL,
-         "TCP connections or queue pairs for each flow (default: by the NICs)"},
+         "TCP connections or queue pairs for each flow (default: by the NICs)",
+         NP_INTO(np_launch_settings, streams)},
         {"token-file", NP_OPTION_TEXT, "FILE", NULL,
-         "the token of standing agents (default: the variable NETPLACE_TOKEN)", true},
+         "the token of standing agents (default: the variable NETPLACE_TOKEN)", true,
+         NP_INTO(np_launch_settings, token_file)},
         {"agent", NP_OPTION_TEXT, "FILE", NULL,
          "a netplace-agent to ship to the hosts of its kind, or for srun and mpirun its path on "
          "the hosts",
-         true},
-        {"mpirun", NP_OPTION_TEXT, "COMMAND", "mpirun", "Open MPI's mpirun, with any flags", true},
+         true, NP_INTO(np_launch_settings, agent)},
+        {"mpirun", NP_OPTION_TEXT, "COMMAND", "mpirun", "Open MPI's mpirun, with any flags", true,
+         NP_INTO(np_launch_settings, mpirun)},
         {"engine-wrap", NP_OPTION_TEXT, "COMMAND", NULL,
-         "run any engine but TCP behind this command, such as docker exec -i NAME", true},
-        {NULL},
-    }};
+         "run any engine but TCP behind this command, such as docker exec -i NAME", true,
+         NP_INTO(np_launch_settings, engine_wrap)},
+        {0},
+    },
+};
 
-typedef enum { AUTO, SSH, SRUN, MPIRUN, STANDING } launcher;
-
-static launcher launcher_for(const np_options *options)
+np_launch_settings np_launch_settings_read(const np_options *options)
 {
-    launcher chosen = np_options_choice(options, "launcher");
-    if (chosen != AUTO)
+    np_launch_settings settings = {.port_given = np_options_given(options, "port")};
+    np_options_bind(options, &np_launch_options, &settings);
+    settings.by_exec = settings.engine == NP_EXEC ||
+                       (settings.engine == NP_AUTO && settings.engine_command != NULL);
+    return settings;
+}
+
+static np_launcher launcher_for(const np_launch_settings *settings)
+{
+    np_launcher chosen = settings->launcher;
+    if (chosen != NP_BY_ANY)
         return chosen;
-    if (np_options_given(options, "token-file"))
-        return STANDING;
-    return g_getenv("SLURM_JOB_ID") != NULL && !np_options_given(options, "rsh") ? SRUN : SSH;
+    if (settings->token_file != NULL)
+        return NP_BY_STANDING;
+    return g_getenv("SLURM_JOB_ID") != NULL && settings->rsh == NULL ? NP_BY_SRUN : NP_BY_SSH;
 }
 
 static np_status add_slurm_hosts(np_snapshot *snapshot, np_error *err)
@@ -78,7 +97,7 @@ static np_status find_hosts(np_cluster *cluster, np_error *err)
 {
     if (cluster->snapshot->hosts->len > 0)
         return np_cluster_enlist(cluster, err);
-    if (launcher_for(cluster->options) == MPIRUN)
+    if (launcher_for(&cluster->settings) == NP_BY_MPIRUN)
         return NP_OK;
     return np_error_set(err, NP_EINVAL,
                         "no hosts: give --hosts, run in a Slurm allocation, or take mpirun's with "
@@ -99,11 +118,11 @@ np_status np_cluster_enlist(np_cluster *cluster, np_error *err)
 
 static np_status check_options(np_cluster *cluster, np_error *err)
 {
-    if (np_options_count(cluster->options, "port") > UINT16_MAX)
+    if (cluster->settings.port > UINT16_MAX)
         return np_error_set(err, NP_EINVAL, "--port is at most 65535");
-    if (np_options_count(cluster->options, "streams") > NP_WIRE_MAX_STREAMS)
+    if (cluster->settings.streams > NP_WIRE_MAX_STREAMS)
         return np_error_set(err, NP_EINVAL, "--streams is at most %d", NP_WIRE_MAX_STREAMS);
-    double timeout = np_options_number(cluster->options, "connect-timeout");
+    double timeout = cluster->settings.connect_timeout;
     if (timeout <= 0 || timeout > 3600)
         return np_error_set(err, NP_EINVAL, "--connect-timeout is above 0 and at most an hour");
     return np_cluster_count_rails(cluster, err);
@@ -134,8 +153,7 @@ void np_cluster_condemn(np_cluster *cluster, uint32_t host, const char *format, 
 static void send_setup(np_cluster *cluster, uint32_t host, np_message *message)
 {
     const np_station_view *station = &cluster->stations[host];
-    bool chosen = np_options_given(cluster->options, "interface") ||
-                  np_options_given(cluster->options, "subnet");
+    bool chosen = cluster->settings.interface != NULL || cluster->settings.subnet != NULL;
     np_rail rails[NP_WIRE_MAX_RAILS] = {0};
     for (uint32_t rail = 0; station->devices != NULL && rail < cluster->tcp_rails; rail++)
         rails[rail] = (np_rail){station->addresses[rail], chosen ? station->devices[rail] : ""};
@@ -147,11 +165,10 @@ static void send_setup(np_cluster *cluster, uint32_t host, np_message *message)
 
 static np_status set_up(np_cluster *cluster, np_error *err)
 {
-    np_message message = {NP_MSG_SETUP,
-                          .setup = {.host_count = cluster->fleet->count,
-                                    .port = np_options_count(cluster->options, "port"),
-                                    .or_any_port = !np_options_given(cluster->options, "port"),
-                                    .rail_count = cluster->tcp_rails}};
+    np_message message = {NP_MSG_SETUP, .setup = {.host_count = cluster->fleet->count,
+                                                  .port = cluster->settings.port,
+                                                  .or_any_port = !cluster->settings.port_given,
+                                                  .rail_count = cluster->tcp_rails}};
     np_secure_random(message.setup.seed, sizeof message.setup.seed);
     for (uint32_t host = 0; host < cluster->fleet->count; host++)
         if (np_cluster_has(cluster, host))
@@ -201,7 +218,6 @@ static void close_cluster(np_engine *engine)
     g_free(cluster->library_failure);
     np_neighbours_free(cluster->neighbours);
     np_snapshot_unref(cluster->snapshot);
-    np_options_free(cluster->options);
     g_free(cluster->stations);
     g_free(cluster);
 }
@@ -209,13 +225,13 @@ static void close_cluster(np_engine *engine)
 static np_status launch(np_cluster *cluster, np_error *err)
 {
     static np_status (*const launchers[])(np_cluster *,
-                                          np_error *) = {[SSH] = np_launch_by_ssh,
-                                                         [SRUN] = np_launch_by_srun,
-                                                         [MPIRUN] = np_launch_by_mpirun,
-                                                         [STANDING] = np_launch_standing};
+                                          np_error *) = {[NP_BY_SSH] = np_launch_by_ssh,
+                                                         [NP_BY_SRUN] = np_launch_by_srun,
+                                                         [NP_BY_MPIRUN] = np_launch_by_mpirun,
+                                                         [NP_BY_STANDING] = np_launch_standing};
     NP_TRY(check_options(cluster, err));
     NP_TRY(find_hosts(cluster, err));
-    NP_TRY(launchers[launcher_for(cluster->options)](cluster, err));
+    NP_TRY(launchers[launcher_for(&cluster->settings)](cluster, err));
     cluster->one_machine = cluster->snapshot->evidence.one_machine = np_cluster_identify(cluster);
     if (cluster->one_machine)
         np_snapshot_note(cluster->snapshot,
@@ -231,29 +247,29 @@ static np_status launch(np_cluster *cluster, np_error *err)
 }
 
 /* `wishes` has the members of the cluster that say what it is for. */
-static np_status start(np_snapshot *snapshot, const np_options *options, np_progress *progress,
-                       np_cluster wishes, np_engine **out, np_error *err)
+static np_status start(np_snapshot *snapshot, const np_launch_settings *settings,
+                       np_progress *progress, np_cluster wishes, np_engine **out, np_error *err)
 {
     static const np_engine_ops ops = {np_cluster_dispatch, lost, close_cluster};
     NP_TRY(add_slurm_hosts(snapshot, err));
-    if (np_exec_chosen(options)) {
+    if (settings->by_exec) {
         if (wishes.spare != NULL)
             np_progress_note(progress, "--engine exec cannot see jobs, so only hosts that are "
                                        "reserved or named as busy are spared.");
-        return np_exec_start(snapshot, options, progress, out, err);
+        return np_exec_start(snapshot, settings, progress, out, err);
     }
     np_cluster *cluster = g_new(np_cluster, 1);
     *cluster = (np_cluster){.engine = {&ops, "tcp", "tcp"},
                             .fleet = np_fleet_new(progress),
                             .snapshot = np_snapshot_ref(snapshot),
-                            .options = np_options_copy(options),
+                            .settings = *settings,
                             .spare = wishes.spare,
                             .sparer = wishes.sparer,
                             .as_job = wishes.as_job,
                             .needs_collectives = wishes.needs_collectives,
                             .launcher = NP_NO_CHILD,
                             .mpirun = NP_NO_CHILD};
-    cluster->engine.streams = np_options_count(options, "streams");
+    cluster->engine.streams = settings->streams;
     g_autoptr(np_engine) engine = &cluster->engine;
     NP_TRY(launch(cluster, err));
     for (uint32_t host = 0; host < engine->host_count; host++)
@@ -265,24 +281,24 @@ static np_status start(np_snapshot *snapshot, const np_options *options, np_prog
     return NP_OK;
 }
 
-np_status np_agents_start(np_snapshot *snapshot, const np_options *options, np_progress *progress,
-                          np_engine **out, np_error *err)
+np_status np_agents_start(np_snapshot *snapshot, const np_launch_settings *settings,
+                          np_progress *progress, np_engine **out, np_error *err)
 {
-    return start(snapshot, options, progress, (np_cluster){0}, out, err);
+    return start(snapshot, settings, progress, (np_cluster){0}, out, err);
 }
 
-np_status np_agents_start_as_job(np_snapshot *snapshot, const np_options *options,
+np_status np_agents_start_as_job(np_snapshot *snapshot, const np_launch_settings *settings,
                                  np_progress *progress, bool collectives, np_engine **out,
                                  np_error *err)
 {
-    return start(snapshot, options, progress,
+    return start(snapshot, settings, progress,
                  (np_cluster){.as_job = true, .needs_collectives = collectives}, out, err);
 }
 
-np_status np_agents_start_sparing(np_snapshot *snapshot, const np_options *options,
+np_status np_agents_start_sparing(np_snapshot *snapshot, const np_launch_settings *settings,
                                   np_progress *progress, np_sparer *spare, void *self,
                                   np_engine **out, np_error *err)
 {
-    return start(snapshot, options, progress, (np_cluster){.spare = spare, .sparer = self}, out,
+    return start(snapshot, settings, progress, (np_cluster){.spare = spare, .sparer = self}, out,
                  err);
 }

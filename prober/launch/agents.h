@@ -12,12 +12,13 @@
  *
  * The engine borrows `progress`, and its rounds end early once that is cancelled. Closing it stops
  * every agent. */
-NP_CHECKED np_status np_agents_start(np_snapshot *snapshot, const np_options *options,
+NP_CHECKED np_status np_agents_start(np_snapshot *snapshot, const np_launch_settings *settings,
                                      np_progress *progress, np_engine **out, np_error *err);
 
 /* The same, for sending as a job would: auto takes NCCL where there are GPUs, and leaves NCCL's
  * settings alone. With `collectives`, it takes an engine that can time them. */
-NP_CHECKED np_status np_agents_start_as_job(np_snapshot *snapshot, const np_options *options,
+NP_CHECKED np_status np_agents_start_as_job(np_snapshot *snapshot,
+                                            const np_launch_settings *settings,
                                             np_progress *progress, bool collectives,
                                             np_engine **out, np_error *err);
 
@@ -30,7 +31,8 @@ NP_CHECKED np_status np_agents_confirm_gpus(np_engine *engine, np_snapshot *foun
 
 /* The same, for hosts that may be running jobs. Those that `spare` names are lost to the engine,
  * and keep their health. If that leaves no pair, the engine may run no round at all. */
-NP_CHECKED np_status np_agents_start_sparing(np_snapshot *snapshot, const np_options *options,
+NP_CHECKED np_status np_agents_start_sparing(np_snapshot *snapshot,
+                                             const np_launch_settings *settings,
                                              np_progress *progress, np_sparer *spare, void *self,
                                              np_engine **out, np_error *err);
 

@@ -43,7 +43,7 @@ static bool read_announcement(roll *heard, const char *line)
 static void listen_to_launcher(np_cluster *cluster, roll *heard)
 {
     np_child *launcher = &cluster->launcher;
-    double timeout = np_options_number(cluster->options, "connect-timeout");
+    double timeout = cluster->settings.connect_timeout;
     double deadline = np_clock() + timeout + QUEUE_SECONDS;
     g_autoptr(GString) text = g_string_new(NULL);
     while (g_hash_table_size(heard->ports) < (heard->expected ?: NP_WIRE_MAX_HOSTS) &&
@@ -118,10 +118,10 @@ static np_status refuse_other_ranks(np_error *err)
     return NP_OK;
 }
 
-static char *installed_agent(const np_options *options)
+static char *installed_agent(const np_launch_settings *settings)
 {
-    if (np_options_given(options, "agent"))
-        return g_canonicalize_filename(np_options_text(options, "agent"), NULL);
+    if (settings->agent != NULL)
+        return g_canonicalize_filename(settings->agent, NULL);
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *folder = g_path_get_dirname(self != NULL ? self : ".");
     return g_build_filename(folder, "netplace-agent", NULL);
@@ -131,14 +131,12 @@ static char *installed_agent(const np_options *options)
 static np_status launch_once(np_cluster *cluster, GStrvBuilder *words, np_error *err)
 {
     NP_TRY(refuse_other_ranks(err));
-    const np_options *options = cluster->options;
-    g_autofree char *agent = installed_agent(options);
-    g_autofree char *port = g_strdup_printf("--port=%u", np_options_count(options, "port"));
-    g_strv_builder_add_many(words, agent, "--once", np_options_given(options, "port") ? port : NULL,
-                            NULL);
-    if (np_options_given(options, "engine-wrap"))
-        g_strv_builder_add_many(words, "--engine-wrap", np_options_text(options, "engine-wrap"),
-                                NULL);
+    const np_launch_settings *settings = &cluster->settings;
+    g_autofree char *agent = installed_agent(settings);
+    g_autofree char *port = g_strdup_printf("--port=%u", settings->port);
+    g_strv_builder_add_many(words, agent, "--once", settings->port_given ? port : NULL, NULL);
+    if (settings->engine_wrap != NULL)
+        g_strv_builder_add_many(words, "--engine-wrap", settings->engine_wrap, NULL);
     g_auto(GStrv) argv = g_strv_builder_end(words);
     uint8_t random[NP_KEY_BYTES];
     np_secure_random(random, sizeof random);
@@ -183,7 +181,7 @@ np_status np_launch_by_mpirun(np_cluster *cluster, np_error *err)
 {
     g_autofree char *hosts = host_list(cluster->fleet);
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-    NP_TRY(np_mpirun_words(cluster->options, words, err));
+    NP_TRY(np_mpirun_words(&cluster->settings, words, err));
     if (cluster->fleet->count > 0)
         g_strv_builder_add_many(words, "--host", hosts, NULL);
     g_strv_builder_add_many(words, "--map-by", "ppr:1:node", "-x", "NETPLACE_TOKEN", NULL);

@@ -19,13 +19,13 @@ typedef struct {
 } np_station_view;
 
 /* In the order of --engine. */
-typedef enum { NP_AUTO, NP_TCP, NP_MPI, NP_NCCL, NP_RDMA } np_library;
+typedef enum { NP_AUTO, NP_TCP, NP_MPI, NP_NCCL, NP_RDMA, NP_EXEC } np_library;
 
 typedef struct {
     np_engine engine;
     np_fleet *fleet;
     np_snapshot *snapshot;
-    np_options *options;
+    np_launch_settings settings;
     np_station_view *stations;
     uint32_t tcp_rails;
     np_child launcher; /* srun or mpirun, if one started the agents */
@@ -70,7 +70,8 @@ NP_CHECKED np_status np_cluster_dial(np_cluster *cluster, const np_key *token,
                                      const uint32_t *ports, np_error *err);
 
 /* Adds --mpirun and the flags that every use of it here needs. */
-NP_CHECKED np_status np_mpirun_words(const np_options *options, GStrvBuilder *words, np_error *err);
+NP_CHECKED np_status np_mpirun_words(const np_launch_settings *settings, GStrvBuilder *words,
+                                     np_error *err);
 
 /* Starts the MPI engine's ranks behind the words of `wrap`, and waits until all have joined. */
 NP_CHECKED np_status np_cluster_start_mpirun(np_cluster *cluster, char **wrap, np_error *err);

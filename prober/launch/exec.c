@@ -190,31 +190,24 @@ bool np_engine_is_exec(const np_engine *engine)
     return engine->ops == &ops;
 }
 
-bool np_exec_chosen(const np_options *options)
+np_status np_exec_start(np_snapshot *snapshot, const np_launch_settings *settings,
+                        np_progress *progress, np_engine **out, np_error *err)
 {
-    const char *engine = np_options_text(options, "engine");
-    return strcmp(engine, "exec") == 0 ||
-           (strcmp(engine, "auto") == 0 && np_options_given(options, "engine-command"));
-}
-
-np_status np_exec_start(np_snapshot *snapshot, const np_options *options, np_progress *progress,
-                        np_engine **out, np_error *err)
-{
-    if (!np_options_given(options, "engine-command"))
+    if (settings->engine_command == NULL)
         return np_error_set(err, NP_EINVAL, "--engine exec needs --engine-command");
-    if (np_options_number(options, "engine-timeout") <= 0)
+    if (settings->engine_timeout <= 0)
         return np_error_set(err, NP_EINVAL, "--engine-timeout is above 0");
     if (snapshot->hosts->len == 0)
         return np_error_set(err, NP_EINVAL, "no hosts: give --hosts, or run in a Slurm allocation");
     g_auto(GStrv) words = NULL;
-    NP_TRY(np_command_split(np_options_text(options, "engine-command"), &words, err));
+    NP_TRY(np_command_split(settings->engine_command, &words, err));
     exec_engine *self = g_new(exec_engine, 1);
     *self = (exec_engine){.engine = {&ops, "exec", .host_count = snapshot->hosts->len},
                           .child = NP_NO_CHILD,
                           .progress = progress,
                           .program = g_strdup(words[0]),
-                          .timeout_s = np_options_number(options, "engine-timeout"),
-                          .asked_streams = np_options_count(options, "streams")};
+                          .timeout_s = settings->engine_timeout,
+                          .asked_streams = settings->streams};
     g_autoptr(np_engine) engine = &self->engine;
     NP_TRY(np_child_spawn((const char *const *)words, NULL, &self->child, err));
     NP_TRY(greet(self, snapshot, err));

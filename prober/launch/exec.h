@@ -2,16 +2,13 @@
  * started once and answers a line of JSON with a line of JSON; docs/engines.md has the protocol. */
 #pragma once
 
-#include "base/options.h"
 #include "base/progress.h"
 #include "matrix/snapshot.h"
 #include "prober/engine.h"
-
-/* Whether np_launch_options ask for it. */
-bool np_exec_chosen(const np_options *options);
+#include "prober/launch/launch.h"
 
 /* Gives the snapshot's hosts the rails that the program states. Borrows `progress`. */
-NP_CHECKED np_status np_exec_start(np_snapshot *snapshot, const np_options *options,
+NP_CHECKED np_status np_exec_start(np_snapshot *snapshot, const np_launch_settings *settings,
                                    np_progress *progress, np_engine **out, np_error *err);
 
 bool np_engine_is_exec(const np_engine *engine);

@@ -44,8 +44,8 @@ static char *environment_for(const np_cluster *cluster, uint32_t host)
 
 static np_status wrap_words(const np_cluster *cluster, char ***out, np_error *err)
 {
-    if (np_options_given(cluster->options, "engine-wrap"))
-        return np_command_split(np_options_text(cluster->options, "engine-wrap"), out, err);
+    if (cluster->settings.engine_wrap != NULL)
+        return np_command_split(cluster->settings.engine_wrap, out, err);
     *out = g_new0(char *, 1);
     return NP_OK;
 }
@@ -260,8 +260,7 @@ static np_status start_mpi_or_nccl(np_cluster *cluster, np_error *err)
 /* A job's own traffic goes through NCCL. Without GPUs, naming an interface asks for TCP. */
 static bool prefers_rdma(const np_cluster *cluster, bool gpus)
 {
-    bool named = np_options_given(cluster->options, "interface") ||
-                 np_options_given(cluster->options, "subnet");
+    bool named = cluster->settings.interface != NULL || cluster->settings.subnet != NULL;
     return cluster->verbs && !cluster->one_machine &&
            (gpus ? !cluster->as_job : !named && !cluster->needs_collectives);
 }
@@ -295,7 +294,7 @@ static np_status start_best(np_cluster *cluster, np_error *err)
 np_status np_cluster_start_library(np_cluster *cluster, np_error *err)
 {
     np_cluster_choose_ports(cluster);
-    np_library wanted = np_options_choice(cluster->options, "engine");
+    np_library wanted = cluster->settings.engine;
     if (wanted == NP_AUTO)
         return start_best(cluster, err);
     choose(cluster, wanted);

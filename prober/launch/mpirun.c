@@ -6,18 +6,18 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-np_status np_mpirun_words(const np_options *options, GStrvBuilder *words, np_error *err)
+np_status np_mpirun_words(const np_launch_settings *settings, GStrvBuilder *words, np_error *err)
 {
     g_auto(GStrv) mpirun = NULL;
-    NP_TRY(np_command_split(np_options_text(options, "mpirun"), &mpirun, err));
+    NP_TRY(np_command_split(settings->mpirun, &mpirun, err));
     g_strv_builder_addv(words, (const char **)mpirun);
     /* Bound to one core, a rank would measure that core. */
     g_strv_builder_add_many(words, "--bind-to", "none", "--stdin", "none", NULL);
     if (geteuid() == 0)
         g_strv_builder_add(words, "--allow-run-as-root");
-    if (np_options_given(options, "rsh")) {
+    if (settings->rsh != NULL) {
         g_auto(GStrv) rsh = NULL;
-        NP_TRY(np_rsh_words(options, &rsh, err));
+        NP_TRY(np_rsh_words(settings, &rsh, err));
         g_autofree char *agent = g_strjoinv(" ", rsh);
         g_strv_builder_add_many(words, "--mca", "plm_rsh_agent", agent, NULL);
     }
@@ -43,9 +43,9 @@ static char *rank_script(char **wrap)
 static np_status mpirun_command(const np_cluster *cluster, char **wrap, char ***out, np_error *err)
 {
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-    NP_TRY(np_mpirun_words(cluster->options, words, err));
-    const char *network = np_options_text(cluster->options, "subnet");
-    network = network ?: np_options_text(cluster->options, "interface");
+    NP_TRY(np_mpirun_words(&cluster->settings, words, err));
+    const char *network = cluster->settings.subnet;
+    network = network ?: cluster->settings.interface;
     if (network != NULL && strchr(network, '*') == NULL)
         g_strv_builder_add_many(words, "--mca", "btl_tcp_if_include", network, NULL);
     g_autoptr(GString) hosts = g_string_new(NULL);

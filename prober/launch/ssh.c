@@ -24,14 +24,13 @@ typedef struct {
     guint next;
 } launch;
 
-np_status np_rsh_words(const np_options *options, char ***out, np_error *err)
+np_status np_rsh_words(const np_launch_settings *settings, char ***out, np_error *err)
 {
-    if (np_options_given(options, "rsh"))
-        return np_command_split(np_options_text(options, "rsh"), out, err);
+    if (settings->rsh != NULL)
+        return np_command_split(settings->rsh, out, err);
     /* At a quieter level, newer ssh does not say that a server turned it away. */
-    g_autofree char *usual =
-        g_strdup_printf(NP_SSH " -o LogLevel=INFO -o ConnectTimeout=%.0f",
-                        ceil(np_options_number(options, "connect-timeout")) + 1);
+    g_autofree char *usual = g_strdup_printf(NP_SSH " -o LogLevel=INFO -o ConnectTimeout=%.0f",
+                                             ceil(settings->connect_timeout) + 1);
     return np_command_split(usual, out, err);
 }
 
@@ -120,11 +119,10 @@ static void add_advice(np_agent *agent)
 np_status np_launch_by_ssh(np_cluster *cluster, np_error *err)
 {
     g_auto(GStrv) rsh = NULL;
-    NP_TRY(np_rsh_words(cluster->options, &rsh, err));
-    if (np_options_given(cluster->options, "agent")) {
+    NP_TRY(np_rsh_words(&cluster->settings, &rsh, err));
+    if (cluster->settings.agent != NULL) {
         g_autoptr(GError) failure = NULL;
-        g_autoptr(GMappedFile) file =
-            g_mapped_file_new(np_options_text(cluster->options, "agent"), false, &failure);
+        g_autoptr(GMappedFile) file = g_mapped_file_new(cluster->settings.agent, false, &failure);
         if (file == NULL)
             return np_error_set(err, NP_EINVAL, "--agent: %s", failure->message);
         size_t length = g_mapped_file_get_length(file);
@@ -132,7 +130,7 @@ np_status np_launch_by_ssh(np_cluster *cluster, np_error *err)
         if (length < 4 || length > (1 << 28) ||
             (memcmp(start, "\177ELF", 4) != 0 && memcmp(start, "#!", 2) != 0))
             return np_error_set(err, NP_EINVAL, "--agent: %s is not a program",
-                                np_options_text(cluster->options, "agent"));
+                                cluster->settings.agent);
         cluster->fleet->program = g_mapped_file_get_bytes(file);
     }
     g_autoptr(GArray) queue = g_array_new(false, false, sizeof(attempt));
@@ -141,8 +139,8 @@ np_status np_launch_by_ssh(np_cluster *cluster, np_error *err)
         g_array_append_val(queue, (attempt){host});
     launch self = {cluster->fleet,
                    rsh,
-                   np_options_number(cluster->options, "connect-timeout"),
-                   np_options_count(cluster->options, "logins") ?: width_for(cluster->fleet, rsh),
+                   cluster->settings.connect_timeout,
+                   cluster->settings.logins ?: width_for(cluster->fleet, rsh),
                    queue,
                    running};
     NP_TRY(start_all(&self, err));

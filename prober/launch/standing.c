@@ -56,7 +56,7 @@ np_status np_cluster_dial(np_cluster *cluster, const np_key *token, const uint32
                           np_error *err)
 {
     np_fleet *fleet = cluster->fleet;
-    double timeout = np_options_number(cluster->options, "connect-timeout");
+    double timeout = cluster->settings.connect_timeout;
     g_autofree call *calls = g_new0(call, fleet->count);
     GThreadPool *pool = g_thread_pool_new(dial, NULL, DIALS_AT_ONCE, false, NULL);
     for (uint32_t host = 0; host < fleet->count; host++) {
@@ -88,7 +88,7 @@ np_status np_cluster_dial(np_cluster *cluster, const np_key *token, const uint32
 np_status np_launch_standing(np_cluster *cluster, np_error *err)
 {
     np_key token;
-    const char *path = np_options_text(cluster->options, "token-file");
+    const char *path = cluster->settings.token_file;
     const char *text = g_getenv("NETPLACE_TOKEN");
     const char *fault = path != NULL ? np_key_from_file(path, &token) : NULL;
     if (fault != NULL)
@@ -99,6 +99,6 @@ np_status np_launch_standing(np_cluster *cluster, np_error *err)
                             "characters in NETPLACE_TOKEN");
     g_autofree uint32_t *ports = g_new(uint32_t, cluster->fleet->count);
     for (uint32_t host = 0; host < cluster->fleet->count; host++)
-        ports[host] = np_options_count(cluster->options, "port");
+        ports[host] = cluster->settings.port;
     return np_cluster_dial(cluster, &token, ports, err);
 }

@@ -73,7 +73,7 @@ COMMANDS = [
     Command("place", "--nodes 2 --reserve", "writes"),
     Command("repair", "--order h4,h5 --exclude h4"),
     Command("repair", "--placement 1 --exclude h2", "writes"),
-    Command("replay", "recording.json", "writes"),
+    Command("replay", "recording.json --cluster live", "writes"),
     Command("report", "--nodes 2"),
     Command("reservation list"),
     Command("reservation release", "1", "writes"),

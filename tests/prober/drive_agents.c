@@ -177,7 +177,8 @@ int main(int argc, char **argv)
         np_snapshot_add_host(snapshot, *name);
     np_progress progress = {.note = note};
     g_autoptr(np_engine) engine = NULL;
-    must(np_agents_start(snapshot, options, &progress, &engine, &err));
+    np_launch_settings launch = np_launch_settings_read(options);
+    must(np_agents_start(snapshot, &launch, &progress, &engine, &err));
     print_hosts(snapshot, engine);
     g_autofree char *line = NULL;
     for (size_t size = 0; getline(&line, &size, stdin) > 0;)

@@ -1,6 +1,7 @@
 """The NCCL engine's control flow and failures, on a test double: no GPU or real NCCL moves data."""
 
 import os
+import shutil
 import subprocess
 
 from tests.support.agents import KINDS, Agents, StartFailure, best_gbit, script
@@ -109,6 +110,30 @@ class OnTheDouble(DoubleTest):
     def reasons(self):
         with self.start() as agents:
             return [(host["health"], host.get("reason", "")) for host in agents.hosts]
+
+    def test_a_fast_nic_that_carries_no_tcp_is_passed_over_and_one_beside_tcp_is_noted(self):
+        def add_nics(mbit):
+            for host in self.fabric.hosts[:2]:
+                self.write(f"{host}/class/net/eth0/speed", "200000\n")
+                self.write(f"{host}/class/net/rail0/speed", f"{mbit}\n")
+                self.write(f"{host}/class/net/rail0/address", "02:00:00:00:00:01\n")
+                self.write(f"{host}/class/net/rail0/addr_assign_type", "0\n")
+                self.write(f"{host}/class/net/rail0/device/uevent", "DRIVER=gve\n")
+        for number, host in enumerate(self.fabric.hosts[:2], 1):
+            subprocess.run([*self.fabric.control, self.fabric.rsh, host, f"""set -e
+                ip link add rail0 type veth peer name nowhere
+                ip address add 192.0.2.{number}/24 dev rail0
+                ip link set rail0 up; ip link set nowhere up"""], check=True)
+        add_nics(400000)
+        with self.start(2, engine="nccl") as agents:
+            self.assertEqual([host["facts"]["socket-interface"] for host in agents.hosts],
+                             ["eth0"] * 2)
+        add_nics(200000)
+        for host in self.fabric.hosts[:2]:
+            shutil.rmtree(self.folder / host / "class" / "infiniband")
+        done = self.netplace("probe", "--hosts", ",".join(self.fabric.hosts[:2]), "--rsh", self.rsh,
+                             "--max-time=1ms", prefix=self.fabric.control)
+        self.assertIn("--interface rail0 measures those", done.stdout + done.stderr)
 
     def test_a_missing_gpu_and_a_port_that_is_down(self):
         self.equip("node001", gpus=1)

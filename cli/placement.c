@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/api.h"
 #include "cli/circuits.h"
+#include "ops/place/memory.h"
 #include "ops/place/repair.h"
 #include <stdio.h>
 #include <string.h>
@@ -89,6 +90,18 @@ static np_status fetch_launch_file(const np_call *call, const cJSON *record, cha
                         err);
 }
 
+/* A repaired order takes over the job of the one before. */
+static np_status remember_job(const np_call *call, const cJSON *placement, np_error *err)
+{
+    g_auto(np_current) before = {0};
+    const char *order =
+        np_options_given(call->options, "order") ? np_options_text(call->options, "order") : NULL;
+    if (order != NULL && g_file_test(order, G_FILE_TEST_IS_REGULAR))
+        NP_TRY(np_current_read_order(call->options, &before, err));
+    np_job_remember(before.options ?: call->options, placement);
+    return NP_OK;
+}
+
 np_status np_print_placement(const np_call *call, const np_placed_answer *answer, np_error *err)
 {
     const cJSON *json = answer->json;
@@ -102,6 +115,7 @@ np_status np_print_placement(const np_call *call, const np_placed_answer *answer
     NP_TRY(answer->placed != NULL && answer->placed->placement != NULL
                ? make_launch_file(call, answer->placed, &text, &advice, err)
                : fetch_launch_file(call, json, &text, err));
+    NP_TRY(remember_job(call, json, err));
     NP_TRY(np_text_write(NULL, text, strlen(text), err));
     np_print_explanation(answer);
     if (advice != NULL && !np_options_flag(call->options, "quiet"))

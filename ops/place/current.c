@@ -1,6 +1,7 @@
 #include "ops/place/current.h"
 
 #include "base/hostfile.h"
+#include "ops/place/memory.h"
 
 const np_option_group np_current_options = {
     "A job that is placed already",
@@ -47,7 +48,7 @@ np_status np_current_read_order(const np_options *options, np_current *out, np_e
     NP_TRY(np_options_set_count(out->options, "nodes", listed->len, err));
     if (from_slots && np_listed_ranks(hosts) > 0)
         NP_TRY(np_options_set_count(out->options, "gpus-per-node", np_listed_ranks(hosts), err));
-    return NP_OK;
+    return list == NULL ? np_job_recall(out->options, out->names, err) : NP_OK;
 }
 
 np_status np_current_read(np_context *context, const np_options *options, np_current *out,

@@ -58,3 +58,15 @@ class TestTrainingStep(ProgramTest):
         self.assertIn("--pipeline-model-parallel-size 4", kept[0]["megatron"])
         self.assertIn("no layout fits",
                       self.netplace("plan", *MODEL, "--gpu=l4", "--nodes=1", status=3).stderr)
+
+    def test_a_hostfile_remembers_its_job_through_a_repair(self):
+        job = ["--nodes=4", "--gpus-per-node=2", "--strategy=hsdp", "--parameters=1B",
+               "--measured-step=1min"]
+        placed = self.netplace_json("place", *job)
+        order = self.write("order", self.netplace("place", *job).stdout)
+        mended = self.netplace("repair", "--order", order, "--exclude", placed["hosts"][0]).stdout
+        again = self.netplace_json("repair", "--order", self.write("mended", mended))["job"]
+        self.assertEqual(again["phases"], placed["job"]["phases"])
+        self.assertAlmostEqual(again["compute_seconds"], placed["job"]["compute_seconds"], places=4)
+        told = self.netplace_json("repair", "--order", order, "--allreduce-bytes=5")["job"]
+        self.assertEqual([phase["bytes"] for phase in told["phases"]], [5])

@@ -52,6 +52,9 @@ class Api(ProgramTest):
         self.assertEqual(mended["hosts"], call("GET", path)["hosts"])
         self.assertEqual(len(call("POST", f"{LAB}/diagnosis")["layers"]), 4)
         self.assertIn("<svg", call("POST", f"{LAB}/report"))
+        self.assertTrue(call("POST", f"{LAB}/plan", {
+            "nodes": 2, "gpus_per_node": 2, "gpu": "h100", "parameters": "1B", "global_batch": 8,
+            "seq_length": 512})["layouts"])
         self.assertEqual(len(call("GET", f"{LAB}/summary")["hosts"]), 12)
         self.assertEqual(call("PATCH", f"{LAB}/history", {"pin": 2})["pinned"], 2)
         self.assertEqual([call("PUT", "/v1/tenants/ann", {"max_hosts": 0})],

@@ -247,10 +247,8 @@ static void go(void)
     for (uint32_t i = 0; i < round->task_count; i++)
         endless |= round->tasks[i].role < NP_ROLE_PING && round->tasks[i].bytes == 0;
     double deadline = tcp.crew.go_at + FIRST_BYTES_SECONDS + 4 * round->rtt_seconds;
-    if (endless)
-        await_state(NP_ROLE_SEND, NP_STREAM_FLOWING, deadline, NP_FAULT_STALLED);
     for (uint32_t i = 0; endless && i < round->task_count; i++)
-        if (round->tasks[i].role == NP_ROLE_RECEIVE)
+        if (round->tasks[i].role < NP_ROLE_PING)
             await_first_bytes(i, deadline);
 }
 

@@ -9,7 +9,7 @@
  * step on balanced links, the more the less is known. Collisions about double a step, so at two
  * thirds a percent of either counts alike. Against a stated rate they only decide near ties. */
 static const double balanced_weights[] = {
-    [NP_HASHING_PRESUMED] = 0.9,
+    [NP_HASHING_PRESUMED] = 0.86,
     [NP_HASHING_UNDECIDED] = 2 / 3.0,
     [NP_HASHING_KNOWN] = 1 / 3.0,
 };

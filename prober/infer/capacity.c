@@ -26,7 +26,7 @@ static bool has_usual_streams(const np_recording *recording, const np_recorded_f
 
 static bool is_fitted(const np_recorded_round *round)
 {
-    return round->kind != NP_ROUND_HELD_OUT;
+    return round->kind != NP_ROUND_HELD_OUT && round->kind != NP_ROUND_CONTROL;
 }
 
 /* The highest rate that many flows share. A receiver that was kept waiting counts a backlog, so a
@@ -185,10 +185,10 @@ static void update(filter *self, uint32_t link, uint32_t number)
     bool wavered = capacity->wavered ||
                    (capacity->full_in > 0 && use->load > WAVERING * capacity->gbit) ||
                    (full && WAVERING * use->load < capacity->gbit);
+    bool by_noise = capacity->full_in > 0 && use->load < WAVERING * capacity->gbit;
     bool assumed = !capacity->given && capacity->carried_in == 0;
     if (use->load > (1 + self->tolerance) * capacity->gbit)
-        dissent(capacity, use->load, full, is_port || capacity->full_in > 0 ? TESTS_TO_BELIEVE : 1,
-                number);
+        dissent(capacity, use->load, full, is_port || by_noise ? TESTS_TO_BELIEVE : 1, number);
     else if (use->load >= (1 - self->tolerance) * capacity->gbit && use->load > 0)
         agree(capacity, use->load, full, is_port, number);
     else if (full &&

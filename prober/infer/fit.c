@@ -16,13 +16,16 @@ static uint32_t height_of(const np_tree *tree, uint32_t link)
     return link < tree->port_count ? 0 : tree->nodes[link - tree->port_count].height;
 }
 
-static double median_at(const np_fit *fit, uint32_t height)
+/* Of the links that were measured, and of those that were not but carried more than `least`. Other
+ * traffic and collisions only ever lower an uplink's sum, so those get their upper quartile. */
+static double usual_at(const np_fit *fit, uint32_t height, double least)
 {
     g_autoptr(GArray) rates = g_array_new(false, false, sizeof(double));
     for (uint32_t link = 0; link < 2 * np_fabric_link_count(fit->tree->fabric); link++)
-        if (height_of(fit->tree, link / 2) == height && is_measured(fit, link))
+        if (height_of(fit->tree, link / 2) == height &&
+            (is_measured(fit, link) || (height > 0 && fit->capacities[link].gbit > least)))
             g_array_append_val(rates, fit->capacities[link].gbit);
-    return np_median((double *)rates->data, rates->len);
+    return np_quantile((double *)rates->data, rates->len, height > 0 ? 0.75 : 0.5);
 }
 
 /* A rate that noise cannot tell from its level's gets that, so that no placement rests on luck.
@@ -55,7 +58,7 @@ static void describe_links(np_fit *fit)
 {
     const np_tree *tree = fit->tree;
     for (uint32_t height = 0; height <= NP_MAX_LEVELS; height++)
-        fit->level_gbit[height] = median_at(fit, height);
+        fit->level_gbit[height] = usual_at(fit, height, usual_at(fit, height, INFINITY));
     for (uint32_t link = 0; link < np_fabric_link_count(tree->fabric); link++)
         if (np_fabric_link(tree->fabric, link)->parent != NP_NONE)
             describe_link(fit, link, fit->level_gbit[height_of(tree, link)]);

@@ -11,6 +11,8 @@
 #define SIMULATED_FLOWS 600 /* for each number of members, so that their mean is good to 1% */
 #define MOST_MEMBERS 4096
 #define SIGMAS 2
+#define FEWEST_HASHED 24 /* flows; the losses of fewer may be one stranger's burst */
+#define LOSSLESS_NATS 3  /* odds of twenty to one, as two sigmas give */
 
 static bool is_in_leaf(const np_fabric *fabric, const np_recorded_flow *flow)
 {
@@ -32,7 +34,8 @@ static double infer_stream_gbit(const np_fit *fit)
     return capped ? fmax(gbit, fit->usual.gbit / fit->recording->streams) : INFINITY;
 }
 
-/* A link that was never filled may have a whole port's rate on each member. */
+/* A link that was never filled may have a whole port's rate on each member. So may one that fell
+ * just short of that, since a hash always leaves some member a little room. */
 static void set_members(const np_fit *fit, np_fabric *fabric, uint32_t depth, uint32_t members)
 {
     for (uint32_t node = 0; node < fabric->switch_count; node++) {
@@ -40,10 +43,36 @@ static void set_members(const np_fit *fit, np_fabric *fabric, uint32_t depth, ui
         if (fit->tree->nodes[node].depth != depth + 1)
             continue;
         link->members = members;
-        for (int way = NP_UP; members > 1 && link->origin != NP_LINK_MEASURED && way <= NP_DOWN;
-             way++)
-            link->gbit[way] = fmax(link->gbit[way], members * fit->usual.gbit);
+        double whole = members * fit->usual.gbit;
+        for (int way = NP_UP; members > 1 && way <= NP_DOWN; way++)
+            if (link->origin != NP_LINK_MEASURED ||
+                link->gbit[way] > (1 - fit->usual.tolerance) * whole)
+                link->gbit[way] = fmax(link->gbit[way], whole);
     }
+}
+
+/* A rate as a share of what the flow's one stream would get alone; 1 if noise could explain it. */
+static double share_of(const np_fit *fit, const np_recorded_flow *flow, double gbit)
+{
+    double share =
+        gbit / fmin(np_lone_gbit(fit->tree->fabric, flow->from, flow->to), fit->stream_gbit);
+    return share > 1 - fit->usual.tolerance ? 1 : share;
+}
+
+/* Strangers' traffic takes from a flow much as a collision does, but it also slows the same pair in
+ * a control round just before or after. */
+static bool met_strangers(const np_fit *fit, uint32_t r, uint32_t index)
+{
+    const np_recorded_flow *flow = &np_recording_round(fit->recording, r)->flows[index];
+    for (uint32_t near = MAX(r, 1) - 1; near <= r + 1 && near < fit->recording->rounds->len;
+         near++) {
+        const np_recorded_round *control = np_recording_round(fit->recording, near);
+        if (control->kind == NP_ROUND_CONTROL && index < control->flow_count &&
+            control->flows[index].from == flow->from && control->flows[index].to == flow->to &&
+            share_of(fit, flow, control->flows[index].gbit) < 1 - 1.5 * fit->usual.tolerance)
+            return true;
+    }
+    return false;
 }
 
 /* Appends each crossing flow's rate, as a share of what it would get alone. With `model` the rates
@@ -60,10 +89,10 @@ static void list_shares(const np_fit *fit, uint32_t depth, const np_fabric *mode
         if (model != NULL)
             np_predict_rates(model, fit->stream_gbit, round, random, predicted);
         EACH_FLOW (flow, round) {
-            double lone = fmin(np_lone_gbit(fabric, flow->from, flow->to), fit->stream_gbit);
-            double share = (model != NULL ? predicted[flow - round->flows] : flow->gbit) / lone;
-            share = share > 1 - fit->usual.tolerance ? 1 : share;
-            if (np_flow_tells(flow) && !is_in_leaf(fabric, flow) && share > 0)
+            double share =
+                share_of(fit, flow, model != NULL ? predicted[flow - round->flows] : flow->gbit);
+            if (np_flow_tells(flow) && !is_in_leaf(fabric, flow) && share > 0 &&
+                !met_strangers(fit, r, (uint32_t)(flow - round->flows)))
                 g_array_append_val(shares, share);
         }
     }
@@ -74,6 +103,7 @@ typedef struct {
     double distance; /* Wasserstein's, from the measured shares */
     double loss;     /* the mean share that collisions take */
     double variance; /* of a flow's share */
+    double spared;   /* the part of the flows that lose nothing */
 } candidate;
 
 static candidate try_members(const np_fit *fit, uint32_t depth, uint32_t members,
@@ -91,6 +121,7 @@ static candidate try_members(const np_fit *fit, uint32_t depth, uint32_t members
     for (guint i = 0; i < shares->len; i++) {
         guint rank = (guint)((uint64_t)i * measured->len / shares->len);
         self.distance += fabs(sorted[i] - g_array_index(measured, double, rank)) / shares->len;
+        self.spared += (double)(sorted[i] == 1) / shares->len;
         self.loss += (1 - sorted[i]) / shares->len;
         self.variance += (1 - sorted[i]) * (1 - sorted[i]) / shares->len;
     }
@@ -108,19 +139,29 @@ static double widest(const np_fit *fit, uint32_t depth)
     return fmin(gbit / fit->usual.gbit, MOST_MEMBERS);
 }
 
-/* Strangers' traffic takes from flows much as collisions do, but it also moves a full link's sum.
- */
-static bool sums_waver(const np_fit *fit, uint32_t depth)
+/* Strangers cannot undo a collision, so whole rounds without a loss speak against a hash. Returns
+ * the nats by which they do, where a hash would spare this part of the flows. */
+static double lossless_evidence(const np_fit *fit, uint32_t depth, double spared)
 {
-    uint32_t ways = 0;
-    uint32_t wavered = 0;
-    for (uint32_t way = 0; way < 2 * fit->tree->fabric->switch_count; way++) {
-        if (fit->tree->nodes[way / 2].depth == depth + 1) {
-            ways++;
-            wavered += fit->capacities[2 * fit->tree->port_count + way].wavered;
+    const np_fabric *fabric = fit->tree->fabric;
+    double evidence = 0;
+    uint32_t rounds = 0;
+    uint32_t lossless = 0;
+    for (uint32_t r = 0; r < fit->recording->rounds->len; r++) {
+        const np_recorded_round *round = np_recording_round(fit->recording, r);
+        if (round->kind != NP_ROUND_ONE_STREAM || round->depth != depth)
+            continue;
+        uint32_t flows = 0;
+        bool lost = false;
+        EACH_FLOW (flow, round) {
+            flows += !is_in_leaf(fabric, flow);
+            lost |= !is_in_leaf(fabric, flow) && !(share_of(fit, flow, flow->gbit) == 1);
         }
+        rounds++;
+        lossless += !lost;
+        evidence -= lost ? 0 : log(fmax(spared, 0.1)) * flows / 2;
     }
-    return 8 * wavered > ways;
+    return evidence - lossless * log(MAX(rounds, 1));
 }
 
 /* A few wide members and very many narrow ones lose alike, so of the numbers that fit about as well
@@ -161,6 +202,9 @@ static uint32_t infer_members(const np_fit *fit, uint32_t depth)
     candidate single = try_members(fit, depth, 1, measured);
     candidate hashed = try_members(fit, depth, usual, measured);
 
+    if (lossless_evidence(fit, depth, hashed.spared) > LOSSLESS_NATS)
+        return 1;
+
     /* Colliding flows come in twos, so half of them count as samples. */
     double error = sqrt(hashed.variance / (measured->len / 2.0));
     if (hashed.loss - single.loss < SIGMAS * error + fit->usual.tolerance / 4)
@@ -170,7 +214,8 @@ static uint32_t infer_members(const np_fit *fit, uint32_t depth)
     candidate best = choose_members(fit, depth, measured, hashed, error);
     if (single.distance + error < best.distance && single.distance < fit->usual.tolerance / 2)
         return 1;
-    return best.distance + error < single.distance && !sums_waver(fit, depth) ? best.members : 0;
+    return best.distance + error < single.distance && measured->len >= FEWEST_HASHED ? best.members
+                                                                                     : 0;
 }
 
 void np_members_infer(np_fit *fit)

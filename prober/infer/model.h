@@ -16,7 +16,7 @@ typedef struct {
     np_tree *tree;           /* whose fabric has the rates and members that predictions use */
     GArray *divisions;       /* np_division for each switch; NULL with `known` */
     np_capacity *capacities; /* for each directed link */
-    double level_gbit[NP_MAX_DEPTH + 1]; /* the median of the measured links, by height */
+    double level_gbit[NP_MAX_DEPTH + 1]; /* the usual rate of the links, by height */
     double stream_gbit; /* the most that one stream gets; infinite if it can fill a port */
 
     GArray *doubted_pairs; /* np_port_pair: short of their links, and not yet retested enough */

@@ -16,6 +16,7 @@ typedef enum {
     NP_ROUND_PORTS = 'p',      /* flows that share no known link, to test their ports */
     NP_ROUND_PAIRS = 'x',      /* the same, to test the pairs themselves */
     NP_ROUND_ONE_STREAM = '1', /* single streams, as many as each uplink should carry */
+    NP_ROUND_CONTROL = 'c',    /* their pairs again, with too many streams to collide */
     NP_ROUND_SUSTAINED = 'l',  /* a long load that every link has room for */
     NP_ROUND_JOB = 'j',        /* a placement's own pairs, as many as the links have room for */
     NP_ROUND_HELD_OUT = 't',   /* random traffic that tests the fit, and is never part of it */

@@ -37,7 +37,8 @@ typedef struct {
     uint32_t questions;        /* flows that may still go where the doubt is; the rest are load */
     bool auditing;             /* flows stay inside blocks even where nothing is in doubt */
     bool *in_focus;            /* by block; NULL if all are */
-    uint32_t *inside;          /* by block, the flows that stay in it */
+    uint32_t *
+        inside; /* by block, the flows that stay in it, or may, since their other port is in none */
 } matcher;
 
 static const np_division *division_of(const np_planner *planner, uint32_t node)
@@ -122,6 +123,10 @@ static void note_asked(matcher *self, uint32_t a, uint32_t b)
         self->asked_against[self->place[b]] += (float)USUAL_VOTE;
         uint32_t blocks[] = {self->guess->block[self->place[a]],
                              self->guess->block[self->place[b]]};
+        const float *votes = np_pair_map_find(&self->guess->between, MIN(blocks[0], blocks[1]),
+                                              MAX(blocks[0], blocks[1]));
+        for (int end = 0; end < 2 && (votes == NULL || *votes > -NP_DECISIVE); end++)
+            self->inside[blocks[end]] += self->guess->size[blocks[!end]] == 1;
         *np_pair_map_at(&self->asked, MIN(blocks[0], blocks[1]), MAX(blocks[0], blocks[1])) +=
             (float)USUAL_VOTE;
     }

@@ -7,12 +7,14 @@
 #define PORT_TRIES 5
 #define EARLY_PORT_ROUNDS 16
 #define TRIES_TO_FILL 3U /* each of which doubles what an uplink is offered */
+#define BURST_TRIES 10
 #define OVERLOAD 2.0
 #define FEWEST_FLOWS 4 /* so that they can spread over several other links */
 #define LEAST_OVERLOAD 1.3
 #define WAY_SHARE                                                                                  \
     0.75 /* of other uplinks that the flows may take, so that those show as not full */
-#define ONE_STREAM_ROUNDS 4
+#define CONTROL_STREAMS 6
+#define ONE_STREAM_ROUNDS 8
 #define ONE_STREAM_FLOWS 64 /* more would not tell what these could not */
 
 static const np_capacity *capacity_of(const np_planner *planner, uint32_t link)
@@ -28,18 +30,29 @@ bool np_link_is_settled(const np_planner *planner, uint32_t link)
     return last >= MAX(planner->doubts[link].since, 1) && capacity->dissent == 0;
 }
 
+static bool some_uplink_wavered(const np_fit *fit)
+{
+    for (uint32_t link = 2 * fit->tree->port_count;
+         link < 2 * np_fabric_link_count(fit->tree->fabric); link++)
+        if (fit->capacities[link].wavered)
+            return true;
+    return false;
+}
+
 /* Other tenants can spoil any one test of an uplink, and go on spoiling them for ever. So in a
- * first survey one test does if the other uplinks of its level agree, and only an odd one gets
- * more. */
+ * first survey one test does if the other uplinks of its level agree. An odd one gets more, and
+ * enough to outlast a burst where others' traffic has shown. */
 static bool uplink_is_open(const np_planner *planner, uint32_t link)
 {
     const np_fit *fit = planner->fit;
     const np_capacity *capacity = capacity_of(planner, link);
     double level = fit->level_gbit[fit->tree->nodes[link / 2 - fit->tree->port_count].height];
     bool odd = fabs(capacity->gbit / level - 1) > fit->usual.tolerance;
+    uint32_t tries = planner->doubts[link].tries;
     if (capacity->full_in == 0)
-        return planner->doubts[link].tries < TRIES_TO_FILL + (odd && capacity->dissent > 0);
-    return odd && planner->doubts[link].tries < TRIES_TO_FILL + (capacity->dissent > 0);
+        return tries < TRIES_TO_FILL + (odd && capacity->dissent > 0);
+    return odd && (tries < TRIES_TO_FILL + (capacity->dissent > 0) ||
+                   (capacity->gbit < level && tries < BURST_TRIES && some_uplink_wavered(fit)));
 }
 
 static bool is_open(const np_planner *planner, uint32_t link, uint32_t tries)
@@ -211,11 +224,13 @@ static double most_offered(const np_planner *planner, uint32_t link)
                 (tree->nodes[root].count - tree->nodes[node].count) * planner->fit->usual.gbit);
 }
 
-/* So that a hash uses all members. On a slow link each stream adds to the queue, so few must do. */
-static uint32_t spread_streams(const np_fit *fit)
+/* So that a hash uses all members. On a slow link each stream adds to the queue, so few must do:
+ * four for each port's worth of what a flow is expected to get. */
+static uint32_t spread_streams(const np_fit *fit, double gbit)
 {
     uint32_t usual = fit->recording->streams;
-    return usual == 0 ? 0 : MAX(usual, fit->usual.gbit > 10 ? 16 : 2);
+    double few = fmin(fmax(ceil(4 * gbit / fit->usual.gbit), 2), 4);
+    return usual == 0 ? 0 : MAX(usual, fit->usual.gbit > 10 ? 16 : (uint32_t)few);
 }
 
 /* Returns what the added flows offer. Each is expected to get `gbit`. */
@@ -232,7 +247,7 @@ static double add_overload(np_draft *draft, uint32_t link, double wanted, double
         if (far == NP_NONE)
             continue;
         np_port_pair pair = across(link, ports[i], far);
-        np_draft_add_flow(draft, pair, spread_streams(draft->planner->fit), gbit);
+        np_draft_add_flow(draft, pair, spread_streams(draft->planner->fit, gbit), gbit);
         offered += np_draft_port_gbit(draft, pair);
     }
     return offered;
@@ -312,6 +327,7 @@ static void add_crossing_streams(np_draft *draft, const uint32_t *ports)
             continue;
         uint32_t far = find_far_port(draft, link, ports[i], needed, share);
         if (far != NP_NONE &&
+            np_draft_port_gbit(draft, (np_port_pair){ports[i], far}) > NP_SLOW_SHARE * gbit &&
             np_draft_room(draft, (np_port_pair){ports[i], far}, share, NP_NONE) >= needed)
             np_draft_add_flow(draft, (np_port_pair){ports[i], far}, 1, needed);
     }
@@ -331,39 +347,73 @@ static void add_leaf_streams(np_draft *draft, const uint32_t *ports)
     }
 }
 
-static bool lacks_members(const np_planner *planner, uint32_t depth)
+static bool has_members(const np_tree *tree, uint32_t depth, uint32_t members)
 {
-    uint32_t flows = 0;
-    uint32_t rounds = 0;
-    for (uint32_t r = 0; r < planner->recording->rounds->len; r++) {
-        const np_recorded_round *round = np_recording_round(planner->recording, r);
-        if (round->kind == NP_ROUND_ONE_STREAM && round->depth == depth) {
-            flows += round->flow_count;
-            rounds++;
-        }
-    }
-    const np_tree *tree = planner->fit->tree;
     for (uint32_t node = 0; node < tree->fabric->switch_count; node++)
-        if (tree->nodes[node].depth == depth + 1 &&
-            tree->fabric->switches[node].uplink.members == 0)
-            return rounds < ONE_STREAM_ROUNDS && (flows < ONE_STREAM_FLOWS || rounds < 2);
-    return depth == 0 && rounds == 0 && planner->recording->streams > 1;
+        if (tree->nodes[node].depth == depth + 1)
+            return tree->fabric->switches[node].uplink.members == members;
+    return false;
+}
+
+static np_draft *plan_again(np_planner *planner, const np_recorded_round *round, np_round_kind kind,
+                            uint32_t streams)
+{
+    np_draft *draft = np_draft_new(planner, kind, round->depth);
+    EACH_FLOW (flow, round)
+        np_draft_add_flow(draft, (np_port_pair){flow->from, flow->to}, streams,
+                          fmin(planner->fit->usual.gbit, planner->fit->stream_gbit));
+    return draft;
+}
+
+static np_draft *plan_first_streams(np_planner *planner, uint32_t depth)
+{
+    const np_tree *tree = planner->fit->tree;
+    np_draft *draft = np_draft_new(planner, NP_ROUND_ONE_STREAM, depth);
+    g_autofree uint32_t *ports = np_tree_shuffled(tree, 0, tree->attached, &planner->random);
+    if (planner->recording->streams > 1 && np_planner_rounds(planner, draft->kind, NP_NONE) == 0)
+        add_leaf_streams(draft, ports);
+    add_crossing_streams(draft, ports);
+    return np_draft_unless_empty(draft);
+}
+
+np_draft *np_plan_control(np_planner *planner)
+{
+    const np_recording *recording = planner->recording;
+    const np_tree *tree = planner->fit->tree;
+    if (recording->rounds->len == 0 || recording->streams == 0)
+        return NULL;
+    const np_recorded_round *last = np_recording_round(recording, recording->rounds->len - 1);
+    if (last->kind != NP_ROUND_ONE_STREAM || tree->fabric->switch_count == 1 ||
+        has_members(tree, last->depth, 1))
+        return NULL;
+    return plan_again(planner, last, NP_ROUND_CONTROL, MAX(recording->streams, CONTROL_STREAMS));
+}
+
+/* The same pairs run again and again, since their paths are drawn anew. */
+static np_draft *plan_streams_at(np_planner *planner, uint32_t depth)
+{
+    const np_recorded_round *first = NULL;
+    for (uint32_t r = planner->recording->rounds->len; r-- > 0;) {
+        const np_recorded_round *round = np_recording_round(planner->recording, r);
+        first = round->kind == NP_ROUND_ONE_STREAM && round->depth == depth ? round : first;
+    }
+    bool open = has_members(planner->fit->tree, depth, 0);
+    if (first == NULL)
+        return open || (depth == 0 && planner->recording->streams > 1)
+                   ? plan_first_streams(planner, depth)
+                   : NULL;
+    uint32_t rounds = np_planner_rounds(planner, NP_ROUND_ONE_STREAM, depth);
+    return open && rounds < ONE_STREAM_ROUNDS &&
+                   (rounds < 2 || rounds * first->flow_count < ONE_STREAM_FLOWS)
+               ? plan_again(planner, first, NP_ROUND_ONE_STREAM, 1)
+               : NULL;
 }
 
 np_draft *np_plan_one_stream(np_planner *planner)
 {
-    const np_tree *tree = planner->fit->tree;
-    for (uint32_t depth = NP_MAX_LEVELS; planner->fit->usual.gbit > 0 && depth-- > 0;) {
-        if (!lacks_members(planner, depth))
-            continue;
-        np_draft *draft = np_draft_new(planner, NP_ROUND_ONE_STREAM, depth);
-        g_autofree uint32_t *ports = np_tree_shuffled(tree, 0, tree->attached, &planner->random);
-        if (planner->recording->streams > 1 &&
-            np_planner_rounds(planner, draft->kind, NP_NONE) == 0)
-            add_leaf_streams(draft, ports);
-        add_crossing_streams(draft, ports);
-        if ((draft = np_draft_unless_empty(draft)) != NULL)
-            return draft;
-    }
-    return NULL;
+    np_draft *draft = NULL;
+    for (uint32_t depth = NP_MAX_LEVELS;
+         planner->fit->usual.gbit > 0 && draft == NULL && depth-- > 0;)
+        draft = plan_streams_at(planner, depth);
+    return draft;
 }

@@ -17,3 +17,6 @@ np_draft *np_plan_saturation(np_planner *planner);
 
 /* Single streams across the uplinks of one depth, which show whether those are hashed. */
 np_draft *np_plan_one_stream(np_planner *planner);
+
+/* The pairs of the last round with many streams, if it had single ones and lost anything. */
+np_draft *np_plan_control(np_planner *planner);

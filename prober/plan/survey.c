@@ -35,6 +35,7 @@ typedef struct {
 
 /* The first that has anything to ask gets the next round. */
 static const question mapping[] = {
+    {np_plan_control, "looking for hash collisions"},
     {np_plan_quiet_ports, "finding the hosts that answer"},
     {np_plan_pings, "timing idle paths"},
     {np_plan_first_permutations, "looking for shared links"},

@@ -177,12 +177,17 @@ const np_option *np_options_find(const np_options *options, const char *name)
     return found != NULL ? found->option : NULL;
 }
 
-static np_status refuse_unknown(const np_options *options, const char *name, np_error *err)
+const char *np_options_closest(const np_options *options, const char *name)
 {
     g_autofree const char **names = g_new(const char *, options->count);
     for (size_t i = 0; i < options->count; i++)
         names[i] = options->settings[i].option->name;
-    const char *closest = np_text_closest(name, names, options->count);
+    return np_text_closest(name, names, options->count);
+}
+
+static np_status refuse_unknown(const np_options *options, const char *name, np_error *err)
+{
+    const char *closest = np_options_closest(options, name);
     return np_error_set(err, NP_EINVAL, "there is no option --%.80s%s%s", name,
                         closest ? "; did you mean --" : "", closest ? closest : "");
 }

@@ -82,6 +82,9 @@ void np_options_inherit(np_options *options, const np_options *from);
 /* The declaration, or NULL. */
 const np_option *np_options_find(const np_options *options, const char *name);
 
+/* The declared name that a mistyped one most likely stands for, or NULL. */
+const char *np_options_closest(const np_options *options, const char *name);
+
 /* Replaces a value, or adds to a list. An unknown name is an error that suggests a known one. */
 NP_CHECKED np_status np_options_set(np_options *options, const char *name, const char *value,
                                     np_error *err);

@@ -146,15 +146,15 @@ static np_status fill_from_text(np_options *own, const char *text, const char *p
             err, NP_EINVAL,
             "a job file is one JSON object of the job's options, and names no other job file");
     anchor_paths(settings, path);
-    if (np_options_fill(own, settings, NP_FROM_USER, err) == NP_OK)
-        return NP_OK;
-    static const char unknown[] = "there is no option ";
-    if (!g_str_has_prefix(err->message, unknown) || strchr(err->message, ';') != NULL)
-        return err->status;
-    g_autofree char *flag = g_strdup(err->message + strlen(unknown));
-    return np_error_set(
-        err, NP_EINVAL,
-        "%s does not go in a job file, which holds only the options that describe the job", flag);
+    for (const cJSON *member = settings->child; member != NULL; member = member->next) {
+        g_autofree char *name = g_strdelimit(g_ascii_strdown(member->string, -1), "_", '-');
+        if (np_options_find(own, name) == NULL && np_options_closest(own, name) == NULL)
+            return np_error_set(err, NP_EINVAL,
+                                "--%.80s does not go in a job file, which holds only the options "
+                                "that describe the job",
+                                name);
+    }
+    return np_options_fill(own, settings, NP_FROM_USER, err);
 }
 
 /* Fills in what the file of --job says, if there is one. */

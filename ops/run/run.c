@@ -11,6 +11,15 @@
 
 #define VERSION_TIMEOUT_S 60
 
+typedef struct {
+    const char *launcher;
+    const char *launcher_flags;
+    const char *rsh;
+    const char *per;
+    uint32_t restarts;
+    bool bind;
+} run_settings;
+
 /* With --probe, --launcher and --rsh start the agents too, so they are as np_launch_options has
  * them. */
 const np_option_group np_run_options = {
@@ -18,26 +27,29 @@ const np_option_group np_run_options = {
     (const np_option[]){
         {"launcher", NP_OPTION_CHOICE, "auto|ssh|srun|mpirun", "auto",
          "srun inside a Slurm allocation, else Open MPI where it is installed, else ssh",
-         .local = true},
+         .local = true, NP_INTO(run_settings, launcher)},
         {"launcher-flags", NP_OPTION_TEXT, "WORDS", NULL, "more flags for the launcher",
-         .local = true},
+         .local = true, NP_INTO(run_settings, launcher_flags)},
         {"rsh", NP_OPTION_TEXT, "COMMAND", NULL,
-         "reaches a host in place of ssh; it is given HOST COMMAND", .local = true},
+         "reaches a host in place of ssh; it is given HOST COMMAND", .local = true,
+         NP_INTO(run_settings, rsh)},
         {"per", NP_OPTION_CHOICE, "rank|host", NULL,
          "start the command once for each rank or each host; by default each rank, but each host "
-         "for torchrun, Accelerate and DeepSpeed"},
+         "for torchrun, Accelerate and DeepSpeed",
+         NP_INTO(run_settings, per)},
         {"restarts", NP_OPTION_COUNT, "N", "0",
          "start the job again after this many failures, with stand-ins for hosts that no longer "
-         "answer"},
+         "answer",
+         NP_INTO(run_settings, restarts)},
         {"bind", NP_OPTION_FLAG, NULL, NULL,
-         "bind each rank to its share of the cores near its GPU"},
+         "bind each rank to its share of the cores near its GPU", NP_INTO(run_settings, bind)},
         {NULL},
     },
 };
 
 typedef struct {
     np_run_plan *plan;
-    const np_options *options;
+    run_settings asked;
     np_start start;
     uint32_t tasks;
 } planning;
@@ -95,7 +107,7 @@ static np_status finish_launcher(planning *p, GStrvBuilder *command, np_error *e
     g_autofree char *tasks = g_strdup_printf("%u", p->tasks);
     g_autofree char *script = np_start_script(p->plan->roster, &p->start);
     g_strv_builder_add_many(command, "-n", tasks, NULL);
-    NP_TRY(add_words(command, np_options_text(p->options, "launcher-flags"), err));
+    NP_TRY(add_words(command, p->asked.launcher_flags, err));
     g_strv_builder_add_many(command, "sh", "-c", script, NULL);
     g_ptr_array_add(p->plan->commands, g_strv_builder_end(command));
     return NP_OK;
@@ -133,7 +145,7 @@ static np_status plan_mpirun(planning *p, unsigned version, np_error *err)
     NP_TRY(write_hostfile(p, err));
     g_autofree char *keys = rented_host_keys(p->plan->roster->hosts[0].host);
     g_autofree char *keyed = keys ? g_strconcat("ssh -o UserKnownHostsFile=", keys, NULL) : NULL;
-    const char *rsh = np_options_text(p->options, "rsh") ?: keyed;
+    const char *rsh = p->asked.rsh ?: keyed;
     g_autoptr(GStrvBuilder) command = g_strv_builder_new();
     g_strv_builder_add_many(command, "mpirun", "--hostfile", p->plan->hostfile, "--bind-to", "none",
                             NULL);
@@ -168,7 +180,7 @@ static np_status plan_ssh(planning *p, np_error *err)
     p->plan->launcher = "ssh";
     p->start.task_variable = "NETPLACE_TASK";
     const np_roster *roster = p->plan->roster;
-    const char *rsh = np_options_text(p->options, "rsh");
+    const char *rsh = p->asked.rsh;
     g_autofree char *script = np_start_script(roster, &p->start);
     g_autofree char *folder = g_get_current_dir();
     g_autofree char *quoted_supervisor = g_shell_quote(supervisor);
@@ -178,7 +190,7 @@ static np_status plan_ssh(planning *p, np_error *err)
     for (uint32_t i = 0; i < roster->host_count; i++) {
         g_autoptr(GStrvBuilder) command = g_strv_builder_new();
         NP_TRY(add_words(command, rsh != NULL ? rsh : NP_SSH " -o ServerAliveInterval=30", err));
-        NP_TRY(add_words(command, np_options_text(p->options, "launcher-flags"), err));
+        NP_TRY(add_words(command, p->asked.launcher_flags, err));
         g_autofree char *keys = rsh == NULL ? rented_host_keys(roster->hosts[i].host) : NULL;
         if (keys != NULL) {
             g_autofree char *setting = g_strdup_printf("UserKnownHostsFile=\"%s\"", keys);
@@ -223,19 +235,19 @@ static void note_sick_hosts(const np_roster *roster, np_progress *progress)
 
 static np_status plan_launcher(planning *p, np_error *err)
 {
-    const char *launcher = np_options_text(p->options, "launcher");
+    const char *launcher = p->asked.launcher;
     bool automatic = strcmp(launcher, "auto") == 0;
-    if (np_options_count(p->options, "restarts") > 0)
+    if (p->asked.restarts > 0)
         return automatic || strcmp(launcher, "ssh") == 0
                    ? plan_ssh(p, err)
                    : np_error_set(err, NP_EINVAL, "--restarts needs --launcher ssh");
-    bool allocated = g_getenv("SLURM_JOB_ID") != NULL && !np_options_given(p->options, "rsh");
+    bool allocated = g_getenv("SLURM_JOB_ID") != NULL && p->asked.rsh == NULL;
     if (automatic ? allocated : strcmp(launcher, "srun") == 0)
         return plan_srun(p, err);
     if (strcmp(launcher, "ssh") == 0)
         return plan_ssh(p, err);
     bool refuses_root = geteuid() == 0 && g_getenv("OMPI_ALLOW_RUN_AS_ROOT") == NULL &&
-                        !np_options_given(p->options, "launcher-flags");
+                        p->asked.launcher_flags == NULL;
     unsigned version = automatic && refuses_root ? 0 : openmpi_version();
     return automatic && version == 0 ? plan_ssh(p, err) : plan_mpirun(p, version, err);
 }
@@ -244,12 +256,14 @@ np_status np_run_plan_new(const np_roster *roster, const np_options *options,
                           const char *const *words, np_progress *progress, np_run_plan **out,
                           np_error *err)
 {
-    const char *per = np_options_text(options, "per");
+    run_settings asked;
+    np_options_bind(options, &np_run_options, &asked);
+    const char *per = asked.per;
     g_auto(np_user_command) command = np_user_command_read(words, roster->gpus_per_host);
     NP_TRY(check_command(&command, per != NULL, progress, err));
     note_sick_hosts(roster, progress);
     bool per_host = per != NULL ? strcmp(per, "host") == 0 : command.launcher != NULL;
-    bool bind = np_options_flag(options, "bind");
+    bool bind = asked.bind;
     if (bind && per_host)
         return np_error_set(err, NP_EINVAL, "--bind needs a process for each rank, not each host");
     if (bind && !np_roster_knows_cores(roster))
@@ -261,7 +275,7 @@ np_status np_run_plan_new(const np_roster *roster, const np_options *options,
                           .roster = roster,
                           .per_host = per_host};
     planning p = {plan,
-                  options,
+                  asked,
                   {.command = &command, .per_host = per_host, .bind = bind},
                   roster->host_count * (per_host ? 1 : roster->gpus_per_host)};
     NP_TRY(plan_launcher(&p, err));

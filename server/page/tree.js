@@ -114,16 +114,16 @@ const faultsBelow = (scene, group) =>
   group.below.filter((host) => scene.faults.hosts.has(scene.fabric.names[host])).length +
   weakBelow(scene, group);
 
-/** Where there are more than a screen holds, those with a fault come first.
+/** Where there are more than a screen holds, those of the job or with a fault come first.
  * @param {Scene} scene @param {Group[]} groups */
 function byUrgency(scene, groups) {
   if (groups.length <= A_SCREENFUL) return groups;
-  const urgent = new Set(
-    groups.filter(
-      (group) => scene.faults.groups.has(group.link.name) || faultsBelow(scene, group) > 0,
-    ),
+  const { fabric, faults, places } = scene;
+  const inJob = groups.filter(({ below }) => below.some((host) => places.has(fabric.names[host])));
+  const atFault = groups.filter(
+    (group) => faults.groups.has(group.link.name) || faultsBelow(scene, group) > 0,
   );
-  return [...urgent, ...groups.filter((group) => !urgent.has(group))];
+  return [...new Set([...inJob, ...atFault, ...groups])];
 }
 
 /** @param {Switch} uplink */

@@ -170,6 +170,11 @@ class Page(ProgramTest):
         page.expect("#warnings", "No size was given")
         self.assertEqual(page.texts("#step"), [])
 
+        for name, value in {"parameters": "1B", "global_batch": "48", "seq_length": "1024",
+                            "gpu": "h100" + ENTER}.items():
+            page.type(f"[name={name}]", value)
+        self.assertIn("A whole training step", page.expect("#placement", "1,000,000,000"))
+
     def test_late_and_failed_answers_stay_in_their_own_view(self):
         store_checks(self)
         store_rails(self)

@@ -67,9 +67,10 @@ TEST(measurements_that_cannot_be_stored_go_to_a_file)
 
     static const np_option_group *const groups[] = {NP_IMPORT_GROUPS, NULL};
     g_autoptr(np_options) options = np_options_new(groups);
+    np_import_settings settings = np_import_request_read(options);
     g_autoptr(np_import_result) result = NULL;
     assert_ok(
-        np_op_import(context, options, (const char *[]){path, NULL}, NULL, &result, &test_error));
+        np_op_import(context, &settings, (const char *[]){path, NULL}, NULL, &result, &test_error));
     g_autoptr(np_matrix) matrix = np_matrix_new(result->snapshot, NULL);
     assert_near(np_matrix_cell(matrix, NP_BANDWIDTH, 0, 1).value, 94, 0);
     g_remove(path);

@@ -19,7 +19,6 @@
 
 #define QUEUE_FACTOR 4       /* times the mean idle round trip; busy hosts alone add less */
 #define COARSE_THRESHOLD 0.6 /* a higher one parts the same flows as the noise does */
-#define FEWEST_ITEMS 4       /* any division of three only sets one apart, as its own link does */
 
 typedef struct {
     np_partition *partition;
@@ -119,7 +118,7 @@ static proposal propose(const np_comparisons *on, const np_comparisons *queues, 
         guess->slowed_flows += own && flows.slowed[i];
     }
     memcpy(offsets, latency.flat_offset, on->port_count * sizeof *offsets);
-    if (on->item_count < FEWEST_ITEMS)
+    if (on->item_count < NP_FEWEST_ITEMS)
         return best;
     g_autoptr(GArray) votes = g_array_new(false, false, sizeof(np_vote));
     for (np_latency_guess_kind kind = 0; kind < NP_GUESSES && !is_plain(&best, on); kind++) {

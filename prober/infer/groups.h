@@ -6,6 +6,9 @@
 
 #define NP_MAX_LEVELS 6 /* of groups below a root */
 
+/* That can be divided: any division of three only sets one apart, as its own link does. */
+#define NP_FEWEST_ITEMS 4
+
 /* Votes that settle a question: odds of about a thousand to one. */
 #define NP_DECISIVE 7.0
 

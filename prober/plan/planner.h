@@ -21,6 +21,11 @@ typedef struct {
     double most_gbit;     /* of all flows together, where the hosts share their processors */
 } np_planner;
 
+static inline const np_division *np_planner_division(const np_planner *planner, uint32_t node)
+{
+    return &g_array_index(planner->fit->divisions, np_division, node);
+}
+
 /* How many rounds of a kind have run at a depth, or with NP_NONE at any. Permutations of all kinds
  * count as NP_ROUND_PERMUTATION. */
 uint32_t np_planner_rounds(const np_planner *planner, np_round_kind kind, uint32_t depth);

@@ -1,18 +1,27 @@
 #include "matrix/choice.h"
 
+#include <math.h>
 #include <string.h>
+
+typedef struct {
+    np_matrix_choice choice;
+    double rail; /* NaN for each pair's slowest */
+} asked_samples;
 
 const np_option_group np_choice_options = {
     "Which samples to use",
     (const np_option[]){
         {"sample-transport", NP_OPTION_TEXT, "NAME", NULL,
-         "such as tcp or rdma; by default that of the newest run"},
+         "such as tcp or rdma; by default that of the newest run",
+         NP_INTO(asked_samples, choice.transport)},
         {"sample-gpus", NP_OPTION_COUNT, "N", NULL,
-         "those taken with this many GPUs on each host; by default the most"},
+         "those taken with this many GPUs on each host; by default the most",
+         NP_INTO(asked_samples, choice.gpus)},
         {"sample-streams", NP_OPTION_COUNT, "N", NULL,
-         "those taken with this many streams; by default the most"},
+         "those taken with this many streams; by default the most",
+         NP_INTO(asked_samples, choice.streams)},
         {"sample-rail", NP_OPTION_COUNT, "N", NULL,
-         "one rail, counted from 0; by default each pair's slowest"},
+         "one rail, counted from 0; by default each pair's slowest", NP_INTO(asked_samples, rail)},
         {0},
     },
 };
@@ -74,11 +83,11 @@ static bool has_samples(const np_snapshot *snapshot, np_metric metric, np_matrix
 np_status np_choice_read(const np_options *options, const np_snapshot *snapshot,
                          np_matrix_choice *out, np_error *err)
 {
-    *out = (np_matrix_choice){
-        np_options_text(options, "sample-transport"), np_options_count(options, "sample-gpus"),
-        np_options_count(options, "sample-streams"),  np_options_given(options, "sample-rail"),
-        np_options_count(options, "sample-rail"),
-    };
+    asked_samples asked = {0};
+    np_options_bind(options, &np_choice_options, &asked);
+    *out = asked.choice;
+    out->one_rail = !isnan(asked.rail);
+    out->rail = out->one_rail ? (uint32_t)asked.rail : 0;
     uint32_t rails = snapshot->fabric != NULL ? snapshot->fabric->rail_count : 1;
     if (out->rail >= rails)
         return np_error_set(err, NP_EINVAL, "--sample-rail: the last rail is %u", rails - 1);

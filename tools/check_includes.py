@@ -1,5 +1,6 @@
 """Holds the given C files against the folder table in docs/architecture.md: what they include, and
-whose functions they call. Also refuses modules that include each other in a circle."""
+whose functions they call. Also refuses modules that include each other in a circle, and options
+read by name in the folders that compute."""
 
 import graphlib
 import re
@@ -8,6 +9,8 @@ from pathlib import Path
 
 INCLUDE = re.compile(r'^#include ["<](\S+)[">]', re.M)
 CALL = re.compile(r"\b(np_\w+)\(")
+READ_BY_NAME = re.compile(r"\bnp_options_(?:flag|text|list|count|number|choice)\(")
+TAKE_SETTINGS = ("matrix/", "sql/", "prober/", "placer/", "report/")
 
 
 def read_table() -> dict[str, list[str]]:
@@ -50,6 +53,8 @@ def main(paths: list[str]) -> int:
         if "sql/" not in table[folder]:
             faults += [f"{path}: {folder} may not call {name}"
                        for name in sorted(stores & set(CALL.findall(sources[path])))]
+        if path.startswith(TAKE_SETTINGS) and READ_BY_NAME.search(sources[path]):
+            faults.append(f"{path}: reads an option by its name; give its row an NP_INTO")
     if circle := find_circle(sources):
         faults.append(f"these include each other in a circle: {' <- '.join(circle)}")
     for fault in faults:

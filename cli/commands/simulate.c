@@ -31,9 +31,9 @@ static np_status compare_designs(const np_call *call, np_error *err)
         return np_error_set(err, NP_EINVAL,
                             "--designs prices one job; it has no --trace or --plot");
     g_autoptr(GArray) verdicts = g_array_new(false, false, sizeof(np_design_verdict));
-    g_auto(np_described_job) job = {0};
-    NP_TRY(np_job_describe(call->options, 0, &job, err));
-    NP_TRY(np_designs_compare(call->options, job.spec, call->progress, verdicts, err));
+    np_simulate_request request;
+    NP_TRY(np_simulate_request_read(call->options, true, &request, err));
+    NP_TRY(np_op_compare_designs(&request, call->progress, verdicts, err));
     g_autoptr(cJSON) json = np_designs_to_json(verdicts);
     g_autofree char *table = np_designs_table(verdicts);
     print_result(call, json, table);
@@ -52,6 +52,8 @@ static np_status run(const np_call *call, np_error *err)
 {
     if (np_options_flag(call->options, "designs"))
         return compare_designs(call, err);
+    np_simulate_request request;
+    NP_TRY(np_simulate_request_read(call->options, false, &request, err));
     g_autoptr(np_snapshot) stored = NULL;
     if (wants_stored(call->options)) {
         g_autoptr(np_context) context = NULL;
@@ -59,7 +61,7 @@ static np_status run(const np_call *call, np_error *err)
         NP_TRY(np_context_load(context, &stored, err));
     }
     g_autoptr(np_simulation) simulation = NULL;
-    NP_TRY(np_op_simulate(stored, call->options, call->progress, &simulation, err));
+    NP_TRY(np_op_simulate(stored, &request, call->progress, &simulation, err));
     g_autoptr(cJSON) json = np_simulation_to_json(simulation);
     g_autofree char *table = np_simulation_table(simulation);
     print_result(call, json, table);

@@ -8,13 +8,18 @@
 #define PLUGIN_TIMEOUT_S 120
 #define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount"
 
+typedef struct {
+    const char *file, *context;
+} kube_settings;
+
 const np_option_group np_kubeconfig_options = {
     "Reaching Kubernetes",
     (const np_option[]){
         {"kubeconfig", NP_OPTION_TEXT, "FILE", NULL,
-         "by default KUBECONFIG, ~/.kube/config, or the pod's service account", .local = true},
+         "by default KUBECONFIG, ~/.kube/config, or the pod's service account", .local = true,
+         NP_INTO(kube_settings, file)},
         {"context", NP_OPTION_TEXT, "NAME", NULL, "by default the kubeconfig's current one",
-         .local = true},
+         .local = true, NP_INTO(kube_settings, context)},
         {NULL},
     },
 };
@@ -44,10 +49,10 @@ static np_status add_file(kubeconfig *config, const char *path, np_error *err)
     return NP_OK;
 }
 
-static np_status load_files(kubeconfig *config, const np_options *options, np_error *err)
+static np_status load_files(kubeconfig *config, const char *given, np_error *err)
 {
-    if (np_options_given(options, "kubeconfig"))
-        return add_file(config, np_options_text(options, "kubeconfig"), err);
+    if (given != NULL)
+        return add_file(config, given, err);
     const char *listed = g_getenv("KUBECONFIG");
     g_autofree char *usual = g_build_filename(g_get_home_dir(), ".kube", "config", NULL);
     g_auto(GStrv) paths = g_strsplit(listed != NULL && *listed != '\0' ? listed : usual, ":", -1);
@@ -208,8 +213,10 @@ np_status np_kube_configure(np_kube *kube, const np_options *options, np_error *
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func((GDestroyNotify)cJSON_Delete);
     g_autoptr(GPtrArray) folders = g_ptr_array_new_with_free_func(g_free);
     kubeconfig config = {files, folders};
-    NP_TRY(load_files(&config, options, err));
-    const char *context = np_options_text(options, "context");
+    kube_settings settings;
+    np_options_bind(options, &np_kubeconfig_options, &settings);
+    NP_TRY(load_files(&config, settings.file, err));
+    const char *context = settings.context;
     NP_TRY(files->len > 0 || context != NULL ? from_kubeconfig(kube, &config, context, err)
                                              : from_service_account(kube, err));
     if (kube->token != NULL)

@@ -14,10 +14,13 @@ const np_option_group np_diagnose_options = {
         {"phases", NP_OPTION_TEXT, "FILE", NULL,
          "a table of phase (data, transfer, compute, checkpoint, queue or preempted), start, and "
          "end or seconds",
-         .local = true},
-        {"queued", NP_OPTION_DURATION, "TIME", NULL, "how long it waited to start"},
-        {"preempted", NP_OPTION_DURATION, "TIME", NULL, "how long it lost to preemption"},
-        {"history", NP_OPTION_COUNT, "N", "168", "how many earlier snapshots to read, at most"},
+         .local = true, NP_INTO(np_diagnose_settings, phases)},
+        {"queued", NP_OPTION_DURATION, "TIME", NULL, "how long it waited to start",
+         NP_INTO(np_diagnose_settings, queued_s)},
+        {"preempted", NP_OPTION_DURATION, "TIME", NULL, "how long it lost to preemption",
+         NP_INTO(np_diagnose_settings, preempted_s)},
+        {"history", NP_OPTION_COUNT, "N", "168", "how many earlier snapshots to read, at most",
+         NP_INTO(np_diagnose_settings, history)},
         {0},
     },
 };
@@ -57,7 +60,7 @@ static np_status load_history(np_context *context, np_diagnosis *diagnosis, np_e
     g_autoptr(GHashTable) seen = g_hash_table_new(g_int64_hash, g_int64_equal);
     diagnosis->runs = g_ptr_array_new_with_free_func((GDestroyNotify)np_run_unref);
     size_t cost = add_new_runs(later, seen, diagnosis->runs);
-    uint32_t limit = np_options_count(diagnosis->current.options, "history");
+    uint32_t limit = diagnosis->settings.history;
     if (limit == 0)
         return NP_OK;
     g_autoptr(GArray) entries = NULL;
@@ -79,7 +82,7 @@ static np_status load_history(np_context *context, np_diagnosis *diagnosis, np_e
 
 static np_status read_phases(np_diagnosis *diagnosis, np_error *err)
 {
-    const char *path = np_options_text(diagnosis->current.options, "phases");
+    const char *path = diagnosis->settings.phases;
     if (path == NULL)
         return NP_OK;
     g_autofree char *text = NULL;
@@ -105,8 +108,9 @@ np_status np_op_diagnose(np_context *context, const np_options *options, np_diag
 {
     g_autoptr(np_diagnosis) diagnosis = g_new0(np_diagnosis, 1);
     NP_TRY(np_current_load(context, options, &diagnosis->current, err));
+    np_options_bind(diagnosis->current.options, &np_diagnose_options, &diagnosis->settings);
     NP_TRY(read_phases(diagnosis, err));
-    const char *near = np_options_text(options, "near");
+    const char *near = diagnosis->current.request->search.constraints.near;
     uint32_t data_host =
         near ? np_snapshot_find_host(np_network_snapshot(diagnosis->current.network), near)
              : NP_NONE;
@@ -123,8 +127,8 @@ np_status np_op_diagnose(np_context *context, const np_options *options, np_diag
         .sizes_known = landed != NULL && !landed->job->sizes_assumed,
         .data_host = data_host,
         .phases = diagnosis->phases,
-        .queued_s = np_options_number(options, "queued"),
-        .preempted_s = np_options_number(options, "preempted"),
+        .queued_s = diagnosis->settings.queued_s,
+        .preempted_s = diagnosis->settings.preempted_s,
     };
     diagnosis->findings = np_diagnose(&diagnosis->facts);
     *out = g_steal_pointer(&diagnosis);
@@ -136,8 +140,8 @@ np_status np_op_report(np_context *context, const np_options *options, GString *
     g_autoptr(np_diagnosis) diagnosis = NULL;
     NP_TRY(np_op_diagnose(context, options, &diagnosis, err));
     g_autoptr(np_fault_log) faults = NULL;
-    NP_TRY(np_op_faults(context, diagnosis->facts.matrix, np_options_count(options, "history"),
-                        NULL, &faults, err));
+    NP_TRY(np_op_faults(context, diagnosis->facts.matrix, diagnosis->settings.history, NULL,
+                        &faults, err));
     np_page_draw(out, context->cluster, &diagnosis->facts, diagnosis->findings, faults);
     return NP_OK;
 }

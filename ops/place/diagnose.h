@@ -11,6 +11,13 @@ extern const np_option_group np_diagnose_options;
 #define NP_DIAGNOSE_GROUPS &np_diagnose_options, &np_current_options, NP_PLACE_GROUPS
 
 typedef struct {
+    const char *phases; /* a file, or NULL */
+    double queued_s, preempted_s;
+    uint32_t history;
+} np_diagnose_settings;
+
+typedef struct {
+    np_diagnose_settings settings;
     np_case facts;
     np_findings *findings;
 

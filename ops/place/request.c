@@ -2,6 +2,7 @@
 
 #include "base/hostfile.h"
 #include "base/hostlist.h"
+#include <math.h>
 #include <string.h>
 
 enum { MAX_KEY_BYTES = 255, MAX_TAGS = 64, MAX_TAG_BYTES = 8192, MAX_MIGRATIONS = 16 };
@@ -24,23 +25,34 @@ const np_option_group np_place_options_group = {
 const np_option_group np_constraint_options = {
     "Constraints (a LEVEL is rack, pod, the number of a switch level, or a label's key)",
     (const np_option[]){
-        {"require", NP_OPTION_LIST, "LIST", NULL, "hosts that the job must use"},
-        {"exclude", NP_OPTION_LIST, "LIST", NULL, "hosts that it must not"},
-        {"pin", NP_OPTION_LIST, "RANK=HOST", NULL, "run a rank on a host"},
+        {"require", NP_OPTION_LIST, "LIST", NULL, "hosts that the job must use",
+         NP_INTO(np_job_request, search.constraints.required)},
+        {"exclude", NP_OPTION_LIST, "LIST", NULL, "hosts that it must not",
+         NP_INTO(np_job_request, search.constraints.excluded)},
+        {"pin", NP_OPTION_LIST, "RANK=HOST", NULL, "run a rank on a host",
+         NP_INTO(np_job_request, search.constraints.pins)},
         {"select", NP_OPTION_LIST, "SELECTOR", NULL,
-         "only hosts whose labels match: KEY=VALUE, KEY!=VALUE, KEY or !KEY"},
-        {"pool", NP_OPTION_TEXT, "NAME", NULL, "only hosts with this value of the label pool"},
-        {"gpu-model", NP_OPTION_TEXT, "TEXT", NULL, "only hosts whose GPUs' name holds this"},
-        {"gpu-memory", NP_OPTION_BYTES, "SIZE", NULL, "only hosts whose GPUs have this much"},
-        {"within", NP_OPTION_TEXT, "LEVEL", NULL, "stay inside one group of this level"},
-        {"prefer-within", NP_OPTION_TEXT, "LEVEL", NULL, "the same, if the job fits in one"},
+         "only hosts whose labels match: KEY=VALUE, KEY!=VALUE, KEY or !KEY",
+         NP_INTO(np_job_request, search.constraints.selectors)},
+        {"pool", NP_OPTION_TEXT, "NAME", NULL, "only hosts with this value of the label pool",
+         NP_INTO(np_job_request, search.constraints.pool)},
+        {"gpu-model", NP_OPTION_TEXT, "TEXT", NULL, "only hosts whose GPUs' name holds this",
+         NP_INTO(np_job_request, search.constraints.gpu_model)},
+        {"gpu-memory", NP_OPTION_BYTES, "SIZE", NULL, "only hosts whose GPUs have this much",
+         NP_INTO(np_job_request, search.constraints.gpu_memory_bytes)},
+        {"within", NP_OPTION_TEXT, "LEVEL", NULL, "stay inside one group of this level",
+         NP_INTO(np_job_request, search.constraints.within)},
+        {"prefer-within", NP_OPTION_TEXT, "LEVEL", NULL, "the same, if the job fits in one",
+         NP_INTO(np_job_request, search.constraints.prefer_within)},
         {"spread", NP_OPTION_TEXT, "LEVEL", NULL,
-         "deal whole data-parallel replicas evenly over the groups of this level"},
-        {"near", NP_OPTION_TEXT, "HOST", NULL,
-         "use the hosts nearest to this one, such as storage"},
+         "deal whole data-parallel replicas evenly over the groups of this level",
+         NP_INTO(np_job_request, search.constraints.spread)},
+        {"near", NP_OPTION_TEXT, "HOST", NULL, "use the hosts nearest to this one, such as storage",
+         NP_INTO(np_job_request, search.constraints.near)},
         {"tenant", NP_OPTION_TEXT, "NAME", NULL,
          "keep to this tenant's pools and quota; by default the token's, or else \"default\""},
-        {"spares", NP_OPTION_COUNT, "N", "0", "also choose this many stand-ins close to the job"},
+        {"spares", NP_OPTION_COUNT, "N", "0", "also choose this many stand-ins close to the job",
+         NP_INTO(np_job_request, search.constraints.spares)},
         {0},
     },
 };
@@ -57,7 +69,8 @@ const np_option_group np_probe_first_options = {
 const np_option_group np_booking_options = {
     "Recording",
     (const np_option[]){
-        {"reserve", NP_OPTION_FLAG, NULL, NULL, "hold the hosts, so that no other job gets them"},
+        {"reserve", NP_OPTION_FLAG, NULL, NULL, "hold the hosts, so that no other job gets them",
+         NP_INTO(np_job_request, reserve)},
         {"idempotency-key", NP_OPTION_TEXT, "KEY", NULL,
          "asking again with this key gives the first answer, and holds nothing more"},
         {"tag", NP_OPTION_LIST, "KEY=VALUE", NULL, "kept with the placement"},
@@ -69,8 +82,10 @@ const np_option_group np_repair_options = {
     "Repair (--exclude names hosts to replace besides those found faulty)",
     (const np_option[]){
         {"migrations", NP_OPTION_COUNT, "N", "0",
-         "also propose up to this many small moves that shorten a step"},
-        {"migrate", NP_OPTION_FLAG, NULL, NULL, "make those moves in the printed order"},
+         "also propose up to this many small moves that shorten a step",
+         NP_INTO(np_job_request, migrations)},
+        {"migrate", NP_OPTION_FLAG, NULL, NULL, "make those moves in the printed order",
+         NP_INTO(np_job_request, migrate)},
         {0},
     },
 };
@@ -89,25 +104,6 @@ static np_status read_hosts(const np_options *options, const char *allocation, c
     return NP_OK;
 }
 
-static np_constraints read_constraints(const np_options *options)
-{
-    return (np_constraints){
-        .required = np_options_list(options, "require"),
-        .excluded = np_options_list(options, "exclude"),
-        .pins = np_options_list(options, "pin"),
-        .selectors = np_options_list(options, "select"),
-        .pool = np_options_text(options, "pool"),
-        .gpu_model = np_options_text(options, "gpu-model"),
-        .gpu_memory_bytes =
-            np_options_given(options, "gpu-memory") ? np_options_number(options, "gpu-memory") : 0,
-        .within = np_options_text(options, "within"),
-        .prefer_within = np_options_text(options, "prefer-within"),
-        .spread = np_options_text(options, "spread"),
-        .near = np_options_text(options, "near"),
-        .spares = np_options_count(options, "spares"),
-    };
-}
-
 static np_status read_search(np_job_request *request, np_error *err)
 {
     const np_options *options = request->options;
@@ -115,11 +111,15 @@ static np_status read_search(np_job_request *request, np_error *err)
         .objective = np_options_choice(options, "objective"),
         .effort = np_options_choice(options, "effort"),
         .seed = np_options_count(options, "seed"),
-        .constraints = read_constraints(options),
         .stale_after_s = np_options_number(options, "stale-after"),
     };
-    request->wait = np_wait_request_read(options);
-    return np_torus_request_read(options, &request->search.torus, err);
+    np_options_bind(options, &np_constraint_options, request);
+    np_options_bind(options, &np_wait_options, &request->wait);
+    np_constraints *constraints = &request->search.constraints;
+    constraints->gpu_memory_bytes = fmax(constraints->gpu_memory_bytes, 0); /* NaN if not given */
+    request->nodes = np_options_count(options, "nodes");
+    request->gpus_per_node = np_options_count(options, "gpus-per-node");
+    return np_torus_request_read(options, &request->wait, &request->search.torus, err);
 }
 
 static np_status read_tenant(const np_context *context, np_job_request *request, np_error *err)
@@ -148,8 +148,7 @@ static np_status read_probe(np_job_request *request, np_error *err)
 
 static np_status read_migrations(np_job_request *request, np_error *err)
 {
-    request->migrations = np_options_count(request->options, "migrations");
-    request->migrate = np_options_flag(request->options, "migrate");
+    np_options_bind(request->options, &np_repair_options, request);
     if (request->migrations > MAX_MIGRATIONS || (request->migrate && request->migrations == 0))
         return np_error_set(err, NP_EINVAL, "give --migrations from 1 to %d", MAX_MIGRATIONS);
     return NP_OK;
@@ -179,7 +178,7 @@ static np_status read_booking(np_job_request *request, np_error *err)
     if (request->key != NULL && (*request->key == '\0' || strlen(request->key) > MAX_KEY_BYTES))
         return np_error_set(err, NP_EINVAL, "an idempotency key has 1 to %d bytes", MAX_KEY_BYTES);
     NP_TRY(read_tags(options, &request->tags, err));
-    request->reserve = np_options_flag(options, "reserve");
+    np_options_bind(options, &np_booking_options, request);
     request->recorded = request->reserve || request->key != NULL || request->tags.count > 0;
     return np_ttl_read(options, &request->ttl_s, err);
 }

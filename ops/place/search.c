@@ -94,9 +94,9 @@ static np_status calibrate(np_placing *work, double step_s, np_error *err)
 /* Whether a server may run it beside its long work. */
 static bool is_quick(const np_job_request *request, uint32_t usual_gpus)
 {
-    uint64_t gpus = np_options_count(request->options, "gpus-per-node") ?: MAX(usual_gpus, 1);
+    uint64_t gpus = request->gpus_per_node ?: MAX(usual_gpus, 1);
     return request->search.effort == NP_EFFORT_LEVEL_FAST && request->mode != NP_PLACE_REPAIR &&
-           gpus * np_options_count(request->options, "nodes") <= MAX_QUICK_RANKS;
+           gpus * request->nodes <= MAX_QUICK_RANKS;
 }
 
 np_status np_placing_describe(np_placing *work, np_network *network, np_described_job *out,
@@ -120,11 +120,10 @@ np_status np_placing_describe(np_placing *work, np_network *network, np_describe
     if (request->hosts != NULL)
         NP_TRY(offer_hosts(work, slots, err));
     uint32_t gpus = usual_gpu_count(snapshot, &work->search);
-    if (request->slots != NULL && !np_options_given(request->options, "gpus-per-node"))
-        gpus =
-            np_listed_share_slots(slots, np_options_count(request->options, "nodes"), gpus,
-                                  work->offered, &work->search.offered_count, work->search.progress)
-                ?: gpus;
+    if (request->slots != NULL && request->gpus_per_node == 0)
+        gpus = np_listed_share_slots(slots, request->nodes, gpus, work->offered,
+                                     &work->search.offered_count, work->search.progress)
+                   ?: gpus;
     if (work->context->server != NULL && !is_quick(request, gpus))
         NP_TRY(np_context_await_turn(work->context, err));
     NP_TRY(np_job_describe(request->options, gpus, out, err));

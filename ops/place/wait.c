@@ -9,22 +9,19 @@ const np_option_group np_wait_options = {
     "Waiting for better hosts",
     (const np_option[]){
         {"expected-wait", NP_OPTION_DURATION, "TIME", NULL,
-         "advise whether this wait pays; on a torus, scatter only if that costs less"},
-        {"job-length", NP_OPTION_DURATION, "TIME", NULL, "how long the job runs when not slowed"},
+         "advise whether this wait pays; on a torus, scatter only if that costs less",
+         NP_INTO(np_wait_request, wait_s)},
+        {"job-length", NP_OPTION_DURATION, "TIME", NULL, "how long the job runs when not slowed",
+         NP_INTO(np_wait_request, job_s)},
         {"compute-share", NP_OPTION_NUMBER, "SHARE", "0.7",
-         "the share of such a step that is not communication, where its compute is unknown"},
+         "the share of such a step that is not communication, where its compute is unknown",
+         NP_INTO(np_wait_request, compute_share)},
         {"wait-factor", NP_OPTION_NUMBER, "SHARE", "0.5",
-         "advise starting now when that costs less than this share of the wait"},
+         "advise starting now when that costs less than this share of the wait",
+         NP_INTO(np_wait_request, factor)},
         {NULL},
     },
 };
-
-np_wait_request np_wait_request_read(const np_options *options)
-{
-    return (np_wait_request){
-        np_options_number(options, "expected-wait"), np_options_number(options, "job-length"),
-        np_options_number(options, "compute-share"), np_options_number(options, "wait-factor")};
-}
 
 /* Frees every host that is taken, and says whether there was one. */
 static bool free_hosts(np_snapshot *snapshot, np_place_request *request)

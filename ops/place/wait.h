@@ -4,15 +4,13 @@
 #include "base/options.h"
 #include "placer/place.h"
 
-/* --expected-wait, --job-length, --compute-share and --wait-factor. */
+/* --expected-wait, --job-length, --compute-share and --wait-factor, for an np_wait_request. */
 extern const np_option_group np_wait_options;
 
 typedef struct {
     double wait_s; /* NaN asks for no advice */
     double job_s, compute_share, factor;
 } np_wait_request;
-
-np_wait_request np_wait_request_read(const np_options *options);
 
 typedef struct {
     bool asked;

@@ -5,18 +5,26 @@
 #include "matrix/readings.h"
 #include <string.h>
 
+typedef struct {
+    const char *gpu_topology, *encoding, *master_address;
+    uint32_t master_port;
+    bool nccl_interfaces;
+} roster_settings;
+
 const np_option_group np_roster_options = {
     "Launching",
     (const np_option[]){
         {"gpu-topology", NP_OPTION_TEXT, "FILE", NULL,
          "the output of `nvidia-smi topo -m`, or NCCL's topology XML, for every host; by default "
          "what was probed",
-         .local = true},
+         .local = true, NP_INTO(roster_settings, gpu_topology)},
         {"master-addr", NP_OPTION_TEXT, "ADDRESS", NULL, "how the other hosts reach rank 0",
-         .local = true},
-        {"master-port", NP_OPTION_COUNT, "PORT", "29500", "the port of rank 0's rendezvous"},
+         .local = true, NP_INTO(roster_settings, master_address)},
+        {"master-port", NP_OPTION_COUNT, "PORT", "29500", "the port of rank 0's rendezvous",
+         NP_INTO(roster_settings, master_port)},
         {"nccl-interfaces", NP_OPTION_FLAG, NULL, NULL,
-         "also set NCCL_SOCKET_IFNAME and NCCL_IB_HCA, for each host as a whole"},
+         "also set NCCL_SOCKET_IFNAME and NCCL_IB_HCA, for each host as a whole",
+         NP_INTO(roster_settings, nccl_interfaces)},
         {NULL},
     },
 };
@@ -51,11 +59,11 @@ static const char *reachable_name(const np_host *host)
     return host->nics[0].address;
 }
 
-static np_status choose_master(np_roster *roster, const np_options *options, np_error *err)
+static np_status choose_master(np_roster *roster, const roster_settings *settings, np_error *err)
 {
-    const char *given = np_options_text(options, "master-addr");
+    const char *given = settings->master_address;
     roster->master_address = g_strdup(given ? given : reachable_name(roster->hosts[0].host));
-    roster->master_port = np_options_count(options, "master-port");
+    roster->master_port = settings->master_port;
     if (roster->master_port == 0 || roster->master_port > UINT16_MAX)
         return np_error_set(err, NP_EINVAL, "--master-port must be from 1 to 65535");
     if (np_host_name_check(roster->master_address, err) != NP_OK)
@@ -63,12 +71,12 @@ static np_status choose_master(np_roster *roster, const np_options *options, np_
     return NP_OK;
 }
 
-static np_status seat_from_file(np_roster *roster, const np_options *options, np_error *err)
+static np_status seat_from_file(np_roster *roster, const roster_settings *settings, np_error *err)
 {
-    const char *path = np_options_text(options, "gpu-topology");
+    const char *path = settings->gpu_topology;
     g_autofree char *text = NULL;
     np_seating *seating = NULL;
-    NP_TRY(np_text_read(path, np_options_encoding(options), NP_MAX_WIRING_BYTES, &text, err));
+    NP_TRY(np_text_read(path, settings->encoding, NP_MAX_WIRING_BYTES, &text, err));
     if (np_seating_new(text, roster->gpus_per_host, &seating, err) != NP_OK)
         return np_error_prefix(err, "%s", path);
     g_hash_table_insert(roster->seatings, "", seating);
@@ -136,18 +144,20 @@ np_status np_roster_new(const np_snapshot *snapshot, const uint32_t *order, uint
                         uint32_t gpus_per_host, const np_options *options, np_progress *progress,
                         np_roster **out, np_error *err)
 {
+    roster_settings settings = {.encoding = np_options_encoding(options)};
+    np_options_bind(options, &np_roster_options, &settings);
     g_autoptr(np_roster) roster = g_new(np_roster, 1);
     *roster = (np_roster){g_new0(np_roster_host, host_count), host_count, gpus_per_host};
     roster->seatings =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)np_seating_free);
     for (uint32_t i = 0; i < host_count; i++)
         roster->hosts[i].host = np_snapshot_host(snapshot, order[i]);
-    NP_TRY(choose_master(roster, options, err));
-    if (np_options_given(options, "gpu-topology"))
-        NP_TRY(seat_from_file(roster, options, err));
+    NP_TRY(choose_master(roster, &settings, err));
+    if (settings.gpu_topology != NULL)
+        NP_TRY(seat_from_file(roster, &settings, err));
     else
         seat_from_facts(roster, progress);
-    if (np_options_flag(options, "nccl-interfaces"))
+    if (settings.nccl_interfaces)
         name_interfaces(roster, progress);
     *out = g_steal_pointer(&roster);
     return NP_OK;

@@ -56,16 +56,10 @@ static np_status judge(const np_design *design, const np_place_request *request,
     return price_random(network, request, design->hosts, &verdict->random_seconds, err);
 }
 
-np_status np_designs_compare(const np_options *options, np_job_spec spec, np_progress *progress,
-                             GArray *verdicts, np_error *err)
+np_status np_designs_compare(np_design design, np_job_spec spec, uint32_t seed,
+                             np_progress *progress, GArray *verdicts, np_error *err)
 {
-    const char *varied[] = {"fabric", "rack-nodes", "oversubscription"};
-    for (size_t i = 0; i < G_N_ELEMENTS(varied); i++)
-        if (np_options_given(options, varied[i]))
-            return np_error_set(err, NP_EINVAL, "--designs chooses --%s itself", varied[i]);
-    np_design design;
-    NP_TRY(np_design_read(options, &design, err));
-    uint32_t radix = np_options_count(options, "switch-ports");
+    uint32_t radix = design.switch_ports;
     if (radix < 4 || radix / 2 < design.nics)
         return np_error_set(err, NP_EINVAL,
                             "--switch-ports must be at least 4, and twice a host's %u NICs",
@@ -73,10 +67,8 @@ np_status np_designs_compare(const np_options *options, np_job_spec spec, np_pro
     g_autoptr(np_job) job = NULL;
     spec.gpus_per_host = spec.gpus_per_host ?: design.nics;
     NP_TRY(np_job_new(&spec, &job, err));
-    if (!np_options_given(options, "cluster-nodes"))
-        design.hosts = job->host_count;
-    np_place_request request = {
-        .job = job, .effort = NP_EFFORT_LEVEL_DEFAULT, .seed = np_options_count(options, "seed")};
+    design.hosts = design.hosts ?: job->host_count;
+    np_place_request request = {.job = job, .effort = NP_EFFORT_LEVEL_DEFAULT, .seed = seed};
     size_t count = G_N_ELEMENTS(compared);
     for (size_t i = 0; i < count; i++) {
         np_progress_step(progress, "comparing designs", (double)i / (double)count);

@@ -2,67 +2,18 @@
 
 #include "base/hostlist.h"
 #include "matrix/torus.h"
-#include "placer/torus/layout.h"
 #include <math.h>
 
-#define USUAL_GPUS 8
-
-const np_option_group np_design_options = {
-    "The cluster",
-    (const np_option[]){
-        {"fabric", NP_OPTION_CHOICE, "tree|rail|rail-only|torus|stored", "tree",
-         "a cluster on paper, or the one that was probed or imported"},
-        {"cluster-nodes", NP_OPTION_COUNT, "N", "1024", "hosts of a switched cluster"},
-        {"rack-nodes", NP_OPTION_COUNT, "N", "16", "hosts below each leaf switch"},
-        {"nic-rate", NP_OPTION_RATE, "RATE", "400Gbit/s", "of each GPU's NIC"},
-        {"oversubscription", NP_OPTION_NUMBER, "RATIO", "4",
-         "how many times less a leaf's uplink carries than the links below it"},
-        {"size", NP_OPTION_TEXT, "XxYxZ", "16x16x16", "of a torus"},
-        {"cube", NP_OPTION_COUNT, "N", "4", "the edge of its reconfigurable cubes; 0 if fixed"},
-        {"switch-ports", NP_OPTION_COUNT, "N", "64", "ports of one switch, for --designs"},
-        {NULL},
-    },
-};
-
-static np_status refuse_misplaced(const np_options *options, np_design_kind kind, np_error *err)
+np_status np_design_check(const np_design *design, np_error *err)
 {
-    const char *names[] = {"size",       "cube",     "cluster-nodes",
-                           "rack-nodes", "nic-rate", "oversubscription"};
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-        bool applies = i < 2 ? kind == NP_DESIGN_TORUS : kind < NP_DESIGN_TORUS;
-        if (!applies && np_options_given(options, names[i]))
-            return np_error_set(err, NP_EINVAL, "--%s does not apply to --fabric %s", names[i],
-                                np_options_text(options, "fabric"));
-    }
-    return NP_OK;
-}
-
-np_status np_design_read(const np_options *options, np_design *out, np_error *err)
-{
-    np_design design = {
-        .kind = np_options_choice(options, "fabric"),
-        .hosts = np_options_count(options, "cluster-nodes"),
-        .rack_hosts = np_options_count(options, "rack-nodes"),
-        .nics = np_options_given(options, "gpus-per-node")
-                    ? np_options_count(options, "gpus-per-node")
-                    : USUAL_GPUS,
-        .nic_gbit = np_options_number(options, "nic-rate"),
-        .oversubscription = np_options_number(options, "oversubscription"),
-        .cube = np_options_count(options, "cube"),
-    };
-    NP_TRY(refuse_misplaced(options, design.kind, err));
-    if (design.hosts < 1 || design.hosts > NP_MAX_HOSTS)
+    if (design->hosts < 1 || design->hosts > NP_MAX_HOSTS)
         return np_error_set(err, NP_EINVAL, "--cluster-nodes is from 1 to %d", NP_MAX_HOSTS);
-    if (design.nics < 1 || design.nics > NP_MAX_RAILS)
+    if (design->nics < 1 || design->nics > NP_MAX_RAILS)
         return np_error_set(err, NP_EINVAL, "--gpus-per-node is from 1 to %d", NP_MAX_RAILS);
-    if (design.rack_hosts < 1 || design.nic_gbit <= 0 || design.oversubscription <= 0)
+    if (design->rack_hosts < 1 || design->nic_gbit <= 0 || design->oversubscription <= 0)
         return np_error_set(err, NP_EINVAL,
                             "--rack-nodes, --nic-rate and --oversubscription must be above 0");
-    if (np_torus_shape_parse(np_options_text(options, "size"), design.size, err) != NP_OK)
-        return np_error_prefix(err, "--size");
-    NP_TRY(np_torus_check(design.size, design.cube, err));
-    *out = design;
-    return NP_OK;
+    return np_torus_check(design->size, design->cube, err);
 }
 
 static void wire_rail(const np_design *design, np_fabric *fabric, uint32_t rail, uint32_t root)

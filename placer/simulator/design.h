@@ -1,12 +1,9 @@
 /* Clusters that exist only on paper, and what one job would cost on each. */
 #pragma once
 
-#include "base/options.h"
 #include "base/progress.h"
 #include "matrix/snapshot.h"
 #include "placer/job.h"
-
-extern const np_option_group np_design_options;
 
 /* In the order of --fabric's words. */
 typedef enum {
@@ -18,15 +15,15 @@ typedef enum {
 } np_design_kind;
 
 typedef struct {
-    np_design_kind kind;
+    int kind; /* np_design_kind */
     uint32_t hosts, rack_hosts;
     uint32_t nics; /* on each host, one a GPU */
     double nic_gbit, oversubscription;
     uint32_t size[3], cube;
+    uint32_t switch_ports; /* of one switch, where designs are compared */
 } np_design;
 
-/* `options` holds np_design_options and --gpus-per-node. */
-NP_CHECKED np_status np_design_read(const np_options *options, np_design *out, np_error *err);
+NP_CHECKED np_status np_design_check(const np_design *design, np_error *err);
 
 /* Not for NP_DESIGN_STORED. */
 np_snapshot *np_design_build(const np_design *design);
@@ -41,6 +38,7 @@ typedef struct {
     double leaving_leaf; /* the share of the bytes, as netplace placed the job */
 } np_design_verdict;
 
-/* Appends np_design_verdict elements for the job that `options` describes, alone on the cluster. */
-NP_CHECKED np_status np_designs_compare(const np_options *options, np_job_spec spec,
+/* Appends np_design_verdict elements for the job, alone on each cluster. The clusters have the
+ * hosts and NICs of `design`; with no hosts there, just the job's. */
+NP_CHECKED np_status np_designs_compare(np_design design, np_job_spec spec, uint32_t seed,
                                         np_progress *progress, GArray *verdicts, np_error *err);

@@ -8,28 +8,12 @@
 #include <omp.h>
 #include <string.h>
 
-const np_option_group np_simulation_options = {
-    "The simulation",
-    (const np_option[]){
-        {"policies", NP_OPTION_TEXT, "NAME,...", NULL,
-         "by default all: random, most-free-first, sorted, netplace and netplace-wait; on a torus "
-         "first-fit, folding, reconfiguration, both, packing and netplace"},
-        {"compute-share", NP_OPTION_NUMBER, "SHARE", "0.7",
-         "the share of an unslowed step that is not communication"},
-        {"wait-factor", NP_OPTION_NUMBER, "FACTOR", "0.5",
-         "netplace-wait starts a job now if that costs less than this times the wait"},
-        {"seed", NP_OPTION_COUNT, "N", "1", "the first seed of what is drawn"},
-        {"seeds", NP_OPTION_COUNT, "N", "1", "how many seeds to average over"},
-        {NULL},
-    },
-};
-
 /* A rank of a GPT-like model with two billion parameters on each GPU. */
 #define USUAL_ALLREDUCE_BYTES 0x1p32
 #define USUAL_PIPELINE_BYTES 0x1p29
 
 typedef struct {
-    const np_options *options;
+    const np_simulation_settings *settings;
     const GArray *trace;
     np_progress *progress;
     const np_fabric *fabric;
@@ -48,26 +32,11 @@ static void plan_clear(plan *p)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(plan, plan_clear)
 
-static np_status read_settings(plan *p, np_error *err)
-{
-    np_simulation *result = p->result;
-    result->compute_share = np_options_number(p->options, "compute-share");
-    result->first_seed = np_options_count(p->options, "seed");
-    result->seed_count = np_options_count(p->options, "seeds");
-    if (result->compute_share >= 1)
-        return np_error_set(err, NP_EINVAL, "--compute-share must be below 1, such as 0.7");
-    if (result->seed_count < 1 || result->seed_count > NP_MAX_SEEDS)
-        return np_error_set(err, NP_EINVAL, "--seeds is from 1 to %d", NP_MAX_SEEDS);
-    if (np_options_number(p->options, "wait-factor") == 0)
-        return np_error_set(err, NP_EINVAL, "--wait-factor must be above 0");
-    return np_workload_check(p->options, err);
-}
-
 static np_status choose_policies(plan *p, np_error *err)
 {
     const char *const *names = p->result->torus ? np_torus_policy_names : np_tree_policy_names;
     g_autoptr(GString) known = g_string_new(NULL);
-    const char *asked = np_options_text(p->options, "policies");
+    const char *asked = p->settings->policies;
     g_auto(GStrv) words = g_strsplit_set(asked != NULL ? asked : "", ", ", 0);
     for (uint32_t policy = 0; names[policy] != NULL; policy++) {
         if (p->result->torus && p->fabric->torus.cube == 0 && np_torus_policy_needs_cubes(policy))
@@ -128,8 +97,8 @@ static np_status prepare_tree(plan *p, np_snapshot *snapshot, np_job_spec job, n
         job.stated[NP_AXIS_DATA] = (np_stated_bytes){true, USUAL_ALLREDUCE_BYTES};
     if (!job.stated[NP_AXIS_PIPELINE].given)
         job.stated[NP_AXIS_PIPELINE] = (np_stated_bytes){true, USUAL_PIPELINE_BYTES};
-    p->tree = (np_tree_setting){NULL, p->usable, job, p->result->compute_share,
-                                np_options_number(p->options, "wait-factor")};
+    p->tree =
+        (np_tree_setting){NULL, p->usable, job, p->result->compute_share, p->settings->wait_factor};
     p->result->cluster = g_strdup_printf(
         "%u hosts of %u GPUs, on %u %s and %u switches; each rank all-reduces %s and passes on %s",
         p->result->nodes, job.gpus_per_host, p->fabric->rail_count,
@@ -153,7 +122,7 @@ static np_status run_one(const plan *p, uint32_t row, uint32_t seed_index, np_pr
     const np_simulation *result = p->result;
     uint64_t seed = (uint64_t)result->first_seed + seed_index;
     uint32_t policy = g_array_index(p->policies, uint32_t, row);
-    g_autoptr(GArray) jobs = np_workload_new(p->options, p->trace, result->nodes, seed);
+    g_autoptr(GArray) jobs = np_workload_new(&p->settings->workload, p->trace, result->nodes, seed);
     g_autoptr(GArray) decisions = g_array_new(false, false, sizeof(double));
     g_autofree np_outcome *outcomes = g_new(np_outcome, jobs->len);
     np_cluster cluster = result->torus ? np_torus_cluster(&p->fabric->torus, p->usable, policy,
@@ -196,9 +165,9 @@ static void lay_out_result(const plan *p)
     np_simulation *result = p->result;
     const char *const *names = result->torus ? np_torus_policy_names : np_tree_policy_names;
     g_autoptr(GArray) jobs =
-        np_workload_new(p->options, p->trace, result->nodes, result->first_seed);
+        np_workload_new(&p->settings->workload, p->trace, result->nodes, result->first_seed);
     result->load = np_workload_load(jobs, result->nodes);
-    result->workload = np_workload_describe(p->options, p->trace, result->nodes);
+    result->workload = np_workload_describe(&p->settings->workload, p->trace, result->nodes);
     result->policy_count = p->policies->len;
     result->policies = g_new0(np_policy_result, result->policy_count);
     for (uint32_t row = 0; row < result->policy_count; row++) {
@@ -209,7 +178,7 @@ static void lay_out_result(const plan *p)
 
 static np_status refuse_unmet_load(const plan *p, np_error *err)
 {
-    if (p->result->load < 0.999 * np_options_number(p->options, "load"))
+    if (p->result->load < 0.999 * p->settings->workload.load)
         return np_error_set(err, NP_EINVAL,
                             "--load: however fast they arrive, these jobs offer only %.2g of the "
                             "cluster; take more or larger jobs, or a smaller cluster",
@@ -217,21 +186,23 @@ static np_status refuse_unmet_load(const plan *p, np_error *err)
     return NP_OK;
 }
 
-np_status np_simulate(np_snapshot *snapshot, const np_options *options, const np_job_spec *job,
-                      const GArray *trace, np_progress *progress, np_simulation **out,
-                      np_error *err)
+np_status np_simulate(np_snapshot *snapshot, const np_simulation_settings *settings,
+                      const np_job_spec *job, const GArray *trace, np_progress *progress,
+                      np_simulation **out, np_error *err)
 {
     if (snapshot->fabric == NULL || snapshot->fabric->kind == NP_FABRIC_NONE)
         return np_error_set(err, NP_EINVAL,
                             "this cluster's wiring is not known; probe it, or import a topology");
-    g_auto(plan) p = {options,
+    g_auto(plan) p = {settings,
                       trace,
                       progress,
                       snapshot->fabric,
                       .policies = g_array_new(false, false, sizeof(uint32_t)),
                       .result = g_new0(np_simulation, 1)};
-    p.result->torus = p.fabric->kind == NP_FABRIC_TORUS;
-    NP_TRY(read_settings(&p, err));
+    *p.result = (np_simulation){.torus = p.fabric->kind == NP_FABRIC_TORUS,
+                                .compute_share = settings->compute_share,
+                                .first_seed = settings->first_seed,
+                                .seed_count = settings->seed_count};
     NP_TRY(choose_policies(&p, err));
     g_autoptr(np_snapshot) idle = idle_copy(&p, snapshot);
     if (p.result->nodes == 0)

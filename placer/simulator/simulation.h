@@ -8,7 +8,12 @@
 
 #define NP_MAX_SEEDS 1000
 
-extern const np_option_group np_simulation_options;
+typedef struct {
+    np_workload workload;
+    const char *policies; /* names between commas; NULL for all */
+    double compute_share, wait_factor;
+    uint32_t first_seed, seed_count;
+} np_simulation_settings;
 
 typedef struct {
     const char *name;    /* static */
@@ -26,10 +31,10 @@ typedef struct {
     uint32_t policy_count;
 } np_simulation;
 
-/* `options` holds np_simulation_options and np_workload_options. Each job is like `job`, but for
+/* Each job is like `job`, but for
  * its hosts and stages. `trace` may be NULL. Busy hosts count as free. Only decisions' times vary
  * from run to run. */
-NP_CHECKED np_status np_simulate(np_snapshot *snapshot, const np_options *options,
+NP_CHECKED np_status np_simulate(np_snapshot *snapshot, const np_simulation_settings *settings,
                                  const np_job_spec *job, const GArray *trace, np_progress *progress,
                                  np_simulation **out, np_error *err);
 void np_simulation_free(np_simulation *simulation);

@@ -100,7 +100,7 @@ static np_status refuse_day_numbers(const GArray *jobs, np_error *err)
     return NP_OK;
 }
 
-np_status np_trace_parse(const char *text, const np_options *options, uint32_t gpus_per_node,
+np_status np_trace_parse(const char *text, const char *columns, uint32_t gpus_per_node,
                          GArray *jobs, uint32_t *skipped, np_error *err)
 {
     g_autoptr(np_table) table = NULL;
@@ -108,7 +108,7 @@ np_status np_trace_parse(const char *text, const np_options *options, uint32_t g
     reader r = {table, .gpus_per_node = gpus_per_node};
     const np_row *row = NULL;
     NP_TRY(np_table_next(table, &row, err));
-    NP_TRY(find_columns(&r, row, np_options_text(options, "columns"), err));
+    NP_TRY(find_columns(&r, row, columns, err));
     for (;;) {
         NP_TRY(np_table_next(table, &row, err));
         if (row == NULL)

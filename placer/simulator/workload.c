@@ -13,57 +13,6 @@
 #define MOST_STAGES 16
 #define MOST_STRETCH 1e9
 
-const np_option_group np_workload_options = {
-    "The workload",
-    (const np_option[]){
-        {"trace", NP_OPTION_TEXT, "FILE", NULL,
-         "a table of jobs: arrival, duration, and GPUs, nodes or shape; by default jobs are drawn",
-         true},
-        {"columns", NP_OPTION_TEXT, "ARRIVAL,DURATION,GPUS", NULL,
-         "the trace's columns, where their names are not recognised"},
-        {"draw-sizes", NP_OPTION_FLAG, NULL, NULL, "keep the trace's times, and draw the sizes"},
-        {"jobs", NP_OPTION_COUNT, "N", NULL,
-         "how many jobs; by default 10000 drawn ones, or the whole trace"},
-        {"load", NP_OPTION_NUMBER, "SHARE", NULL,
-         "stretch arrivals to offer this share of the cluster; by default 0.8 with drawn sizes"},
-        {"mean-nodes", NP_OPTION_COUNT, "N", NULL,
-         "the mean of drawn sizes; by default a sixteenth of the cluster"},
-        {"median-duration", NP_OPTION_DURATION, "TIME", "20m", "the median of drawn durations"},
-        {NULL},
-    },
-};
-
-/* Passing over these would give figures for another workload than the one that was meant. */
-static np_status refuse_unused(const np_options *options, np_error *err)
-{
-    bool traced = np_options_given(options, "trace");
-    if (!traced && (np_options_given(options, "columns") || np_options_flag(options, "draw-sizes")))
-        return np_error_set(err, NP_EINVAL, "--columns and --draw-sizes need a --trace");
-    if (traced && np_options_given(options, "median-duration"))
-        return np_error_set(err, NP_EINVAL,
-                            "--median-duration is for drawn jobs; a trace has its own durations");
-    if (traced && np_options_given(options, "mean-nodes") &&
-        !np_options_flag(options, "draw-sizes"))
-        return np_error_set(err, NP_EINVAL, "with a trace, --mean-nodes needs --draw-sizes");
-    return NP_OK;
-}
-
-np_status np_workload_check(const np_options *options, np_error *err)
-{
-    NP_TRY(refuse_unused(options, err));
-    const char *positive[] = {"jobs", "load", "mean-nodes", "median-duration"};
-    for (size_t i = 0; i < G_N_ELEMENTS(positive); i++)
-        if (np_options_number(options, positive[i]) == 0)
-            return np_error_set(err, NP_EINVAL, "--%s must be above 0", positive[i]);
-    if (np_options_count(options, "jobs") > NP_MAX_WORKLOAD_JOBS)
-        return np_error_set(err, NP_ETOOBIG, "--jobs is at most %d", NP_MAX_WORKLOAD_JOBS);
-    if (np_options_number(options, "load") > 10)
-        return np_error_set(err, NP_EINVAL,
-                            "--load is a share of the cluster, such as 0.8; "
-                            "it is at most 10");
-    return NP_OK;
-}
-
 static double draw_exponential(np_random *random)
 {
     return -log1p(-np_random_unit(random));
@@ -76,10 +25,9 @@ static double draw_duration(np_random *random, double median)
     return median * MIN(exp(DURATION_SIGMA * normal), LONGEST_DURATION_MEDIANS);
 }
 
-static double mean_size(const np_options *options, uint32_t nodes)
+static double mean_size(const np_workload *workload, uint32_t nodes)
 {
-    return np_options_given(options, "mean-nodes") ? np_options_count(options, "mean-nodes")
-                                                   : (double)nodes / MEAN_SIZE_SHARE;
+    return isnan(workload->mean_nodes) ? (double)nodes / MEAN_SIZE_SHARE : workload->mean_nodes;
 }
 
 /* Exponential, cut off at the cluster's size. */
@@ -145,14 +93,14 @@ double np_workload_load(const GArray *jobs, uint32_t nodes)
     return load_at(jobs, nodes, 1);
 }
 
-static bool draws_sizes(const np_options *options, const GArray *trace)
+static bool draws_sizes(const np_workload *workload, const GArray *trace)
 {
-    return trace == NULL || np_options_flag(options, "draw-sizes");
+    return trace == NULL || workload->draw_sizes;
 }
 
-static uint32_t job_count(const np_options *options, const GArray *trace)
+static uint32_t job_count(const np_workload *workload, const GArray *trace)
 {
-    uint32_t asked = np_options_count(options, "jobs");
+    uint32_t asked = workload->jobs;
     if (trace == NULL)
         return asked > 0 ? asked : DRAWN_JOBS;
     return asked > 0 ? MIN(asked, trace->len) : trace->len;
@@ -171,17 +119,16 @@ static void stretch_arrivals(GArray *jobs, uint32_t nodes, double load)
         g_array_index(jobs, np_workload_job, i).arrival *= high;
 }
 
-GArray *np_workload_new(const np_options *options, const GArray *trace, uint32_t nodes,
+GArray *np_workload_new(const np_workload *workload, const GArray *trace, uint32_t nodes,
                         uint64_t seed)
 {
     GArray *jobs = g_array_new(false, false, sizeof(np_workload_job));
     np_random random = np_random_seeded(seed, 0);
-    double median = np_options_number(options, "median-duration");
-    double mean = mean_size(options, nodes);
-    bool draws = draws_sizes(options, trace);
+    double mean = mean_size(workload, nodes);
+    bool draws = draws_sizes(workload, trace);
     double arrival = 0;
-    for (uint32_t i = 0, count = job_count(options, trace); i < count; i++) {
-        np_workload_job job = {arrival, draw_duration(&random, median)};
+    for (uint32_t i = 0, count = job_count(workload, trace); i < count; i++) {
+        np_workload_job job = {arrival, draw_duration(&random, workload->median_s)};
         arrival += draw_exponential(&random);
         if (trace != NULL)
             job = g_array_index(trace, np_workload_job, i);
@@ -192,27 +139,26 @@ GArray *np_workload_new(const np_options *options, const GArray *trace, uint32_t
         job.stages = draw_stages(&random, job.nodes);
         g_array_append_val(jobs, job);
     }
-    if (np_options_given(options, "load"))
-        stretch_arrivals(jobs, nodes, np_options_number(options, "load"));
+    if (!isnan(workload->load))
+        stretch_arrivals(jobs, nodes, workload->load);
     else if (draws)
         stretch_arrivals(jobs, nodes, DRAWN_LOAD);
     return jobs;
 }
 
-char *np_workload_describe(const np_options *options, const GArray *trace, uint32_t nodes)
+char *np_workload_describe(const np_workload *workload, const GArray *trace, uint32_t nodes)
 {
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "%u jobs; ", job_count(options, trace));
+    g_string_printf(text, "%u jobs; ", job_count(workload, trace));
     if (trace != NULL)
         g_string_append(text, "arrivals and durations from the trace; ");
     else
-        g_string_append_printf(
-            text, "Poisson arrivals; log-normal durations (median %s, sigma %.1f); ",
-            np_quantity(np_options_number(options, "median-duration"), NP_DURATION).text,
-            DURATION_SIGMA);
-    if (draws_sizes(options, trace))
+        g_string_append_printf(text,
+                               "Poisson arrivals; log-normal durations (median %s, sigma %.1f); ",
+                               np_quantity(workload->median_s, NP_DURATION).text, DURATION_SIGMA);
+    if (draws_sizes(workload, trace))
         g_string_append_printf(text, "exponential sizes (mean %.0f nodes, in steps of %d)",
-                               mean_size(options, nodes), SIZE_STEP);
+                               mean_size(workload, nodes), SIZE_STEP);
     else
         g_string_append(text, "sizes from the trace, in whole nodes");
     return g_string_free(text, false);

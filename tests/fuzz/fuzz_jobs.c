@@ -14,10 +14,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fuzz_took(np_traffic_table_parse(text, flows, &count, &err), &err);
     np_model model;
     fuzz_took(np_model_parse(text, &model, &err), &err);
-    static const np_option_group *const groups[] = {&np_workload_options, NULL};
-    g_autoptr(np_options) options = np_options_new(groups);
     g_autoptr(GArray) jobs = g_array_new(false, false, sizeof(np_workload_job));
-    fuzz_took(np_trace_parse(text, options, 8, jobs, &count, &err), &err);
+    fuzz_took(np_trace_parse(text, NULL, 8, jobs, &count, &err), &err);
     g_autoptr(GArray) phases = NULL;
     fuzz_took(np_phases_parse(text, &phases, &err), &err);
     return 0;

@@ -71,6 +71,7 @@ COMMANDS = [
     Command("kubernetes renew"),
     Command("place", "--nodes 2"),
     Command("place", "--nodes 2 --reserve", "writes"),
+    Command("plan", "--nodes 2 --parameters 1B --global-batch 8 --seq-length 1024 --gpu h100"),
     Command("repair", "--order h4,h5 --exclude h4"),
     Command("repair", "--placement 1 --exclude h2", "writes"),
     Command("replay", "recording.json --cluster live", "writes"),

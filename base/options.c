@@ -416,3 +416,12 @@ void np_options_bind(const np_options *options, const np_option_group *group, vo
         set_field(option->field.type, &from, (char *)settings + option->field.offset);
     }
 }
+
+void np_options_bind_given(const np_options *options, const np_option_group *group, void *settings)
+{
+    for (const np_option *option = group->options; option->name != NULL; option++) {
+        const setting *found = find(options, option->name);
+        if (found != NULL && found->texts != NULL)
+            set_field(option->field.type, found, (char *)settings + option->field.offset);
+    }
+}

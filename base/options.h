@@ -119,6 +119,9 @@ cJSON *np_options_to_json(const np_options *options);
  * settings and no option by its name. */
 void np_options_bind(const np_options *options, const np_option_group *group, void *settings);
 
+/* The same, but a member whose option was not given keeps its value. */
+void np_options_bind_given(const np_options *options, const np_option_group *group, void *settings);
+
 /* False also for a name that is not declared. */
 bool np_options_given(const np_options *options, const char *name);
 

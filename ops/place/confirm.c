@@ -63,13 +63,15 @@ static np_status search_and_confirm(np_placing *work, np_probe *probe, np_error 
 }
 
 /* A job that is written wrongly should not cost a probe. */
-static np_status check_job(const np_options *options, const np_snapshot *hosts, np_error *err)
+static np_status check_job(const np_described_job *described, const np_snapshot *hosts,
+                           np_error *err)
 {
     uint32_t gpus = 0;
     for (uint32_t i = 0; i < hosts->hosts->len; i++)
         gpus = MAX(gpus, np_snapshot_host(hosts, i)->gpu_count);
     g_autoptr(np_job) job = NULL;
-    return np_job_from_options(options, gpus, &job, err);
+    np_job_spec spec = np_described_job_spec(described, gpus);
+    return np_job_new(&spec, &job, err);
 }
 
 np_status np_placing_probe(np_placing *work, np_error *err)
@@ -80,7 +82,7 @@ np_status np_placing_probe(np_placing *work, np_error *err)
     if (!request->just_rented && !asked.despite_reservations)
         NP_TRY(np_probe_refuse_reserved(work->context, request->probe, err));
     NP_TRY(np_probe_open(work->context, &asked, request->probe, &probe, err));
-    NP_TRY(check_job(request->options, request->probe, err));
+    NP_TRY(check_job(&request->job, request->probe, err));
     NP_TRY(np_probe_survey(probe, err));
     np_error failure = {0};
     np_status status = search_and_confirm(work, probe, &failure);

@@ -95,9 +95,9 @@ static np_status read_phases(np_diagnosis *diagnosis, np_error *err)
 
 static np_status place_job(np_context *context, np_diagnosis *diagnosis, np_error *err)
 {
-    np_options *options = diagnosis->current.options;
-    if (!np_options_given(options, "nodes") && !np_options_given(options, "job") &&
-        !np_options_given(options, "traffic") && !np_options_given(options, "shape"))
+    const np_job_request *request = diagnosis->current.request;
+    if (request->job.spec.hosts == 0 && request->job.spec.ranks == 0 &&
+        request->search.torus.shape[0] == 0)
         return NP_OK;
     np_status status = np_op_place(context, diagnosis->current.request, &diagnosis->best, err);
     return status == NP_ENOFIT && diagnosis->current.priced != NULL ? NP_OK : status;

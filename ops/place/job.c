@@ -9,85 +9,135 @@
 #define MAX_FILE_BYTES (1 << 20)
 #define MAX_PARAMETERS 1e14
 
+/* What the user gave, before any file is read. */
+typedef struct {
+    np_job_spec spec;
+    int strategy, collective; /* -1 if not given */
+    double measured_step_s;
+    const char *gpu, *mesh, *model, *model_json, *parameters, *traffic, *job;
+} job_settings;
+
+#define INTO(member) NP_INTO(job_settings, member)
+#define DEFAULT_RANK_ORDER "tp-cp-ep-dp-pp"
+
 const np_option_group np_job_options = {
     "The job",
     (const np_option[]){
-        {"nodes", NP_OPTION_COUNT, "K", NULL, "how many hosts the job runs on"},
+        {"nodes", NP_OPTION_COUNT, "K", NULL, "how many hosts the job runs on", INTO(spec.hosts)},
         {"gpus-per-node", NP_OPTION_COUNT, "G", NULL,
-         "ranks on each host; by default its GPUs, or 1 where none are known"},
+         "ranks on each host; by default its GPUs, or 1 where none are known",
+         INTO(spec.gpus_per_host)},
         {"gpu", NP_OPTION_TEXT, "NAME", NULL,
-         "the accelerator, such as h100, of hosts whose own are unknown"},
+         "the accelerator, such as h100, of hosts whose own are unknown", INTO(gpu)},
         {"strategy", NP_OPTION_CHOICE, NP_STRATEGIES, "megatron",
-         "how the data-parallel ranks share weights and gradients"},
+         "how the data-parallel ranks share weights and gradients", INTO(strategy)},
         {"mesh", NP_OPTION_TEXT, "AXIS=N,...", NULL,
-         "a DeviceMesh, slowest-varying first, such as pp=2,dp_replicate=4,dp_shard=8,tp=8"},
+         "a DeviceMesh, slowest-varying first, such as pp=2,dp_replicate=4,dp_shard=8,tp=8",
+         INTO(mesh)},
         {"dp-shard", NP_OPTION_COUNT, "N", NULL,
-         "ranks that FSDP shards over; under hsdp by default those of one host"},
-        {"dp-replicate", NP_OPTION_COUNT, "N", NULL, "copies of those shards"},
-        {"tp", NP_OPTION_COUNT, "T", "1", "tensor-parallel degree"},
-        {"cp", NP_OPTION_COUNT, "C", "1", "context-parallel degree"},
-        {"pp", NP_OPTION_COUNT, "P", "1", "pipeline stages"},
-        {"ep", NP_OPTION_COUNT, "E", "1", "expert-parallel degree"},
+         "ranks that FSDP shards over; under hsdp by default those of one host",
+         INTO(spec.dp_shard)},
+        {"dp-replicate", NP_OPTION_COUNT, "N", NULL, "copies of those shards",
+         INTO(spec.dp_replicate)},
+        {"tp", NP_OPTION_COUNT, "T", "1", "tensor-parallel degree", INTO(spec.tp)},
+        {"cp", NP_OPTION_COUNT, "C", "1", "context-parallel degree", INTO(spec.cp)},
+        {"pp", NP_OPTION_COUNT, "P", "1", "pipeline stages", INTO(spec.pp)},
+        {"ep", NP_OPTION_COUNT, "E", "1", "expert-parallel degree", INTO(spec.ep)},
         {"etp", NP_OPTION_COUNT, "T", NULL,
-         "tensor-parallel degree of the experts; by default --tp, but 1 under FSDP"},
-        {"virtual-stages", NP_OPTION_COUNT, "V", "1", "interleaved model chunks on each stage"},
-        {"schedule", NP_OPTION_CHOICE, NP_SCHEDULES, "1f1b", "the pipeline's schedule"},
+         "tensor-parallel degree of the experts; by default --tp, but 1 under FSDP",
+         INTO(spec.etp)},
+        {"virtual-stages", NP_OPTION_COUNT, "V", "1", "interleaved model chunks on each stage",
+         INTO(spec.virtual_stages)},
+        {"schedule", NP_OPTION_CHOICE, NP_SCHEDULES, "1f1b", "the pipeline's schedule",
+         INTO(spec.schedule)},
         {"dispatcher", NP_OPTION_CHOICE, NP_DISPATCHERS, "alltoall",
-         "how tokens reach their experts"},
+         "how tokens reach their experts", INTO(spec.dispatcher)},
         {"cp-comm", NP_OPTION_CHOICE, "p2p|a2a", "p2p",
-         "context parallelism by a ring, or by all-to-alls"},
-        {"rank-order", NP_OPTION_TEXT, "AXES", "tp-cp-ep-dp-pp",
-         "the axes of the ranks, fastest-varying first"},
-        {"nvlink-hosts", NP_OPTION_COUNT, "N", "1", "hosts of the job in each NVLink domain"},
-        {"split-tensor-groups", NP_OPTION_FLAG, NULL, NULL, "let tensor groups cross the network"},
+         "context parallelism by a ring, or by all-to-alls", INTO(spec.context_all_to_all)},
+        {"rank-order", NP_OPTION_TEXT, "AXES", DEFAULT_RANK_ORDER,
+         "the axes of the ranks, fastest-varying first", INTO(spec.rank_order)},
+        {"nvlink-hosts", NP_OPTION_COUNT, "N", "1", "hosts of the job in each NVLink domain",
+         INTO(spec.nvlink_hosts)},
+        {"split-tensor-groups", NP_OPTION_FLAG, NULL, NULL, "let tensor groups cross the network",
+         INTO(spec.split_tensor_groups)},
         {"collective", NP_OPTION_CHOICE, "ring|tree|halving-doubling|hierarchical|all-to-all", NULL,
          "how gradients are all-reduced; by default a ring, or for a model on GPUs what NCCL would "
-         "take"},
+         "take",
+         INTO(collective)},
         {"bucket-bytes", NP_OPTION_BYTES, "SIZE", NULL,
-         "gradients in each call; by default the strategy's"},
+         "gradients in each call; by default the strategy's", INTO(spec.bucket_bytes)},
         {"block-hosts", NP_OPTION_COUNT, "N", NULL,
-         "hosts in each inner ring of the hierarchical all-reduce"},
+         "hosts in each inner ring of the hierarchical all-reduce", INTO(spec.block_hosts)},
         {"connection-streams", NP_OPTION_COUNT, "N", "1",
-         "queue pairs or sockets in each connection between two ranks"},
-        {"allreduce-bytes", NP_OPTION_BYTES, "SIZE", NULL, "gradients of one rank, each step"},
+         "queue pairs or sockets in each connection between two ranks",
+         INTO(spec.connection_streams)},
+        {"allreduce-bytes", NP_OPTION_BYTES, "SIZE", NULL, "gradients of one rank, each step",
+         INTO(spec.stated[NP_AXIS_DATA].bytes)},
         {"pipeline-bytes", NP_OPTION_BYTES, "SIZE", NULL,
-         "what one rank sends to the next stage, and gets back, each step"},
+         "what one rank sends to the next stage, and gets back, each step",
+         INTO(spec.stated[NP_AXIS_PIPELINE].bytes)},
         {"alltoall-bytes", NP_OPTION_BYTES, "SIZE", NULL,
-         "what one rank deals out to its expert group, each step"},
+         "what one rank deals out to its expert group, each step",
+         INTO(spec.stated[NP_AXIS_EXPERT].bytes)},
         {"context-bytes", NP_OPTION_BYTES, "SIZE", NULL,
-         "what one rank passes round its context group, each step"},
+         "what one rank passes round its context group, each step",
+         INTO(spec.stated[NP_AXIS_CONTEXT].bytes)},
         {"tensor-bytes", NP_OPTION_BYTES, "SIZE", NULL,
-         "what one rank all-reduces in its tensor group, each step"},
+         "what one rank all-reduces in its tensor group, each step",
+         INTO(spec.stated[NP_AXIS_TENSOR].bytes)},
         {"model", NP_OPTION_TEXT, "FILE", NULL,
-         "work the sizes out from a Hugging Face config.json", .local = true},
-        {"model-json", NP_OPTION_TEXT, "JSON", NULL,
-         "the text of such a file, in place of --model"},
+         "work the sizes out from a Hugging Face config.json", .local = true, INTO(model)},
+        {"model-json", NP_OPTION_TEXT, "JSON", NULL, "the text of such a file, in place of --model",
+         INTO(model_json)},
         {"parameters", NP_OPTION_TEXT, "COUNT", NULL,
-         "the size of a dense model that has no such file, such as 7B or 350M"},
-        {"global-batch", NP_OPTION_COUNT, "N", NULL, "the model's sequences in each step"},
-        {"micro-batch", NP_OPTION_COUNT, "N", "1", "its sequences in each forward pass"},
-        {"seq-length", NP_OPTION_COUNT, "N", NULL, "its tokens in each sequence"},
+         "the size of a dense model that has no such file, such as 7B or 350M", INTO(parameters)},
+        {"global-batch", NP_OPTION_COUNT, "N", NULL, "the model's sequences in each step",
+         INTO(spec.global_batch)},
+        {"micro-batch", NP_OPTION_COUNT, "N", "1", "its sequences in each forward pass",
+         INTO(spec.micro_batch)},
+        {"seq-length", NP_OPTION_COUNT, "N", NULL, "its tokens in each sequence",
+         INTO(spec.seq_length)},
         {"sequence-parallel", NP_OPTION_FLAG, NULL, NULL,
-         "it splits activations over each tensor group"},
+         "it splits activations over each tensor group", INTO(spec.sequence_parallel)},
         {"distributed-optimizer", NP_OPTION_FLAG, NULL, NULL,
-         "it reduce-scatters gradients and all-gathers weights"},
+         "it reduce-scatters gradients and all-gathers weights", INTO(spec.distributed_optimizer)},
         {"overlap-grad-reduce", NP_OPTION_FLAG, NULL, NULL,
-         "under Megatron-LM, it exchanges gradients and weights beside compute"},
-        {"bf16-gradients", NP_OPTION_FLAG, NULL, NULL, "it reduces gradients in 16 bits, not 32"},
-        {"fp32", NP_OPTION_FLAG, NULL, NULL, "its weights and activations have 32 bits, not 16"},
-        {"recompute", NP_OPTION_FLAG, NULL, NULL, "it checkpoints each layer's activations"},
+         "under Megatron-LM, it exchanges gradients and weights beside compute",
+         INTO(spec.overlap_gradients)},
+        {"bf16-gradients", NP_OPTION_FLAG, NULL, NULL, "it reduces gradients in 16 bits, not 32",
+         INTO(spec.bf16_gradients)},
+        {"fp32", NP_OPTION_FLAG, NULL, NULL, "its weights and activations have 32 bits, not 16",
+         INTO(spec.fp32)},
+        {"recompute", NP_OPTION_FLAG, NULL, NULL, "it checkpoints each layer's activations",
+         INTO(spec.recompute)},
         {"measured-step", NP_OPTION_DURATION, "TIME", NULL,
-         "a training step as measured on the hosts in their given order, to calibrate by"},
+         "a training step as measured on the hosts in their given order, to calibrate by",
+         INTO(measured_step_s)},
         {"compute-time", NP_OPTION_DURATION, "TIME", NULL,
-         "what one rank computes in a step, in place of the estimate"},
+         "what one rank computes in a step, in place of the estimate", INTO(spec.compute_seconds)},
         {"traffic", NP_OPTION_TEXT, "FILE", NULL,
          "a square table of the bytes from each rank to each, in place of degrees and sizes",
-         .local = true},
+         .local = true, INTO(traffic)},
         {"job", NP_OPTION_TEXT, "FILE", NULL, "a JSON object of these options; flags override it",
-         .local = true},
+         .local = true, INTO(job)},
         {NULL},
     },
 };
+
+static job_settings read_settings(const np_options *options)
+{
+    job_settings given = {.strategy = -1, .collective = -1};
+    np_job_spec *spec = &given.spec;
+    for (int axis = 0; axis < NP_AXIS_COUNT; axis++)
+        spec->stated[axis].bytes = -1;
+    np_options_bind_given(options, &np_job_options, &given);
+    for (np_stated_bytes *size = spec->stated; size < spec->stated + NP_AXIS_COUNT; size++)
+        *size = (np_stated_bytes){size->bytes >= 0, fmax(size->bytes, 0)};
+    spec->strategy = MAX(given.strategy, NP_MEGATRON);
+    spec->collective = MAX(given.collective, NP_RING);
+    spec->has_collective = given.collective >= 0;
+    return given;
+}
 
 static np_status refuse_zeros(const np_options *options, np_error *err)
 {
@@ -110,11 +160,9 @@ static np_status refuse_beside_traffic(const np_options *options, np_error *err)
     return NP_OK;
 }
 
-static np_status read_traffic(const np_options *options, const char *encoding, np_job_spec *spec,
+static np_status read_traffic(const char *path, const char *encoding, np_job_spec *spec,
                               np_error *err)
 {
-    NP_TRY(refuse_beside_traffic(options, err));
-    const char *path = np_options_text(options, "traffic");
     g_autofree char *text = NULL;
     NP_TRY(np_text_read(path, encoding, NP_MAX_INPUT_BYTES, &text, err));
     spec->flows = g_array_new(false, false, sizeof(np_job_flow));
@@ -160,7 +208,7 @@ static np_status fill_from_text(np_options *own, const char *text, const char *p
 /* Fills in what the file of --job says, if there is one. */
 static np_status read_job_file(np_options *own, const char *encoding, np_error *err)
 {
-    const char *path = np_options_text(own, "job");
+    const char *path = read_settings(own).job;
     if (path == NULL)
         return NP_OK;
     g_autofree char *text = NULL;
@@ -193,12 +241,10 @@ static np_status read_parameters(const char *text, np_model *model, np_error *er
     return NP_OK;
 }
 
-static np_status read_model(const np_options *options, const char *encoding, np_model *model,
+static np_status read_model(const job_settings *given, const char *encoding, np_model *model,
                             np_error *err)
 {
-    const char *path = np_options_text(options, "model");
-    const char *inlined = np_options_text(options, "model-json");
-    const char *count = np_options_text(options, "parameters");
+    const char *path = given->model, *inlined = given->model_json, *count = given->parameters;
     if ((path != NULL) + (inlined != NULL) + (count != NULL) > 1)
         return np_error_set(err, NP_EINVAL,
                             "give only one of --model, --model-json and --parameters");
@@ -250,13 +296,13 @@ static np_status read_mesh_axis(char *word, np_job_spec *spec, GString *order, n
 
 /* As in torchtitan, the experts take their ranks from the shard, context and tensor axes, and a
  * dp_shard of -1 takes the ranks that are left. */
-static np_status read_mesh(const np_options *options, np_described_job *out, np_error *err)
+static np_status read_mesh(const char *mesh, np_described_job *out, np_error *err)
 {
     np_job_spec *spec = &out->spec;
-    if (np_options_given(options, "rank-order"))
+    if (spec->rank_order != NULL)
         return np_error_set(err, NP_EINVAL,
                             "it orders the ranks itself, so leave --rank-order out");
-    g_auto(GStrv) words = g_strsplit(np_options_text(options, "mesh"), ",", -1);
+    g_auto(GStrv) words = g_strsplit(mesh, ",", -1);
     g_autoptr(GString) order = g_string_new(NULL);
     for (char **word = words; *word != NULL; word++) {
         if (strchr(*word, '=') == NULL)
@@ -280,12 +326,12 @@ static np_status read_mesh(const np_options *options, np_described_job *out, np_
 }
 
 /* The degrees of sharding say which of PyTorch's three it is. */
-static np_status settle_strategy(const np_options *options, np_job_spec *spec, np_error *err)
+static np_status settle_strategy(bool given, np_job_spec *spec, np_error *err)
 {
     if (spec->dp_shard == 0 && spec->dp_replicate == 0)
         return NP_OK;
     bool shards = spec->dp_shard != 1 || spec->cp > 1;
-    if (!np_options_given(options, "strategy"))
+    if (!given)
         spec->strategy = !shards ? NP_DDP : spec->dp_replicate == 1 ? NP_FSDP : NP_HSDP;
     else if (spec->dp_shard > 1 && spec->strategy != NP_FSDP && spec->strategy != NP_HSDP)
         return np_error_set(err, NP_EINVAL, "dp_shard goes with --strategy fsdp or hsdp");
@@ -306,64 +352,6 @@ static np_status read_gpu(const char *name, np_job_spec *spec, np_error *err)
                         name, known);
 }
 
-/* These two give 0 for what was left out. */
-static uint32_t given_count(const np_options *options, const char *name)
-{
-    return np_options_given(options, name) ? np_options_count(options, name) : 0;
-}
-
-static double given_number(const np_options *options, const char *name)
-{
-    return np_options_given(options, name) ? np_options_number(options, name) : 0;
-}
-
-static np_stated_bytes stated(const np_options *options, const char *name)
-{
-    return (np_stated_bytes){np_options_given(options, name), given_number(options, name)};
-}
-
-static np_job_spec read_plain_options(const np_options *options)
-{
-    return (np_job_spec){
-        .hosts = given_count(options, "nodes"),
-        .gpus_per_host = given_count(options, "gpus-per-node"),
-        .nvlink_hosts = given_count(options, "nvlink-hosts"),
-        .tp = given_count(options, "tp"),
-        .cp = given_count(options, "cp"),
-        .pp = given_count(options, "pp"),
-        .ep = given_count(options, "ep"),
-        .etp = given_count(options, "etp"),
-        .dp_shard = given_count(options, "dp-shard"),
-        .dp_replicate = given_count(options, "dp-replicate"),
-        .split_tensor_groups = np_options_flag(options, "split-tensor-groups"),
-        .strategy = np_options_choice(options, "strategy"),
-        .dispatcher = np_options_choice(options, "dispatcher"),
-        .schedule = np_options_choice(options, "schedule"),
-        .virtual_stages = given_count(options, "virtual-stages"),
-        .sequence_parallel = np_options_flag(options, "sequence-parallel"),
-        .distributed_optimizer = np_options_flag(options, "distributed-optimizer"),
-        .bf16_gradients = np_options_flag(options, "bf16-gradients"),
-        .overlap_gradients = np_options_flag(options, "overlap-grad-reduce"),
-        .fp32 = np_options_flag(options, "fp32"),
-        .recompute = np_options_flag(options, "recompute"),
-        .context_all_to_all = np_options_choice(options, "cp-comm") == 1,
-        .has_collective = np_options_given(options, "collective"),
-        .collective = MAX(np_options_choice(options, "collective"), NP_RING),
-        .block_hosts = given_count(options, "block-hosts"),
-        .connection_streams = given_count(options, "connection-streams"),
-        .bucket_bytes = given_number(options, "bucket-bytes"),
-        .global_batch = given_count(options, "global-batch"),
-        .micro_batch = given_count(options, "micro-batch"),
-        .seq_length = given_count(options, "seq-length"),
-        .stated = {[NP_AXIS_TENSOR] = stated(options, "tensor-bytes"),
-                   [NP_AXIS_CONTEXT] = stated(options, "context-bytes"),
-                   [NP_AXIS_EXPERT] = stated(options, "alltoall-bytes"),
-                   [NP_AXIS_DATA] = stated(options, "allreduce-bytes"),
-                   [NP_AXIS_PIPELINE] = stated(options, "pipeline-bytes")},
-        .compute_seconds = given_number(options, "compute-time"),
-    };
-}
-
 /* The job's options alone, so that a job file cannot hold settings that nothing would read. */
 static np_status own_options(const np_options *options, np_options **out, np_error *err)
 {
@@ -373,28 +361,36 @@ static np_status own_options(const np_options *options, np_options **out, np_err
     return read_job_file(*out, np_options_encoding(options), err);
 }
 
-np_status np_job_describe(const np_options *options, uint32_t known_gpus, np_described_job *out,
-                          np_error *err)
+np_status np_job_describe(const np_options *options, np_described_job *out, np_error *err)
 {
     const char *encoding = np_options_encoding(options);
     g_autoptr(np_options) own = NULL;
     NP_TRY(own_options(options, &own, err));
     NP_TRY(refuse_zeros(own, err));
-    *out = (np_described_job){read_plain_options(own), given_number(own, "measured-step")};
+    job_settings given = read_settings(own);
+    *out = (np_described_job){given.spec, given.measured_step_s};
     np_job_spec *spec = &out->spec;
     if (out->measured_step_s > 0 && spec->compute_seconds > 0)
         return np_error_set(err, NP_EINVAL, "give --measured-step or --compute-time, not both");
-    if (np_options_given(own, "traffic"))
-        NP_TRY(read_traffic(own, encoding, spec, err));
-    if (!np_options_given(own, "mesh"))
-        spec->rank_order = out->rank_order = g_strdup(np_options_text(own, "rank-order"));
-    else if (read_mesh(own, out, err) != NP_OK)
+    if (given.traffic != NULL) {
+        NP_TRY(refuse_beside_traffic(own, err));
+        NP_TRY(read_traffic(given.traffic, encoding, spec, err));
+    }
+    if (given.mesh == NULL)
+        spec->rank_order = out->rank_order = g_strdup(spec->rank_order ?: DEFAULT_RANK_ORDER);
+    else if (read_mesh(given.mesh, out, err) != NP_OK)
         return np_error_prefix(err, "--mesh");
-    if (spec->gpus_per_host == 0 && (spec->ranks == 0 || spec->hosts == 0))
-        spec->gpus_per_host = known_gpus;
-    NP_TRY(settle_strategy(own, spec, err));
-    NP_TRY(read_gpu(np_options_text(own, "gpu"), spec, err));
-    return read_model(own, encoding, &spec->model, err);
+    NP_TRY(settle_strategy(given.strategy >= 0, spec, err));
+    NP_TRY(read_gpu(given.gpu, spec, err));
+    return read_model(&given, encoding, &spec->model, err);
+}
+
+np_job_spec np_described_job_spec(const np_described_job *described, uint32_t known_gpus)
+{
+    np_job_spec spec = described->spec;
+    if (spec.gpus_per_host == 0 && (spec.ranks == 0 || spec.hosts == 0))
+        spec.gpus_per_host = known_gpus;
+    return spec;
 }
 
 void np_described_job_clear(np_described_job *described)
@@ -407,23 +403,24 @@ np_status np_job_from_options(const np_options *options, uint32_t known_gpus, np
                               np_error *err)
 {
     g_auto(np_described_job) described = {0};
-    NP_TRY(np_job_describe(options, known_gpus, &described, err));
-    return np_job_new(&described.spec, out, err);
+    NP_TRY(np_job_describe(options, &described, err));
+    np_job_spec spec = np_described_job_spec(&described, known_gpus);
+    return np_job_new(&spec, out, err);
 }
 
 np_status np_options_inline_job(np_options *options, np_error *err)
 {
-    if (np_options_given(options, "job")) {
+    if (read_settings(options).job != NULL) {
         g_autoptr(np_options) own = NULL;
         NP_TRY(own_options(options, &own, err));
         np_options_inherit(options, own);
         np_options_unset(options, "job");
     }
-    if (!np_options_given(options, "model") || np_options_given(options, "model-json"))
+    job_settings given = read_settings(options);
+    if (given.model == NULL || given.model_json != NULL)
         return NP_OK;
     g_autofree char *text = NULL;
-    NP_TRY(read_model_file(np_options_text(options, "model"), np_options_encoding(options), &text,
-                           err));
+    NP_TRY(read_model_file(given.model, np_options_encoding(options), &text, err));
     np_options_unset(options, "model");
     return np_options_set(options, "model-json", text, err);
 }

@@ -16,10 +16,14 @@ typedef struct {
 void np_described_job_clear(np_described_job *described);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_described_job, np_described_job_clear)
 
-/* `options` holds np_job_options, and may hold --encoding. `known_gpus` is how many GPUs the hosts
- * are known to have, or 0; --gpus-per-node overrides it. Clear `out` after a failure too. */
-NP_CHECKED np_status np_job_describe(const np_options *options, uint32_t known_gpus,
-                                     np_described_job *out, np_error *err);
+/* Reads the options and the files that they name. `options` holds np_job_options, and may hold
+ * --encoding. Clear `out` after a failure too. */
+NP_CHECKED np_status np_job_describe(const np_options *options, np_described_job *out,
+                                     np_error *err);
+
+/* On hosts that are known to have so many GPUs, or 0; --gpus-per-node overrides that. It borrows
+ * from the description. */
+np_job_spec np_described_job_spec(const np_described_job *described, uint32_t known_gpus);
 
 /* The job of that description. */
 NP_CHECKED np_status np_job_from_options(const np_options *options, uint32_t known_gpus,

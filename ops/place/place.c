@@ -168,15 +168,15 @@ np_status np_op_plan(np_context *context, const np_job_request *request, cJSON *
 {
     g_auto(np_placing) work = {context, request, g_new0(np_placed_job, 1)};
     g_autoptr(np_network) network = NULL;
-    g_auto(np_described_job) described = {0};
+    np_job_spec spec;
     NP_TRY(choose_cluster(context, request, err));
     NP_TRY(load(&work, &network, err));
-    NP_TRY(np_placing_describe(&work, network, &described, err));
-    if (described.measured_step_s > 0)
+    NP_TRY(np_placing_describe(&work, network, &spec, err));
+    if (request->job.measured_step_s > 0)
         return np_error_set(err, NP_EINVAL, "a measured step belongs to one layout");
     NP_TRY(np_placing_look_around(&work, err));
     cJSON *layouts = NULL;
-    NP_TRY(np_rank_layouts(network, work.search, &described.spec, PLANNED_LAYOUTS, &layouts, err));
+    NP_TRY(np_rank_layouts(network, work.search, &spec, PLANNED_LAYOUTS, &layouts, err));
     *out = cJSON_CreateObject();
     cJSON_AddItemToObject(*out, "layouts", layouts);
     return NP_OK;

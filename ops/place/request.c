@@ -117,8 +117,7 @@ static np_status read_search(np_job_request *request, np_error *err)
     np_options_bind(options, &np_wait_options, &request->wait);
     np_constraints *constraints = &request->search.constraints;
     constraints->gpu_memory_bytes = fmax(constraints->gpu_memory_bytes, 0); /* NaN if not given */
-    request->nodes = np_options_count(options, "nodes");
-    request->gpus_per_node = np_options_count(options, "gpus-per-node");
+    NP_TRY(np_job_describe(options, &request->job, err));
     return np_torus_request_read(options, &request->wait, &request->search.torus, err);
 }
 
@@ -206,6 +205,7 @@ void np_job_request_free(np_job_request *request)
     if (request == NULL)
         return;
     np_options_free(request->options);
+    np_described_job_clear(&request->job);
     g_free(request->tenant);
     g_strfreev(request->hosts);
     g_free(request->slots);
@@ -253,7 +253,7 @@ np_status np_job_request_to_json(const np_job_request *request, cJSON **out, np_
     static const np_option_group *const groups[] = {NP_BOOKING_GROUPS, &np_repair_options, NULL};
     g_autoptr(np_options) whole = np_options_copy(request->options);
     NP_TRY(np_options_inline_job(whole, err));
-    if (np_options_given(whole, "traffic"))
+    if (request->job.spec.flows != NULL)
         return np_error_set(err, NP_EINVAL,
                             "a job of --traffic cannot be recorded, since its repair would need "
                             "the file");

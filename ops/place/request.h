@@ -31,10 +31,10 @@ typedef enum {
 
 /* Owns its members. Lists of names end with NULL. */
 typedef struct {
-    np_options *options;     /* for the job's shape and sizes, the samples and the probe */
+    np_options *options; /* as they were asked: what texts borrow from, and a record keeps */
+    np_described_job job;
     np_place_request search; /* its objective, effort, seed, constraints and torus */
     np_wait_request wait;
-    uint32_t nodes, gpus_per_node; /* 0 where they are not stated */
     char *tenant;    /* NULL for the caller's, or that of the running job's reservation */
     char **hosts;    /* to choose from, in their given order; NULL for the whole cluster */
     uint32_t *slots; /* for each of those, as their file states them; may be NULL */

@@ -94,12 +94,12 @@ static np_status calibrate(np_placing *work, double step_s, np_error *err)
 /* Whether a server may run it beside its long work. */
 static bool is_quick(const np_job_request *request, uint32_t usual_gpus)
 {
-    uint64_t gpus = request->gpus_per_node ?: MAX(usual_gpus, 1);
+    uint64_t gpus = request->job.spec.gpus_per_host ?: MAX(usual_gpus, 1);
     return request->search.effort == NP_EFFORT_LEVEL_FAST && request->mode != NP_PLACE_REPAIR &&
-           gpus * request->nodes <= MAX_QUICK_RANKS;
+           MAX(gpus * request->job.spec.hosts, request->job.spec.ranks) <= MAX_QUICK_RANKS;
 }
 
-np_status np_placing_describe(np_placing *work, np_network *network, np_described_job *out,
+np_status np_placing_describe(np_placing *work, np_network *network, np_job_spec *out,
                               np_error *err)
 {
     const np_job_request *request = work->request;
@@ -120,30 +120,31 @@ np_status np_placing_describe(np_placing *work, np_network *network, np_describe
     if (request->hosts != NULL)
         NP_TRY(offer_hosts(work, slots, err));
     uint32_t gpus = usual_gpu_count(snapshot, &work->search);
-    if (request->slots != NULL && request->gpus_per_node == 0)
-        gpus = np_listed_share_slots(slots, request->nodes, gpus, work->offered,
+    if (request->slots != NULL && request->job.spec.gpus_per_host == 0)
+        gpus = np_listed_share_slots(slots, request->job.spec.hosts, gpus, work->offered,
                                      &work->search.offered_count, work->search.progress)
                    ?: gpus;
     if (work->context->server != NULL && !is_quick(request, gpus))
         NP_TRY(np_context_await_turn(work->context, err));
-    NP_TRY(np_job_describe(request->options, gpus, out, err));
-    out->spec.gpu = slowest_gpu(snapshot, &work->search) ?: out->spec.gpu;
-    return np_job_fit_fabric(snapshot->fabric, &work->search.torus, &out->spec, err);
+    *out = np_described_job_spec(&request->job, gpus);
+    out->gpu = slowest_gpu(snapshot, &work->search) ?: out->gpu;
+    return np_job_fit_fabric(snapshot->fabric, &work->search.torus, out, err);
 }
 
 np_status np_placing_prepare(np_placing *work, np_network *network, np_error *err)
 {
     const np_job_request *request = work->request;
-    g_auto(np_described_job) described = {0};
-    NP_TRY(np_placing_describe(work, network, &described, err));
+    np_job_spec spec;
+    NP_TRY(np_placing_describe(work, network, &spec, err));
     np_job **job = &work->placed->job;
     g_clear_pointer(job, np_job_free);
-    NP_TRY(np_job_new(&described.spec, job, err));
+    NP_TRY(np_job_new(&spec, job, err));
     work->search.job = *job;
     if (request->running != NULL && g_strv_length(request->running) != (*job)->host_count)
         return np_error_set(err, NP_EINVAL, "the job has %u hosts, but --nodes is %u",
                             g_strv_length(request->running), (*job)->host_count);
-    return described.measured_step_s > 0 ? calibrate(work, described.measured_step_s, err) : NP_OK;
+    double step_s = request->job.measured_step_s;
+    return step_s > 0 ? calibrate(work, step_s, err) : NP_OK;
 }
 
 np_status np_placing_look_around(np_placing *work, np_error *err)

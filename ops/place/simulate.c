@@ -202,15 +202,16 @@ np_status np_op_simulate(np_snapshot *stored, const np_simulate_request *request
         NP_TRY(load_trace(request, gpus, progress, trace, err));
     }
     g_auto(np_described_job) job = {0};
-    NP_TRY(np_job_describe(request->job, gpus, &job, err));
-    return np_simulate(snapshot, &request->settings, &job.spec, trace, progress, out, err);
+    NP_TRY(np_job_describe(request->job, &job, err));
+    np_job_spec spec = np_described_job_spec(&job, gpus);
+    return np_simulate(snapshot, &request->settings, &spec, trace, progress, out, err);
 }
 
 np_status np_op_compare_designs(const np_simulate_request *request, np_progress *progress,
                                 GArray *verdicts, np_error *err)
 {
     g_auto(np_described_job) job = {0};
-    NP_TRY(np_job_describe(request->job, 0, &job, err));
+    NP_TRY(np_job_describe(request->job, &job, err));
     return np_designs_compare(request->design, job.spec, request->settings.first_seed, progress,
                               verdicts, err);
 }

@@ -24,8 +24,8 @@ typedef struct {
 /* search.c */
 
 /* Sets the offered hosts up for this network, and describes the job as it would run on them. */
-NP_CHECKED np_status np_placing_describe(np_placing *work, np_network *network,
-                                         np_described_job *out, np_error *err);
+NP_CHECKED np_status np_placing_describe(np_placing *work, np_network *network, np_job_spec *out,
+                                         np_error *err);
 
 /* The same, and makes the job. */
 NP_CHECKED np_status np_placing_prepare(np_placing *work, np_network *network, np_error *err);

@@ -75,11 +75,15 @@ static bool move_items(const graph *self, uint32_t *block)
     g_autofree uint32_t *size = g_new0(uint32_t, self->count + 1);
     for (uint32_t item = 0; item < self->count; item++)
         size[block[item]]++;
+    g_autofree bool *settled = g_new0(bool, self->count + 1); /* until a neighbour moves */
     uint32_t empty = 0;
     int sweeps = 0;
     for (bool moved = true; moved && sweeps < MAX_SWEEPS; sweeps += moved) {
         moved = false;
         for (uint32_t item = 0; item < self->count; item++) {
+            if (settled[item])
+                continue;
+            settled[item] = true;
             preference best = prefer(self, block, item);
             if (best.other <= best.own || (best.other_block == NP_NONE && size[block[item]] == 1))
                 continue;
@@ -89,6 +93,9 @@ static bool move_items(const graph *self, uint32_t *block)
             block[item] = best.other_block != NP_NONE ? best.other_block : empty;
             size[block[item]]++;
             moved = true;
+            for (uint32_t at = self->first[item]; at < self->first[item + 1]; at++)
+                settled[self->neighbour[at]] &=
+                    (block[self->neighbour[at]] == block[item]) == (self->weight[at] > 0);
         }
     }
     return sweeps > 0;

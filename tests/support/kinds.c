@@ -33,8 +33,9 @@ static const struct {
      {100, {{6, 24, 800, 8, 13}, {3, 8, 3200, 8, 36}}},
      {TCP, .streams = 16, .stream_gbit = 10, .tenant_links = 0.2, .tenant_share = 0.4,
       .leaf_us = 38, .cold_us = 140}},
-    /* Pings tell nothing, idle or loaded. */
-    {"rates-only", {100, {{8, 20, 400}, {3, 6, 800}}}, {TCP}},
+    /* Pings tell nothing, idle or loaded. Two leaves overload a pod's link, or nothing could show
+     * a pod of two. */
+    {"rates-only", {100, {{8, 20, 400}, {3, 6, 600}}}, {TCP}},
     /* Commodity Ethernet with deep buffers. */
     {"deep-queues",
      {25, {{6, 32, 100, 0, 4}, {4, 12, 400, 0, 8}}},

@@ -176,7 +176,7 @@ static GArray *only_unplaced(const np_fit *fit, const GArray *links)
 
 np_draft *np_plan_few_ports(np_planner *planner)
 {
-    double few = 4 + sqrt(planner->fit->tree->attached) / 2;
+    double few = 4.0 * planner->recording->rail_count + sqrt(planner->fit->tree->attached) / 2;
     g_autoptr(GArray) links = open_links(planner, 0, planner->fit->tree->port_count, PORT_TRIES);
     if (links->len <= few)
         return plan_ports(planner, links);

@@ -1,7 +1,6 @@
-/* Each port takes, of a few
- * random partners, the one whose answer is most in doubt: one in its own block while it is weakly
- * attached, or one in a block that its own has not been told apart from. Sorting n ports into k
- * groups that way takes about k comparisons a port, whatever n is. */
+/* Each port takes, of a few random partners, the one whose answer is most in doubt: one in its own
+ * block while it is weakly attached, or one in a block that its own has not been told apart from.
+ * Sorting n ports into k groups that way takes about k comparisons a port, whatever n is. */
 #include "prober/plan/matcher.h"
 
 #include <math.h>
@@ -238,12 +237,18 @@ static uint32_t weighted_streams(const np_matcher *self)
  * others only give them partners. Ports that are in no block have a turn of their own. */
 void np_matcher_focus(np_matcher *self, uint32_t turn)
 {
+    self->auditing = turn < NP_AUDIT_ROUNDS;
+
+    /* A third of a few ports may load nothing, so every other turn is for all of them. */
+    bool few = self->division->port_count <= NP_FEW_PORTS;
+    if (few && turn % 2 == 0)
+        return;
+    turn /= 1 + few;
     self->in_focus = g_new0(bool, self->guess->block_count);
     uint32_t blocks = 0;
     for (uint32_t block = 0; block < self->guess->block_count; block++)
         blocks += self->guess->size[block] > 1;
     uint32_t cycle = MIN(blocks, FOCUS_CYCLE);
-    self->auditing = turn < NP_AUDIT_ROUNDS;
     turn %= cycle + (self->guess->block_count > blocks + 1);
     for (uint32_t block = 0, nth = 0; block < self->guess->block_count; block++)
         self->in_focus[block] =

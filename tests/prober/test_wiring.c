@@ -91,6 +91,21 @@ TEST(finds_awkward_shapes)
         }
 }
 
+TEST(places_a_host_that_is_slow_on_every_rail_by_rates_alone)
+{
+    for (uint32_t rails = 2; rails <= 8; rails *= 4)
+        for (uint64_t seed = 1; seed <= 20 / rails; seed++) {
+            test_shape shape = {
+                100, {{.gbit = 75}}, RACKS(3, 3), .rails = rails, .layout = TEST_RAILS_SHARE_ALL};
+            g_autoptr(test_trial) t =
+                test_trial_new(&shape, rates_only, (np_survey_settings){.seed = seed});
+            for (uint32_t rail = 0; rail < rails; rail++)
+                test_set_gbit(test_port(t->clos, 0, rail), 25);
+            test_trial_run(t);
+            assert_mapped(t);
+        }
+}
+
 TEST(measures_each_direction_of_each_link)
 {
     test_shape shape = {100, {{.gbit = 100}}, RACKS(6, 5, 7, 6)};
@@ -149,6 +164,7 @@ int main(void)
         cmocka_unit_test(finds_the_two_racks_of_a_small_cluster),
         cmocka_unit_test(finds_two_levels_that_are_slower_than_a_nic),
         cmocka_unit_test(finds_awkward_shapes),
+        cmocka_unit_test(places_a_host_that_is_slow_on_every_rail_by_rates_alone),
         cmocka_unit_test(measures_each_direction_of_each_link),
         cmocka_unit_test(names_the_one_degraded_nic_of_eight_rails),
         cmocka_unit_test(learns_what_a_shared_processor_can_carry),

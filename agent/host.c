@@ -49,8 +49,7 @@ static void add_files(np_facts *facts, const char *device, const char *folder,
     }
 }
 
-/* Tests point this at a folder of their own, to stand in for hardware. */
-static const char *sysfs(void)
+const char *np_sysfs(void)
 {
     const char *folder = getenv("NETPLACE_SYSFS");
     return folder != NULL ? folder : "/sys";
@@ -60,7 +59,7 @@ typedef void device_reader(np_facts *facts, const char *device, const char *fold
 
 static void each_device(np_facts *facts, const char *class, device_reader *read_device)
 {
-    char *pattern = np_format("%s/class/%s/*", sysfs(), class);
+    char *pattern = np_format("%s/class/%s/*", np_sysfs(), class);
     glob_t found = {0};
     if (glob(pattern, 0, NULL, &found) == 0)
         for (size_t i = 0; i < found.gl_pathc; i++)
@@ -72,6 +71,7 @@ static void each_device(np_facts *facts, const char *class, device_reader *read_
 static void describe_nic(np_facts *facts, const char *device, const char *folder)
 {
     add_files(facts, device, folder, (source[]){{"mbit", "speed"}, {"mtu", "mtu"}, {NULL}});
+    np_ethtool_describe(facts, device);
     /* Only hardware keeps its address from one start to the next. */
     if (strcmp(first_line(folder, "addr_assign_type").text, "0") == 0 &&
         first_line(folder, "device/uevent").text[0] != '\0')
@@ -110,7 +110,7 @@ static line root_port_of(const char *device)
 /* Those that NVIDIA's or AMD's driver has, under one root port, or with "" under any. */
 static unsigned count_gpus(const char *root_port)
 {
-    char *pattern = np_format("%s/bus/pci/drivers/*/*:*", sysfs());
+    char *pattern = np_format("%s/bus/pci/drivers/*/*:*", np_sysfs());
     glob_t found = {0};
     unsigned count = 0;
     if (glob(pattern, 0, NULL, &found) == 0)
@@ -137,6 +137,8 @@ static void describe_port(np_facts *facts, const char *name, const char *folder)
     add_files(facts, name, folder,
               (source[]){{"rdma-type", "../../node_type"},
                          {"rdma-interface", "gid_attrs/ndevs/0"},
+                         {"nic-firmware", "../../fw_ver"},
+                         {"nic-driver", "../../device/driver/module/version"},
                          {NULL}});
     char *device = np_format("%s/../../device", folder);
     line root = root_port_of(device);
@@ -205,7 +207,7 @@ void np_host_describe(np_facts *facts)
         {"neighbour-limit", "proc/sys/net/ipv4/neigh/default/gc_thresh3"},
         {NULL}};
     add_files(facts, "", "", files);
-    add_files(facts, "", sysfs(),
+    add_files(facts, "", np_sysfs(),
               (source[]){{"asset-tag", "class/dmi/id/board_asset_tag"},
                          {"product", "class/dmi/id/product_name"},
                          {NULL}});
@@ -242,9 +244,13 @@ static void count_nic(np_facts *facts, const char *device, const char *folder)
                                      {"tx-errors", "statistics/tx_errors"},
                                      {"rx-dropped", "statistics/rx_dropped"},
                                      {"tx-dropped", "statistics/tx_dropped"},
+                                     {"pcie-lanes", "device/current_link_width"},
+                                     {"pcie-speed", "device/current_link_speed"},
                                      {NULL}};
-    if (strcmp(device, "lo") != 0)
-        add_files(facts, device, folder, sources);
+    if (strcmp(device, "lo") == 0)
+        return;
+    add_files(facts, device, folder, sources);
+    np_ethtool_count(facts, device);
 }
 
 static void count_port(np_facts *facts, const char *device, const char *folder)
@@ -255,6 +261,11 @@ static void count_port(np_facts *facts, const char *device, const char *folder)
                                      {"tx-dropped", "counters/port_xmit_discards"},
                                      {"symbol-errors", "counters/symbol_error"},
                                      {"flaps", "counters/link_downed"},
+                                     {"ecn-marks", "hw_counters/np_ecn_marked_roce_packets"},
+                                     {"retransmits", "hw_counters/packet_seq_err"},
+                                     {"timeouts", "hw_counters/local_ack_timeout_err"},
+                                     {"pcie-lanes", "../../device/current_link_width"},
+                                     {"pcie-speed", "../../device/current_link_speed"},
                                      {NULL}};
     read_port_state(facts, device, folder);
     add_files(facts, device, folder, sources);

@@ -9,5 +9,12 @@ void np_host_describe(np_facts *facts);
 /* Rates and counters of NICs and RDMA ports. */
 void np_host_count(np_facts *facts);
 
-/* What nvidia-smi prints, if it is there. */
+/* Their parts that a NIC's driver must be asked for. */
+void np_ethtool_describe(np_facts *facts, const char *device);
+void np_ethtool_count(np_facts *facts, const char *device);
+
+/* "/sys". Tests name a folder of their own in NETPLACE_SYSFS, to stand in for hardware. */
+const char *np_sysfs(void);
+
+/* What nvidia-smi prints, if it is there, and the Xids in the kernel's log. */
 void np_host_ask_gpus(np_facts *facts);

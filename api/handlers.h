@@ -23,7 +23,7 @@ np_handler np_get_history, np_patch_history, np_get_diff;
 
 /* measurements.c */
 np_handler np_post_probe, np_post_check, np_post_verification, np_get_probes, np_get_probe,
-    np_delete_probe;
+    np_delete_probe, np_post_acceptance, np_get_acceptances, np_get_acceptance;
 
 /* access.c */
 np_handler np_get_tokens, np_post_token, np_delete_token, np_get_tenants, np_get_tenant,

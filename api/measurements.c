@@ -1,5 +1,7 @@
-/* Probes, checks and verifications. A server queues them, and any other caller waits for them. */
+/* Probes, checks, verifications and acceptances. A server queues them, and any other caller waits
+ * for them. */
 #include "api/handlers.h"
+#include "ops/accept/accept.h"
 #include "ops/check/check.h"
 #include "ops/probe/part.h"
 #include "ops/queue.h"
@@ -43,6 +45,37 @@ np_status np_post_verification(np_request *request, np_error *err)
         return enqueue(request, NP_QUEUED_VERIFY, err);
     cJSON *result = NULL;
     NP_TRY(np_op_verify(request->context, request->options, NULL, &result, err));
+    return np_reply_json(request, result);
+}
+
+np_status np_post_acceptance(np_request *request, np_error *err)
+{
+    np_accept_request asked;
+    NP_TRY(np_accept_request_read(request->options, &asked, err));
+    if (request->service != NULL)
+        return enqueue(request, NP_QUEUED_ACCEPT, err);
+    g_autoptr(np_snapshot) hosts = NULL;
+    cJSON *result = NULL;
+    NP_TRY(np_probe_listed_hosts(request->options, &hosts, err));
+    NP_TRY(np_op_accept(request->context, &asked, hosts, &result, err));
+    return np_reply_json(request, result);
+}
+
+np_status np_get_acceptances(np_request *request, np_error *err)
+{
+    np_page page;
+    cJSON *items = NULL;
+    NP_TRY(np_request_page(request, &page, err));
+    NP_TRY(np_op_acceptances(request->context, page.cursor, page.limit + 1, &items, err));
+    return np_reply_page_by_id(request, page, items);
+}
+
+np_status np_get_acceptance(np_request *request, np_error *err)
+{
+    int64_t id = 0;
+    cJSON *result = NULL;
+    NP_TRY(np_request_id(request, "id", &id, err));
+    NP_TRY(np_op_acceptance(request->context, id, &result, err));
     return np_reply_json(request, result);
 }
 

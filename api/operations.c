@@ -2,6 +2,7 @@
  * server/openapi.json, with the schema of its answer. */
 #include "api/handlers.h"
 #include "matrix/choice.h"
+#include "ops/accept/accept.h"
 #include "ops/check/check.h"
 #include "ops/place/diagnose.h"
 #include "ops/place/repair.h"
@@ -75,6 +76,11 @@ const np_operation np_operations[] = {
         .traits = NP_ADDS_SNAPSHOT | NP_QUEUES),
     ROW("verify", "POST", CLUSTER "/verifications", ADMIN, np_post_verification,
         NP_GROUPS(NP_VERIFY_GROUPS), .traits = NP_FINDS_CLUSTER | NP_QUEUES),
+    ROW("accept", "POST", CLUSTER "/acceptances", ADMIN, np_post_acceptance,
+        NP_GROUPS(NP_ACCEPT_GROUPS), .traits = NP_ADDS_SNAPSHOT | NP_QUEUES),
+    ROW("acceptance list", "GET", CLUSTER "/acceptances", READER, np_get_acceptances, NULL,
+        .traits = NP_LISTS),
+    ROW("acceptance show", "GET", CLUSTER "/acceptances/{id}", READER, np_get_acceptance, NULL),
     ROW("probe list", "GET", CLUSTER "/probes", READER, np_get_probes, NULL, .traits = NP_LISTS),
     ROW("probe show", "GET", CLUSTER "/probes/{id}", READER, np_get_probe, NULL),
     ROW("probe cancel", "DELETE", CLUSTER "/probes/{id}", ADMIN, np_delete_probe, NULL),

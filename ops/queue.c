@@ -3,6 +3,7 @@
 #include "base/hostfile.h"
 #include "base/hostlist.h"
 #include "base/units.h"
+#include "ops/accept/accept.h"
 #include "ops/check/check.h"
 #include "ops/portable.h"
 #include "ops/probe/part.h"
@@ -141,6 +142,14 @@ static np_status verify(np_context *context, attempt *at, np_error *err)
     return np_op_verify(context, at->options, reachable, &at->result, err);
 }
 
+static np_status accept_hosts(np_context *context, attempt *at, np_error *err)
+{
+    np_accept_request request;
+    g_autoptr(np_snapshot) hosts = np_snapshot_of_listed(at->wanted);
+    NP_TRY(np_accept_request_read(at->options, &request, err));
+    return np_op_accept(context, &request, hosts, &at->result, err);
+}
+
 static const struct kind {
     const char *name;
     const np_option_group *const *groups;
@@ -149,6 +158,7 @@ static const struct kind {
     [NP_QUEUED_PROBE] = {"probe", NP_GROUPS(NP_PROBE_GROUPS), probe},
     [NP_QUEUED_CHECK] = {"check", NP_GROUPS(NP_CHECK_GROUPS), check},
     [NP_QUEUED_VERIFY] = {"verify", NP_GROUPS(NP_VERIFY_GROUPS), verify},
+    [NP_QUEUED_ACCEPT] = {"accept", NP_GROUPS(NP_ACCEPT_GROUPS), accept_hosts},
 };
 
 /* The request is checked again, since another server may have queued it. The operator's options

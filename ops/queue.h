@@ -6,7 +6,12 @@
 #include "base/options.h"
 #include "ops/context.h"
 
-typedef enum { NP_QUEUED_PROBE, NP_QUEUED_CHECK, NP_QUEUED_VERIFY } np_queued_kind;
+typedef enum {
+    NP_QUEUED_PROBE,
+    NP_QUEUED_CHECK,
+    NP_QUEUED_VERIFY,
+    NP_QUEUED_ACCEPT
+} np_queued_kind;
 
 typedef struct np_queue np_queue;
 

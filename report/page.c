@@ -135,19 +135,24 @@ static void add_traffic(sheet *page, const char *heading, const np_placement *pl
     g_string_append(out, "</section>\n");
 }
 
+void np_page_open(GString *out, const char *title)
+{
+    np_markup(out,
+              "<!doctype html>\n<html lang='en'><meta charset='utf-8'>\n"
+              "<meta name='viewport' content='width=device-width'>\n"
+              "<meta http-equiv='Content-Security-Policy' content=\"default-src 'none'; "
+              "style-src 'unsafe-inline'\">\n<title>%s: netplace</title>\n",
+              title);
+    g_string_append_printf(out, "<style>\n%s</style>\n<body><main>\n", np_page_css);
+}
+
 void np_page_draw(GString *out, const char *cluster, const np_case *facts,
                   const np_findings *findings, const np_fault_log *faults)
 {
     g_autoptr(GString) wide = g_string_new(NULL);
     g_autoptr(GString) narrow = g_string_new(NULL);
     sheet page = {out, np_matrix_snapshot(facts->matrix), faults, wide, narrow};
-    np_markup(out,
-              "<!doctype html>\n<html lang='en'><meta charset='utf-8'>\n"
-              "<meta name='viewport' content='width=device-width'>\n"
-              "<meta http-equiv='Content-Security-Policy' content=\"default-src 'none'; "
-              "style-src 'unsafe-inline'\">\n<title>%s: netplace</title>\n",
-              cluster);
-    g_string_append_printf(out, "<style>\n%s</style>\n<body><main>\n", np_page_css);
+    np_page_open(out, cluster);
     add_summary(&page, cluster);
     add_faults(&page);
     g_string_append(out, "<section id='findings'><h2>Findings</h2>\n");

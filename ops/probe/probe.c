@@ -256,6 +256,11 @@ np_snapshot *np_probe_snapshot(const np_probe *probe)
     return probe->snapshot;
 }
 
+np_engine *np_probe_engine(const np_probe *probe)
+{
+    return probe->engine;
+}
+
 np_status np_probe_store_as(np_probe *probe, np_snapshot *snapshot, np_error *err)
 {
     NP_TRY(np_context_save(probe->context, snapshot, err));

@@ -67,6 +67,9 @@ NP_CHECKED np_status np_probe_confirm(np_probe *probe, const np_route *routes, s
 /* What is known so far. Borrowed until the next call that measures, which makes a new one. */
 np_snapshot *np_probe_snapshot(const np_probe *probe);
 
+/* Borrowed, for rounds of the caller's own. */
+np_engine *np_probe_engine(const np_probe *probe);
+
 /* Stores the snapshot, or one that was made from it, in the cluster that these hosts belong to. */
 NP_CHECKED np_status np_probe_store_as(np_probe *probe, np_snapshot *snapshot, np_error *err);
 

@@ -22,6 +22,18 @@ static void note_outcome(tally *a, tally *b, uint32_t number, bool passed, bool 
     b->failures += number > b->succeeded && a->succeeded > b->succeeded;
 }
 
+/* A port that answers pings and refuses every flow must not get its partners called dead. */
+static void note_refusal(tally *any, const tally *flows, const uint32_t ends[2], uint32_t number)
+{
+    tally after[] = {any[ends[0]], any[ends[1]]};
+    note_outcome(&after[0], &after[1], number, false, true);
+    for (int end = 0; end < 2; end++) {
+        const tally *partner = &flows[2 * (size_t)ends[!end]];
+        if (partner[NP_UP].succeeded + partner[NP_DOWN].succeeded > 0)
+            any[ends[end]] = after[end];
+    }
+}
+
 /* `any` is by port, and `flows` by port and direction. */
 static void count(const np_recording *recording, tally *any, tally *flows, bool blaming)
 {
@@ -38,8 +50,10 @@ static void count(const np_recording *recording, tally *any, tally *flows, bool 
                 continue;
             note_outcome(&flows[2 * flow->from + NP_UP], &flows[2 * flow->to + NP_DOWN], r + 1,
                          flow->gbit > 0, blaming);
-            if (flow->gbit > 0 || (flow->flags & NP_SAMPLE_UNREACHABLE))
-                note_outcome(&any[flow->from], &any[flow->to], r + 1, flow->gbit > 0, blaming);
+            if (flow->gbit > 0)
+                note_outcome(&any[flow->from], &any[flow->to], r + 1, true, blaming);
+            else if (blaming && (flow->flags & NP_SAMPLE_UNREACHABLE))
+                note_refusal(any, flows, (uint32_t[]){flow->from, flow->to}, r + 1);
         }
     }
 }

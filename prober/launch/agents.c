@@ -272,6 +272,7 @@ static np_status start(np_snapshot *snapshot, const np_launch_settings *settings
     cluster->engine.streams = settings->streams;
     g_autoptr(np_engine) engine = &cluster->engine;
     NP_TRY(launch(cluster, err));
+    np_cluster_describe_nics(cluster);
     for (uint32_t host = 0; host < engine->host_count; host++)
         if (!np_cluster_has(cluster, host) && !cluster->stations[host].spared &&
             g_strcmp0(np_snapshot_host(snapshot, host)->health_reason, lost(engine, host)) != 0)

@@ -95,6 +95,9 @@ NP_CHECKED np_status np_cluster_choose_addresses(np_cluster *cluster, bool one_m
 /* Fills in GPUs, and marks hosts whose GPUs have a fault. */
 NP_CHECKED np_status np_cluster_find_gpus(np_cluster *cluster, np_error *err);
 
+/* Keeps the drivers and the firmware of each host's rails as its facts. */
+void np_cluster_describe_nics(np_cluster *cluster);
+
 /* An error, with a cause, if every host is lost. */
 NP_CHECKED np_status np_cluster_require_hosts(const np_cluster *cluster, np_error *err);
 

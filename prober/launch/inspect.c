@@ -92,6 +92,33 @@ np_status np_cluster_find_gpus(np_cluster *cluster, np_error *err)
     return NP_OK;
 }
 
+static void describe_nics(np_host *host, const np_message *hello, const char *fact)
+{
+    g_autoptr(GPtrArray) values = g_ptr_array_new();
+    for (uint32_t rail = 0; rail < host->nic_count; rail++) {
+        g_auto(GStrv) devices = g_strsplit(host->nics[rail].device ?: "", "+", -1);
+        for (char **device = devices; *device != NULL; device++) {
+            const char *value = np_message_fact(hello, *device, fact);
+            if (value != NULL &&
+                !g_ptr_array_find_with_equal_func(values, value, g_str_equal, NULL))
+                g_ptr_array_add(values, (char *)value);
+        }
+    }
+    g_ptr_array_add(values, NULL);
+    g_autofree char *joined = g_strjoinv(", ", (char **)values->pdata);
+    g_autofree char *clean = np_printable(joined, false);
+    np_pairs_set(&host->facts, fact, values->len > 1 ? clean : NULL);
+}
+
+void np_cluster_describe_nics(np_cluster *cluster)
+{
+    for (uint32_t index = 0; index < cluster->fleet->count; index++) {
+        np_host *host = np_snapshot_host(cluster->snapshot, index);
+        describe_nics(host, &cluster->fleet->agents[index].hello, NP_FACT_NIC_DRIVER);
+        describe_nics(host, &cluster->fleet->agents[index].hello, NP_FACT_NIC_FIRMWARE);
+    }
+}
+
 typedef struct {
     np_run *run;
     uint32_t host;
@@ -119,6 +146,12 @@ static const struct {
     {NP_READING_LINK_ERRORS, 1, {"rx-errors", "tx-errors", "symbol-errors"}},
     {NP_READING_LINK_DROPS, 1, {"tx-dropped", "rx-dropped"}},
     {NP_READING_LINK_FLAPS, 1, {"flaps"}},
+    {NP_READING_PAUSES, 1, {"pauses"}},
+    {NP_READING_ECN_MARKS, 1, {"ecn-marks"}},
+    {NP_READING_RETRANSMITS, 1, {"retransmits", "timeouts"}},
+    {NP_READING_OVER_ALLOWANCE, 1, {"over-allowance"}},
+    {NP_READING_PCIE_LANES, 1, {"pcie-lanes"}},
+    {NP_READING_PCIE_SPEED, 1, {"pcie-speed"}},
     {NP_READING_LINK_UP, 1, {"carrier"}},
     {NP_READING_LINK_GBIT, 1e-3, {"mbit"}},
     {NP_READING_LINK_GBIT, 1, {"rdma-rate"}},
@@ -159,12 +192,26 @@ static double nvlink_errors(const char *report, const char *uuid)
     return total;
 }
 
+/* Those of NVIDIA's catalogue that no application causes: uncorrectable ECC errors, rows that could
+ * not be remapped, NVLink errors, a GPU off the bus, and its system processor's faults. */
+static double hardware_xids(const np_message *answer)
+{
+    static const int codes[] = {48, 64, 74, 79, 95, 119, 120, 140};
+    double total = np_message_fact(answer, "", "xids") != NULL ? 0 : NAN;
+    for (const np_fact *fact = answer->facts; fact < answer->facts + answer->fact_count; fact++)
+        for (size_t i = 0; strcmp(fact->name, "xid") == 0 && i < G_N_ELEMENTS(codes); i++)
+            if (leading_number(fact->value) == codes[i])
+                total += leading_number(fact->value + strcspn(fact->value, " "));
+    return total;
+}
+
 static void read_gpus(const reader *self, const np_message *answer)
 {
     const np_run_host *named = &g_array_index(self->run->hosts, np_run_host, self->host);
     g_autoptr(np_host) host = np_host_new(named->name);
     host->identity = g_strdup(named->identity);
     g_free(read_gpu_table(answer, self->run, host, self->at));
+    add(self, "", NP_READING_XIDS, hardware_xids(answer));
     for (uint32_t i = 0; i < host->gpu_count; i++) {
         const char *uuid = host->gpus[i].uuid;
         if (uuid == NULL || uuid[0] == '\0')

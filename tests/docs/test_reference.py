@@ -64,6 +64,13 @@ class OnEmulatedHosts(ProgramTest):
     def test_README(self):
         self.assertEqual(len(set(self.follow("README.md").splitlines())), 16)
 
+    def test_accept(self):
+        with Fabric(racks=[2], nic=20, names=HOSTS[:2]) as fabric:
+            self.write("hosts.txt", "\n".join(HOSTS[:2]))
+            run_page(self, "accept.md", fabric.control,
+                     stand_ins={"400Gbit/s": f"1Mbit/s --rsh {fabric.rsh}"})
+        self.assertIn("gpu02,,eth0,pass", (self.folder / "evidence.csv").read_text())
+
     def test_agents(self):
         agent = "netplace-agent --token-file token"
         self.follow("agents.md", stand_ins={agent: (

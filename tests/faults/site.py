@@ -7,6 +7,7 @@ import json
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,7 @@ MEMORY_CAP = 1 << 30
 TIME_CAP = 200
 AGENTS = "--rsh ./shell --interface lo --engine tcp"
 PROBE = f"--cluster live --hosts n[1-2] {AGENTS}"
+ACCEPT = "--hosts n[1-2] --engine exec --engine-command ./engine --nic-rate 1Gbit/s"
 EXEC = "--provider-command ./provider"
 
 
@@ -44,6 +46,9 @@ class Command:
 
 
 COMMANDS = [
+    Command("accept", f"--cluster live {ACCEPT}", "writes"),
+    Command("acceptance list", "--cluster accepted"),
+    Command("acceptance show", "1 --cluster accepted"),
     # With no time for a round it is quick and repeatable, and stores a snapshot all the same.
     Command("check", f"{PROBE} --max-time 1ms", "writes", status=1),
     Command("probe", f"{PROBE} --max-time 1ms", "writes"),
@@ -71,7 +76,8 @@ COMMANDS = [
     Command("kubernetes renew"),
     Command("place", "--nodes 2"),
     Command("place", "--nodes 2 --reserve", "writes"),
-    Command("plan", "--nodes 2 --parameters 1B --global-batch 8 --seq-length 1024 --gpu h100"),
+    Command("plan", "--nodes 2 --parameters 1B --global-batch 8 --seq-length 1024 --gpu h100 "
+            "--gpus-per-node 8"),
     Command("repair", "--order h4,h5 --exclude h4"),
     Command("repair", "--placement 1 --exclude h2", "writes"),
     Command("replay", "recording.json --cluster live", "writes"),
@@ -97,6 +103,14 @@ WRITERS = [command for command in COMMANDS if command.store == "writes"]
 
 # Both stand for other machines, which a limit on this one's files does not bind.
 SHELL = '#!/bin/sh\nulimit -S -f unlimited\nexec sh -c "$2"\n'
+ENGINE = f"""#!{sys.executable} -S
+import json, sys
+input()
+print('{{"transport": "rdma"}}', flush=True)
+for asked in map(json.loads, sys.stdin):
+    print(json.dumps({{"gbit": [1] * len(asked["flows"]),
+                      "rtt_us": [[5] * row[4] for row in asked["pings"]]}}), flush=True)
+"""
 PROVIDER = """#!/bin/sh
 ulimit -S -f unlimited
 cd ~/instances
@@ -117,8 +131,8 @@ def answer(request):
 
 
 class Site:
-    """A user's home. Its store has the probed cluster "live", the imported "lab", a reservation, a
-    token, and a lease that is past its deadline."""
+    """A user's home. Its store has the probed cluster "live", the imported "lab", an acceptance, a
+    reservation, a token, and a lease that is past its deadline."""
 
     def __init__(self, folder, lease=""):
         self.folder = folder
@@ -161,7 +175,7 @@ class Site:
     def furnish(self):
         (self.folder / "instances").mkdir()
         (self.folder / ".kube").mkdir()
-        for name, text in ("shell", SHELL), ("provider", PROVIDER):
+        for name, text in ("shell", SHELL), ("provider", PROVIDER), ("engine", ENGINE):
             (self.folder / name).write_text(text)
             (self.folder / name).chmod(0o755)
         hosts = [f"h{number}" for number in range(8)]
@@ -172,6 +186,7 @@ class Site:
             "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
             "clusters": [{"name": "a", "cluster": {"server": service_url()}}]}))
         self.succeed(f"probe {PROBE} --max-time 1ms")
+        self.succeed(f"accept --cluster accepted {ACCEPT}")
         (self.folder / "recording.json").write_text(
             self.succeed("export --cluster live --format recording"))
         self.run(shlex.split(f"cloud acquire {EXEC} --yes --nodes 2 --hold 1s --rsh false "

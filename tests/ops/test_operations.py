@@ -54,6 +54,8 @@ STORY = [
     ("probe list", f"GET {LAB}/probes", None, {}),
     ("probe show", f"GET {LAB}/probes/1", "1", {}),
     ("probe cancel", f"DELETE {LAB}/probes/1", "1", {}),
+    ("acceptance list", f"GET {LAB}/acceptances", None, {}),
+    ("acceptance show", f"GET {LAB}/acceptances/1", "1", {}),
     ("token create", "POST /v1/tokens", None, {"tenant": "ann", "role": "reader"}),
     ("token revoke", "DELETE /v1/tokens/1", "1", {}),
     ("token list", "GET /v1/tokens", None, {}),
@@ -63,6 +65,7 @@ MEASURING = [
     ("check", f"POST {LAB}/checks", None, {"hosts": "n[1-2]", "busy": "n2"}),
     ("verify", f"POST {LAB}/verifications", None,
      {"nodes": 2, "allreduce_bytes": "1MiB", "repeats": 1}),
+    ("accept", f"POST {LAB}/acceptances", None, {"hosts": "n1"}),
 ]
 LAUNCH = {"rsh": "./shell", "interface": "lo", "engine": "tcp", "connect_timeout": "100s"}
 NO_COMMAND = {"cluster list", "cluster show", "host show", "snapshot list", "placement list",
@@ -164,7 +167,7 @@ class EveryInterface(ProgramTest):
         refused = [step[0] for step, answer in zip(STORY, answers, strict=True)
                    if isinstance(answer, str) and "\n" not in answer]
         self.assertEqual(refused, ["diff", "place", "reservation release", "probe show",
-                                   "probe cancel"])
+                                   "probe cancel", "acceptance show"])
         direct, behind = self.serve(), self.serve()
         self.new_store()
         for (name, route, operand, options), answer in zip(STORY, map(timeless, answers)):
@@ -181,7 +184,8 @@ class EveryInterface(ProgramTest):
             self.new_store()
             told.append([self.by_command(name, None, options, *more)
                          for name, _, _, options in MEASURING])
-        for probe, check, verification in told:
+        for probe, check, verification, acceptance in told:
+            self.assertEqual((acceptance["verdict"], acceptance["id"]), ("unknown", 1))
             self.assertEqual((probe["cluster"], probe["hosts"], probe["snapshot"]), ("lab", 2, 1))
             self.assertEqual((check["snapshot"], check["busy"]),
                              (2, [{"host": "n2", "reason": "--busy lists it"}]))

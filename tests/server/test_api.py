@@ -76,7 +76,7 @@ class Api(ProgramTest):
         # Measuring and the extender have test files of their own.
         described = {operation["operationId"] for path, operations in OPENAPI["paths"].items()
                      for operation in operations.values()
-                     if not re.search("probes|checks|verifications|extender", path)}
+                     if not re.search("probes|checks|verifications|acceptances|extender", path)}
         self.assertEqual(server.succeeded, described)
 
     def test_lists_page(self):

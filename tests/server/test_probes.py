@@ -56,6 +56,15 @@ class Probes(ProgramTest):
         self.assertEqual(server.call("GET", PROBES)["items"], [])
         self.assertFalse(self.reached.exists())
 
+    def test_an_acceptance_is_kept(self):
+        server = self.serve("n1")
+        self.write("hold", "")
+        queued = server.call("POST", f"{LAB}/acceptances", {"nic_rate": "1Gbit/s"}, status=202)
+        result = self.finish(server, f"{PROBES}/{queued['id']}")["result"]
+        self.assertEqual(server.call("GET", f"{LAB}/acceptances/{result['id']}"), result)
+        [listed] = server.call("GET", f"{LAB}/acceptances")["items"]
+        self.assertEqual((listed["verdict"], listed["summary"]), ("unknown", result["summary"]))
+
     def test_a_cancelled_probe_stores_nothing_and_makes_way(self):
         server = self.serve()
         path = self.start_held(server)

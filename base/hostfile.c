@@ -1,6 +1,7 @@
 /* A line is hosts, each of which may have a count, and then settings for all of them:
  *
- *     gpu01 slots=8                     DeepSpeed; Open MPI, also cpu= or count=; Torque's np=
+ *     gpu01 slots=8                     DeepSpeed; Open MPI, also cpu= or count=
+ *     gpu01 np=8 bigmem                 Torque, with the node's properties
  *     gpu01:8                           MPICH, Intel MPI
  *     gpu01 8 gpu02 8                   LSF
  *     gpu01 8 all.q@gpu01 UNDEFINED     Grid Engine
@@ -12,7 +13,8 @@
 #include "base/text.h"
 #include <string.h>
 
-enum { MAX_SLOTS = 1 << 16 };
+/* No host has more processors than MOST_LIKELY_SLOTS, and ssh's other ports are above it. */
+enum { MAX_SLOTS = 1 << 16, MOST_LIKELY_SLOTS = 1024 };
 
 typedef struct {
     GArray *hosts;
@@ -115,6 +117,11 @@ static np_status add_hosts(host_reader *self, const char *list, const char *coun
         unsigned slots = 0;
         if (own != NULL && !self->is_inventory)
             NP_TRY(read_slots(own, &slots, err));
+        if (slots > MOST_LIKELY_SLOTS)
+            return np_error_set(err, NP_EINVAL,
+                                "the %u after %.40s would be its slots; a port goes in ssh's "
+                                "configuration, or in --rsh",
+                                slots, name);
         NP_TRY(add_host(self, name, slots > 0 ? 0 : settings->slots, &settings->labels, err));
         guint place = GPOINTER_TO_UINT(g_hash_table_lookup(self->seen, name));
         unsigned *total = &g_array_index(self->hosts, np_listed_host, place).slots;
@@ -127,12 +134,14 @@ static np_status add_hosts(host_reader *self, const char *list, const char *coun
 static np_status split_line(const char *line, GPtrArray *words, np_listed_host *settings,
                             np_error *err)
 {
+    bool in_properties = false;
     while (*(line += strspn(line, " \t")) != '\0') {
         g_autofree char *word = g_strndup(line, np_hostlist_word_length(line, " \t"));
         line += strlen(word);
+        in_properties |= g_str_has_prefix(word, "np=");
         if (strchr(word, '=') != NULL)
             NP_TRY(read_setting(word, settings, err));
-        else
+        else if (!in_properties)
             g_ptr_array_add(words, g_steal_pointer(&word));
     }
     if (words->len == 0 && (settings->slots > 0 || settings->labels.count > 0))
@@ -147,10 +156,16 @@ static np_status read_line(host_reader *self, const char *line, np_error *err)
     NP_TRY(split_line(line, list, &settings, err));
     char **words = (char **)list->pdata;
     guint count = list->len;
-    if (count == 1 && g_str_has_suffix(words[0], ":") && !g_hostname_is_ip_address(words[0]))
+    if ((count == 1 && g_str_has_suffix(words[0], ":") && !g_hostname_is_ip_address(words[0])) ||
+        (count > 0 && (*words[0] == '{' || strcmp(words[0], "---") == 0)))
         return np_error_set(err, NP_EINVAL,
-                            "YAML is not a host file; for an Ansible inventory, give what "
+                            "YAML or JSON is not a host file; for an Ansible inventory, give what "
                             "`ansible GROUP --list-hosts` prints");
+    if (count > 0 &&
+        g_regex_match_simple("^\\d+\\*|^[^/]+/\\d+(\\*|[-,\\d]*\\+)", words[0], G_REGEX_RAW, 0))
+        return np_error_set(err, NP_EINVAL,
+                            "this is how bjobs or qstat shows a job's hosts; give the job's "
+                            "$LSB_DJOB_HOSTFILE or $PBS_NODEFILE");
     if (count == 2 && strcmp(words[0], "hosts") == 0 && *words[1] == '(')
         return NP_OK; /* which starts with "hosts (2):" */
     if (count > 2 && is_whole(words[1]) && strchr(words[2], '@') != NULL &&
@@ -162,6 +177,11 @@ static np_status read_line(host_reader *self, const char *line, np_error *err)
             return np_error_set(err, NP_EINVAL,
                                 "an address and a name, as in /etc/hosts, would be two hosts; "
                                 "keep one of the columns");
+        if (g_ascii_isalpha(*words[0]) && words[i][strspn(words[i], G_CSET_DIGITS ",")] == '\0')
+            return np_error_set(err, NP_EINVAL,
+                                "\"%.40s\" is neither a host nor its slots; LSF's lists of "
+                                "processors are not read, so give $LSB_DJOB_HOSTFILE",
+                                words[i]);
         bool counted = i + 1 < count && is_whole(words[i + 1]) && !is_whole(words[i]);
         NP_TRY(add_hosts(self, words[i], counted ? words[i + 1] : NULL, &settings, err));
         i += counted;

@@ -87,7 +87,7 @@ TEST(host_files_of_other_schedulers_give_hosts_and_ranks)
         "n1:8:mlx5_0\nn2 cpu=4\n",
         "n1 8\nn2 4\n",
         "n1 8 n2 4",
-        "n1 np=8\nn2 np=4\n",
+        "n1 np=8 bigmem\nn2 np=4\n",
         "n1 6 all.q@n1 UNDEFINED\nn1 2 gpu.q@n1 <NULL>\nn2 4 all.q@n2 0,0:0,1\n",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(two); i++)
@@ -103,8 +103,16 @@ TEST(host_files_of_other_schedulers_give_hosts_and_ranks)
     assert_refused(np_hostfile_parse("n1,8\nn2,8\n", &hosts, &test_error), NP_EINVAL, "HOST:N");
     assert_refused(np_hostfile_parse("all:\n  hosts:\n", &hosts, &test_error), NP_EINVAL,
                    "Ansible");
-    assert_refused(np_hostfile_parse("192.0.2.1 n1\n", &hosts, &test_error), NP_EINVAL,
-                   "/etc/hosts");
+    const char *others[][2] = {
+        {"192.0.2.1 n1\n", "/etc/hosts"},     {"---\nall:\n", "Ansible"},
+        {"{\"all\": {}}\n", "Ansible"},       {"me@n1:2222\n", "a port goes"},
+        {"n1 0,1,2,3\n", "processors"},       {"n1 8 0 1\n", "processors"},
+        {"8*n1:8*n2\n", "LSB_DJOB_HOSTFILE"}, {"n1/0*8\n", "PBS_NODEFILE"},
+        {"n1/0-7+n2/0-7\n", "PBS_NODEFILE"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
+        assert_refused(np_hostfile_parse(others[i][0], &hosts, &test_error), NP_EINVAL,
+                       others[i][1]);
 }
 
 int main(void)

@@ -82,9 +82,11 @@ static np_status parse(const char *text, size_t length, size_t max_values, cJSON
         return np_error_set(err, NP_ETOOBIG, "too large for the memory that is left");
     while (json != NULL && end < text + length && g_ascii_isspace(*end))
         end++;
-    if (json == NULL || end != text + length)
+    if (json == NULL || end != text + length) {
+        g_autofree char *near = g_strndup(end, MIN(text + length - end, 20));
         return np_error_set(err, NP_EINVAL, "line %zu: not valid JSON near \"%.*s\"",
-                            line_of(text, end), (int)MIN(text + length - end, 20), end);
+                            line_of(text, end), (int)strcspn(near, "\r\n"), near);
+    }
     *out = g_steal_pointer(&json);
     return NP_OK;
 }

@@ -117,6 +117,18 @@ static void print_group(const group *self, int deepest, size_t *lines_left)
         print_group(child, deepest, lines_left);
 }
 
+/* A host with several rails stands in several groups, and counts once in each group above them. */
+static void count_hosts(group *groups, size_t count)
+{
+    g_autoptr(GHashTable) counted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const cJSON *host = NULL;
+    for (group *leaf = groups; leaf < groups + count; leaf++)
+        cJSON_ArrayForEach (host, np_json_get(leaf->json, "hosts"))
+            for (group *at = leaf; at != NULL; at = at->parent)
+                at->hosts += g_hash_table_add(
+                    counted, g_strdup_printf("%td %s", at - groups, host->valuestring));
+}
+
 /* Parents stand before their children. */
 static group *link_groups(const cJSON *list, size_t count)
 {
@@ -125,17 +137,16 @@ static group *link_groups(const cJSON *list, size_t count)
     const cJSON *item = list->child;
     for (group *at = groups; at < groups + count; at++, item = item->next) {
         const char *parent = np_json_text(item, "parent");
-        *at = (group){item, parent != NULL ? g_hash_table_lookup(by_name, parent) : NULL,
-                      .hosts = cJSON_GetArraySize(np_json_get(item, "hosts"))};
+        *at = (group){item, parent != NULL ? g_hash_table_lookup(by_name, parent) : NULL};
         at->depth = at->parent != NULL ? at->parent->depth + 1 : 0;
         g_hash_table_insert(by_name, (void *)np_json_text(item, "name"), at);
     }
     for (group *at = groups + count; at-- > groups;)
         if (at->parent != NULL) {
-            at->parent->hosts += at->hosts;
             at->next = at->parent->first_child;
             at->parent->first_child = at;
         }
+    count_hosts(groups, count);
     return groups;
 }
 

@@ -19,6 +19,9 @@
 #define PORT_LINE                                                                                  \
     "^\\s*\\[(\\d+)\\][^\"]*\"([SHR]-\\w{1,32})\"\\[(\\d+)\\][^#]*(?:#\\s*\"(.*)\"(?: lid "        \
     "\\d+)?(?: (\\d+)x(\\w+))?)?"
+#define OTHER_LISTING                                                                              \
+    "^(?:CA|SW) +\\d+ +\\d+ 0x\\w{16} |^Switch:? 0x\\w{16} " /* -p; iblinkinfo                     \
+                                                              */
 
 enum { MAX_CABLES = 1 << 22, MOST_NOTED = 10 };
 
@@ -76,7 +79,7 @@ static void subnets_free(void *state)
 
 static bool recognises(const np_source *source)
 {
-    return source->json == NULL && np_source_has(source, SWITCH_LINE);
+    return source->json == NULL && np_source_has(source, SWITCH_LINE "|" OTHER_LISTING);
 }
 
 /* What a lane carries after its line code, in Gbit/s. */
@@ -177,6 +180,10 @@ static np_status read_port(np_import *import, const char *guid, char **line, np_
 
 static np_status read_subnet(np_import *import, const np_source *source, np_error *err)
 {
+    if (!np_source_has(source, SWITCH_LINE))
+        return np_error_set(err, NP_ENOTFOUND,
+                            "a list of InfiniBand ports, as from iblinkinfo or ibnetdiscover -p; "
+                            "give what ibnetdiscover prints with no options");
     if (import->state == NULL)
         import->state = subnets_new();
     g_autoptr(GRegex) switch_line = g_regex_new(SWITCH_LINE, G_REGEX_RAW, 0, NULL);

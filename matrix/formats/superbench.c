@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define ENGINE "superbench"
+#define SEPARATORS ",;\t" /* its own, and those of a spreadsheet that saved the file again */
 
 typedef struct {
     np_import *import;
@@ -24,7 +25,8 @@ typedef struct {
 
 static bool recognises(const np_source *source)
 {
-    return source->json == NULL && np_source_has(source, "\\bconfig: *[\\r\\n]+\\d+,\\d+;");
+    return source->json == NULL &&
+           np_source_has(source, "\\bconfig:\\W*[\\r\\n]+\\W*\\d+\\W{1,3}\\d+;");
 }
 
 /* The values are perftest's, in its units. */
@@ -46,7 +48,7 @@ static np_status read_command(sweep *self, const char *command, np_error *err)
 static np_status find_host(const sweep *self, const char *text, uint32_t *host, np_error *err)
 {
     guint64 number = 0;
-    if (text == NULL || !g_ascii_string_to_unsigned(text, 10, 0, G_MAXINT32, &number, NULL))
+    if (!g_ascii_string_to_unsigned(text, 10, 0, G_MAXINT32, &number, NULL))
         return np_error_set(err, NP_EINVAL, "a pair of SuperBench's config is not SERVER,CLIENT");
     if (self->names != NULL && number >= self->names->len)
         return np_error_set(err, NP_EINVAL, "--names lists %u hosts, and SuperBench ran on more",
@@ -58,9 +60,8 @@ static np_status find_host(const sweep *self, const char *text, uint32_t *host, 
         host, err);
 }
 
-static np_status read_pair(const sweep *self, const char *pair, const char *results, np_error *err)
+static np_status read_pair(const sweep *self, char **ends, const char *results, np_error *err)
 {
-    g_auto(GStrv) ends = g_strsplit(pair, ",", 2);
     uint32_t from = 0;
     uint32_t to = 0;
     NP_TRY(find_host(self, ends[0], self->backward ? &from : &to, err));
@@ -85,16 +86,20 @@ static np_status read_pair(const sweep *self, const char *pair, const char *resu
 
 static np_status read_round(const sweep *self, const char *config, const char *line, np_error *err)
 {
-    g_auto(GStrv) pairs = np_text_words(config, "; ");
-    g_auto(GStrv) results = np_text_words(line, ",");
+    g_auto(GStrv) ends = np_text_words(config, SEPARATORS " ");
+    size_t length = strlen(line);
+    while (length > 0 && strchr(SEPARATORS " ", line[length - 1]) != NULL)
+        length--;
+    g_autofree char *unpadded = g_strndup(line, length);
+    g_auto(GStrv) results = np_text_words(unpadded, SEPARATORS);
     if (self->scale == 0)
         return np_error_set(err, NP_EINVAL,
                             "SuperBench's line with its command, which sets the unit, is missing");
-    if (g_strv_length(pairs) != g_strv_length(results))
+    if (g_strv_length(ends) != 2 * g_strv_length(results))
         return np_error_set(err, NP_EINVAL, "%u results for a round of %u pairs",
-                            g_strv_length(results), g_strv_length(pairs));
-    for (size_t i = 0; pairs[i] != NULL; i++)
-        NP_TRY(read_pair(self, pairs[i], results[i], err));
+                            g_strv_length(results), g_strv_length(ends) / 2);
+    for (size_t i = 0; results[i] != NULL; i++)
+        NP_TRY(read_pair(self, &ends[2 * i], results[i], err));
     return NP_OK;
 }
 
@@ -106,7 +111,7 @@ static np_status read_log(np_import *import, const np_source *source, np_error *
     guint done = 0;
     bool in_results = false;
     for (np_lines lines = {source->text}; *lines.rest != '\0';) {
-        g_autofree char *line = g_strstrip(np_lines_next(&lines));
+        g_autofree char *line = g_strstrip(g_strdelimit(np_lines_next(&lines), "\"", ' '));
         bool is_row = g_ascii_isdigit(line[*line == '-']);
         np_status status = NP_OK;
         if (g_str_has_prefix(line, "config:") || g_str_has_prefix(line, "results"))

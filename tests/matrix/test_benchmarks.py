@@ -124,6 +124,10 @@ class Others(FormatTest):
         self.load("superbench.csv", "--names", "n[1-4]")
         cells = self.cells()
         self.assertEqual((len(cells), cells["n4", "n2"]), (6, 120.5))
+        for separator in ";", "\t", ", ", '","':
+            saved = sample("superbench.csv").replace("\n", ",\n").replace(",", separator)
+            self.load(self.write("saved.csv", saved), "--names", "n[1-4]", "--replace")
+            self.assertEqual(self.cells(), cells)
         self.refused(sample("superbench.csv"), "ran on more", "--names", "a,b")
         rails = "command prefix: ib_write_bw\nconfig:\n0,1;2,3;\nresults:\n12000 6000,-1 -1,\n"
         self.assertIn("from host3 to host2 failed", self.load(self.write("r.csv", rails)).stderr)

@@ -44,6 +44,12 @@ class Ibnetdiscover(FormatTest):
         self.assertEqual([(rail["parent"], rail["mbit"]) for rail in tree["hosts"]["n12"]["rails"]],
                          [("leaf10", 400000), ("leaf11", 400000)])
         self.assertEqual(self.placed(8), [f"n{unit}{host}" for unit in (0, 1) for host in range(4)])
+        self.assertIn("spine0+1: 9 hosts", self.netplace("show").stdout)
+
+    def test_other_listings_of_the_ports_are_told_what_to_give(self):
+        for line in ("CA  3  1 0x000000000010001f 4x HDR - SW  2  4 0x0000000000200005 ( 'a' - 'b' )",
+                     "Switch: 0x0000000000200005 leaf1:"):
+            self.refused(line + "\n", "ibnetdiscover prints with no options")
 
     def test_three_tiers_and_a_leaf_with_no_hosts(self):
         cables = [(f"leaf{pod}{leaf}", f"n{pod}{leaf}{host} mlx5_0", "4xHDR")

@@ -288,6 +288,24 @@ static np_status check_request(const np_cloud *cloud, const cJSON *body, const c
     return NP_OK;
 }
 
+/* EC2 gives an instance EFA only where the launch asks for it, interface by interface. */
+static void note_missing_efa(const np_cloud *cloud, const cJSON *body, const cJSON *template)
+{
+    const char *type = np_json_text(body, "InstanceType") ?: np_json_text(template, "instanceType");
+    const cJSON *interfaces =
+        np_json_get(body, "NetworkInterfaces") ?: np_json_get(template, "networkInterfaceSet");
+    const cJSON *interface = NULL;
+    cJSON_ArrayForEach (interface, interfaces)
+        if (g_str_has_prefix(np_json_text(interface, "InterfaceType")
+                                 ?: np_json_text(interface, "interfaceType") ?: "", "efa"))
+            return;
+    if (g_regex_match_simple("^(p[4-9]|trn)[^.]*\\.\\d\\dxlarge$", type ?: "", 0, 0))
+        np_progress_note(cloud->progress,
+                         "this launch gives %s no EFA interface, so jobs will run over TCP; list "
+                         "them in --launch-spec, as examples/cloud/aws-p5.json does",
+                         type);
+}
+
 static np_status build_request(np_aws *aws, const np_launch_order *order, cJSON *body, bool *timed,
                                np_error *err)
 {
@@ -298,6 +316,7 @@ static np_status build_request(np_aws *aws, const np_launch_order *order, cJSON 
     NP_TRY(fetch_template(aws, body, &template, err));
     move_into_interfaces(body, template);
     NP_TRY(check_request(&aws->cloud, body, template, err));
+    note_missing_efa(&aws->cloud, body, template);
     NP_TRY(add_user_data(&aws->cloud, body, template, timed, err));
     add_tags(body, template, order);
     np_tree_put(body, "MinCount", cJSON_CreateNumber(order->least));

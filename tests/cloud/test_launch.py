@@ -141,6 +141,12 @@ class TestAws(LaunchTest):
             "SecurityGroupId.1": "sg-1", "SecurityGroupId.2": "sg-2",
             "EnaSrdSpecification.EnaSrdEnabled": "true"})
 
+    def test_a_dry_run_tells_of_a_training_instance_that_would_get_no_efa(self):
+        dry_run = *self.user.acquire(), "--dry-run", "--instance-type", "p5.48xlarge"
+        self.assertIn("p5.48xlarge no EFA", self.user.run(*dry_run).stderr)
+        self.cloud.template["networkInterfaceSet"] = [{"interfaceType": "efa"}]
+        self.assertNotIn("EFA", self.user.run(*dry_run, "--template", "gpu").stderr)
+
     def test_user_data_with_parts_gets_the_timer_beside_them(self):
         path = self.user.write("data", 'MIME-Version: 1.0\nContent-Type: multipart/mixed;\n'
                                        ' boundary="//"\n\n--//\n'

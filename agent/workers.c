@@ -98,14 +98,16 @@ static bool load_installed(np_engine_start *start)
     return start->program != MAP_FAILED;
 }
 
-static bool ship(const worker *one, const np_engine_start *start)
+/* Waits for the program's first sign of life, since some kinds of `head` read on past its end. */
+static bool ship(worker *one, const np_engine_start *start)
 {
     char line[256] = "";
     for (size_t length = 0; np_read_all(one->fd, &line[length], 1);) {
         if (line[length] == '\n' && strncmp(line, NP_BOOT_MARK, strlen(NP_BOOT_MARK)) == 0) {
             int size = snprintf(line, sizeof line, "%u\n", start->program_bytes);
             return np_write_all(one->fd, line, (size_t)size) &&
-                   np_write_all(one->fd, start->program, start->program_bytes);
+                   np_write_all(one->fd, start->program, start->program_bytes) &&
+                   np_message_receive(one->fd, &one->answer);
         }
         length = line[length] == '\n' ? 0 : length + (length + 1 < sizeof line);
         memset(line + length, 0, sizeof line - length);
@@ -136,6 +138,7 @@ static void start_children(const np_engine_start *start)
         extend_library_path(start->environment);
     for (; worker_count < start->rail_count; worker_count++) {
         worker *one = &workers[worker_count];
+        np_message_clear(&one->answer);
         one->fd = -1;
         one->pid = np_child_start((const char *[]){"sh", "-c", command, NULL}, &one->fd);
         np_socket_timeout(one->fd, START_SECONDS);

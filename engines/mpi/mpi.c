@@ -2,10 +2,13 @@
 #include "engines/timing.h"
 #include "engines/worker/library.h"
 #include "prober/wire/system.h"
+#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/tcp.h>
 #include <math.h>
 #include <mpi.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -44,6 +47,7 @@ struct np_channel {
 
 static char failure[MPI_MAX_ERROR_STRING];
 static char *outgoing, *incoming;
+static uint64_t flow_bytes; /* all that it has sent */
 
 static bool check(int status)
 {
@@ -99,11 +103,30 @@ bool np_library_start(const np_engine_start *start, np_facts *facts)
     return true;
 }
 
+static uint64_t bytes_sent_over_tcp(void)
+{
+    uint64_t bytes = 0;
+    DIR *files = opendir("/proc/self/fd");
+    for (const struct dirent *file = NULL; files != NULL && (file = readdir(files)) != NULL;) {
+        struct tcp_info info = {0};
+        if (getsockopt((int)strtol(file->d_name, NULL, 10), IPPROTO_TCP, TCP_INFO, &info,
+                       &(socklen_t){sizeof info}) == 0)
+            bytes += info.tcpi_bytes_acked;
+    }
+    if (files != NULL)
+        closedir(files);
+    return bytes;
+}
+
+/* MPI does not tell which network it took, but the kernel counts what its sockets carry. */
 void np_library_describe(np_facts *facts)
 {
     char version[MPI_MAX_LIBRARY_VERSION_STRING] = "";
     MPI_Get_library_version(version, &(int){0});
     np_facts_add(facts, "", "mpi-version", "%.*s", (int)strcspn(version, ",\n"), version);
+    if (flow_bytes > 0)
+        np_facts_add(facts, "", "mpi-network", "%s",
+                     2 * bytes_sent_over_tcp() > flow_bytes ? "tcp" : "other");
 }
 
 char *np_library_ticket(void)
@@ -205,6 +228,7 @@ np_channel *np_channel_open(np_group *group, const np_task *task)
 bool np_channel_post(np_channel *channel, bool send, size_t bytes)
 {
     MPI_Request *request = &channel->requests[channel->posted++ % NP_CHANNEL_DEPTH];
+    flow_bytes += send && bytes > SMALL_BYTES ? bytes : 0;
     return check(send ? (bytes > SMALL_BYTES ? MPI_Issend : MPI_Isend)(
                             outgoing, (int)bytes, MPI_BYTE, channel->peer, channel->tag,
                             MPI_COMM_WORLD, request)

@@ -56,6 +56,7 @@ int main(int argc, char **argv)
     prctl(PR_SET_NAME, NP_PROGRAM);
     prctl(PR_SET_TIMERSLACK, 1000); /* by default every nap is 50 us too long */
     np_control_start(in, out);
+    np_control_answer(&(np_message){NP_MSG_WORKING});
     np_message round = {0};
     for (;;) {
         np_message message;

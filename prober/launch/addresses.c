@@ -104,12 +104,17 @@ static double line_gbit(const np_cluster *cluster, uint32_t host, const char *de
     return mbit > 0 && mbit < 1e9 ? mbit / 1000 : NAN;
 }
 
+bool np_cluster_has_pci_gpus(const np_cluster *cluster, uint32_t host)
+{
+    return !g_str_equal(np_cluster_fact(cluster, host, "", "pci-gpus", "0"), "0");
+}
+
 /* There TCP only brings the hosts together, and an RDMA fabric need not carry it. */
 static bool measures_by_rdma(const np_cluster *cluster, uint32_t host)
 {
     np_library wanted = cluster->settings.engine;
     const np_message *hello = &cluster->fleet->agents[host].hello;
-    bool gpus = !g_str_equal(np_cluster_fact(cluster, host, "", "pci-gpus", "0"), "0");
+    bool gpus = np_cluster_has_pci_gpus(cluster, host);
     if (wanted == NP_TCP || wanted == NP_MPI || (wanted == NP_AUTO && !gpus))
         return false;
     for (uint32_t i = 0; i < hello->fact_count; i++)
@@ -283,7 +288,8 @@ void np_cluster_note_other_nics(np_cluster *cluster)
     uint32_t host = g_array_index(living, uint32_t, 0);
     char **measured = cluster->stations[host].devices;
     if (measured == NULL || cluster->one_machine || cluster->tcp_rails > 1 ||
-        np_snapshot_host(cluster->snapshot, host)->gpu_count == 0)
+        (np_snapshot_host(cluster->snapshot, host)->gpu_count == 0 &&
+         !np_cluster_has_pci_gpus(cluster, host)))
         return;
     g_autoptr(GString) others = g_string_new(NULL);
     const np_message *hello = &cluster->fleet->agents[host].hello;

@@ -111,6 +111,9 @@ void np_cluster_forget_tcp_rails(np_cluster *cluster, uint32_t index);
 /* Notes it if hosts with GPUs have fast NICs that TCP does not measure. */
 void np_cluster_note_other_nics(np_cluster *cluster);
 
+/* Also those that the agent cannot use, as in a pod that was given none. */
+bool np_cluster_has_pci_gpus(const np_cluster *cluster, uint32_t host);
+
 /* The upper median, so that of two hosts the broken one does not set the standard. It sorts. */
 uint32_t np_usual_count(double *counts, size_t hosts);
 
@@ -162,6 +165,9 @@ NP_CHECKED np_status np_cluster_mend_library(np_cluster *cluster, np_error *err)
 
 /* Keeps the library's version and transport as facts of each host. */
 NP_CHECKED np_status np_cluster_describe_library(np_cluster *cluster, np_error *err);
+
+/* Once flows have run, notes it if MPI sent them over TCP though the hosts have RDMA ports. */
+NP_CHECKED np_status np_cluster_check_mpi_network(np_cluster *cluster, np_error *err);
 void np_cluster_forget_group(np_cluster *cluster);
 
 /* Makes the group of all ranks. */

@@ -74,6 +74,8 @@ static np_status run_on_library(np_cluster *cluster, np_round *round, uint8_t *f
     bool sizing = cluster->message_bytes == 0 && round->flow_count > 0;
     if (sizing)
         NP_TRY(choose_message_size(cluster, round, err));
+    if (sizing && cluster->library == NP_MPI && cluster->message_bytes > 0)
+        NP_TRY(np_cluster_check_mpi_network(cluster, err));
     if (cluster->library_failure != NULL)
         NP_TRY(np_cluster_test_reach(cluster, err));
     NP_TRY(np_cluster_mend_library(cluster, err));

@@ -166,8 +166,9 @@ const char *np_rail_fact(const np_message *answer, uint32_t rail, const char *na
 
 np_status np_cluster_describe_library(np_cluster *cluster, np_error *err)
 {
-    static const char *const kept[] = {"mpi-version",  "nccl-version",  "nccl-library",
-                                       "nccl-network", "nccl-settings", NP_FACT_GPUDIRECT};
+    static const char *const kept[] = {"mpi-version",    "mpi-network",  "nccl-version",
+                                       "nccl-library",   "nccl-network", "nccl-settings",
+                                       NP_FACT_GPUDIRECT};
     NP_TRY(np_fleet_ask_all(cluster->fleet, NP_MSG_DESCRIBE_ENGINE, err));
     for (uint32_t host = 0; host < cluster->fleet->count; host++) {
         const np_message *answer = &cluster->fleet->agents[host].answer;
@@ -261,8 +262,17 @@ static np_status start_mpi_or_nccl(np_cluster *cluster, np_error *err)
 static bool prefers_rdma(const np_cluster *cluster, bool gpus)
 {
     bool named = cluster->settings.interface != NULL || cluster->settings.subnet != NULL;
-    return cluster->verbs && !cluster->one_machine &&
+    return cluster->port_count > 0 && !cluster->one_machine &&
            (gpus ? !cluster->as_job : !named && !cluster->needs_collectives);
+}
+
+static bool most_have_pci_gpus(const np_cluster *cluster)
+{
+    g_autoptr(GArray) living = np_fleet_living(cluster->fleet);
+    guint having = 0;
+    for (guint i = 0; i < living->len; i++)
+        having += np_cluster_has_pci_gpus(cluster, g_array_index(living, uint32_t, i));
+    return 2 * having > living->len;
 }
 
 static np_status start_best(np_cluster *cluster, np_error *err)
@@ -275,9 +285,16 @@ static np_status start_best(np_cluster *cluster, np_error *err)
         cluster->gpus_unconfirmed = gpus && refusal == NULL;
         if (refusal == NULL)
             return NP_OK;
-        np_snapshot_note(cluster->snapshot, "The RDMA engine cannot run, so %s: %s.",
-                         gpus ? "NCCL measured" : "TCP measured, which may be another network",
-                         refusal);
+        if (!gpus && most_have_pci_gpus(cluster))
+            return np_error_set(err, NP_EFAILED,
+                                "these hosts have GPUs and RDMA devices, so --engine tcp would "
+                                "measure another network. NCCL cannot run, as the agents' "
+                                "nvidia-smi shows no GPU, nor can the RDMA engine: %s",
+                                refusal);
+        if (!gpus || cluster->verbs)
+            np_snapshot_note(cluster->snapshot, "The RDMA engine cannot run, so %s: %s.",
+                             gpus ? "NCCL measured" : "TCP measured, which may be another network",
+                             refusal);
     }
     choose(cluster, gpus ? NP_NCCL : NP_TCP);
     if (!gpus) {

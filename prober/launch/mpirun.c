@@ -108,3 +108,19 @@ np_status np_cluster_start_mpirun(np_cluster *cluster, char **wrap, np_error *er
                             argv[0], cluster->rank_count, said[0] != '\0' ? ": " : "", said);
     return NP_OK;
 }
+
+np_status np_cluster_check_mpi_network(np_cluster *cluster, np_error *err)
+{
+    NP_TRY(np_cluster_describe_library(cluster, err));
+    for (uint32_t host = 0; cluster->port_count > 0 && host < cluster->fleet->count; host++) {
+        const np_host *own = np_snapshot_host(cluster->snapshot, host);
+        if (g_strcmp0(np_pairs_get(&own->facts, "mpi-network"), "tcp") != 0)
+            continue;
+        np_snapshot_note(cluster->snapshot,
+                         "Open MPI on %s sends over TCP, though the hosts have RDMA ports, so this "
+                         "may be another network than a job's. --engine rdma measures those.",
+                         own->name);
+        break;
+    }
+    return NP_OK;
+}

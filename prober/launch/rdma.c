@@ -95,8 +95,10 @@ static void give_nics(np_cluster *cluster, uint32_t host)
 np_status np_cluster_start_rdma(np_cluster *cluster, char **refusal, np_error *err)
 {
     if (!cluster->verbs) {
-        *refusal = g_strdup("most hosts have no active InfiniBand or RoCE port that NCCL_IB_HCA "
-                            "allows");
+        *refusal = g_strdup(
+            cluster->port_count > 0
+                ? "the hosts' ports are neither InfiniBand nor RoCE, as with EFA"
+                : "most hosts have no active InfiniBand or RoCE port that NCCL_IB_HCA allows");
         return NP_OK;
     }
     cluster->engine.rail_count = cluster->port_count;

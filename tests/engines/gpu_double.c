@@ -11,6 +11,7 @@
  * DOUBLE_GBIT      the rate of each GPU's link, with commas between
  * DOUBLE_NETWORK   what the log calls the network
  * DOUBLE_REDUCE    seconds that an all-reduce of more than a few values takes
+ * DOUBLE_NAP       seconds that a fruitless query sleeps, so that many ranks fit on few processors
  * DOUBLE_FAULT     "init", "wrong", "slow", "shared" (each GPU uses both NICs), "indirect" (no
  * GPUDirect) or "hang" (on the first large send, if FOLDER/hang exists) */
 #include <cuda.h>
@@ -131,6 +132,15 @@ static CUresult reached(CUstream stream, unsigned count)
             return CUDA_ERROR_NOT_READY;
     }
     return CUDA_SUCCESS;
+}
+
+static CUresult query(CUstream stream, unsigned count)
+{
+    if (reached(stream, count) == CUDA_SUCCESS)
+        return CUDA_SUCCESS;
+    if (getenv("DOUBLE_NAP") != NULL)
+        usleep((unsigned)(1e6 * strtod(getenv("DOUBLE_NAP"), NULL)));
+    return reached(stream, count);
 }
 
 static awaited *enqueue(CUstream stream, double seconds)
@@ -299,11 +309,11 @@ CUDA_CALL(cuMemcpyHtoD, (CUdeviceptr to, const void *from, size_t size), memcpy(
 CUDA_CALL(cuMemcpyDtoH, (void *to, CUdeviceptr from, size_t size), memcpy(to, (void *)from, size))
 CUDA_CALL(cuStreamCreate, (CUstream *stream, unsigned flags), *stream = calloc(1, sizeof **stream))
 CUDA_CALL(cuStreamDestroy, (CUstream stream), free(stream))
-CUDA_CALL(cuStreamQuery, (CUstream stream), return reached(stream, stream->queued))
+CUDA_CALL(cuStreamQuery, (CUstream stream), return query(stream, stream->queued))
 CUDA_CALL(cuEventCreate, (CUevent *event, unsigned flags), *event = calloc(1, sizeof **event))
 CUDA_CALL(cuEventDestroy, (CUevent event), free(event))
 CUDA_CALL(cuEventRecord, (CUevent event, CUstream stream), *event = (struct CUevent_st){stream, stream->queued})
-CUDA_CALL(cuEventQuery, (CUevent event), return reached(event->stream, event->after))
+CUDA_CALL(cuEventQuery, (CUevent event), return query(event->stream, event->after))
 
 ncclResult_t ncclGetVersion(int *version) { *version = 29901; return ncclSuccess; }
 const char *ncclGetErrorString(ncclResult_t result) { return "the double failed"; }

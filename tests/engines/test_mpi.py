@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from tests.support.agents import AGENT, KINDS, Agents, StartFailure, best_gbit
+from tests.support.agents import AGENT, KINDS, Agents, StartFailure, best_gbit, script
 from tests.support.program import SANITIZED, ProgramTest
 from tests.support.server import wait_for
 from tools.fabric import Fabric
@@ -68,6 +68,14 @@ class OpenMpi(ProgramTest):
                     break
         self.assertTrue(right_racks)
         self.assertLessEqual(worst_error, 0.1)
+
+    def test_tcp_beside_rdma_ports_is_noted(self):
+        self.write("class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE")
+        rsh = script(self, "rsh", f'#!/bin/sh\nexport NETPLACE_SYSFS={self.folder}\n'
+                     f'exec {self.fabric.rsh} "$@"\n')
+        done = self.netplace("probe", "--engine", "mpi", "--hosts", "node000,node001", "--rsh", rsh,
+                             prefix=self.fabric.control)
+        self.assertIn("sends over TCP, though", done.stdout + done.stderr)
 
     def test_a_launcher_that_fails_is_quoted(self):
         with self.assertRaisesRegex(StartFailure, "did not start one Open MPI job.*no licence"):

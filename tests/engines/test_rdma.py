@@ -4,9 +4,11 @@ import re
 import subprocess
 import unittest
 
+from tests.support import conda
 from tests.support.agents import Agents, StartFailure, script
 from tests.support.program import BUILD, SANITIZED, SOURCE, ProgramTest, need
 from tools import guests
+from tools.fabric import Fabric
 
 NIC_MBIT = 16
 PAYLOAD_GBIT = NIC_MBIT * guests.PAYLOAD_SHARE / 1000
@@ -74,6 +76,23 @@ class OnSoftRoce(ProgramTest):
                              ["healthy", "unhealthy", "healthy"])
             self.assertRegex(agents.hosts[1]["reason"], "limited to 64 KiB; set ulimit -l")
 
+    def test_it_runs_on_glibc_2_28_and_rdma_core_28(self):
+        old = conda.create("old-verbs", "lib/libibverbs.so.1", "--no-deps", "rdma-core=28.9",
+                           "libnl", "sysroot_linux-64=2.28")
+        glibc = next(old.glob("*/sysroot/lib64"))
+        # Once the loader is the old one, only static programs such as busybox run beside it.
+        wrap = script(self, "old", f"""#!/bin/sh
+            exec unshare -m busybox sh -c 'mount --bind {glibc}/ld-2.28.so /lib64/ld-linux*
+                LD_LIBRARY_PATH={glibc}:{old}/lib exec busybox "$@"' sh "$@"
+            """)
+        with self.start(2, engine="rdma", engine_wrap=wrap) as agents:
+            done = agents.round(flows=[[0, 1, 0, 100_000]], pings=[[1, 0, 3]])
+            self.assertTrue(done["flows"][0]["gbit"] and done["pings"][0]["p50"], done)
+            maps = subprocess.check_output(self.guests.on("guest0", "cat /proc/[0-9]*/maps || :"),
+                                           text=True)
+        for library in "libc-2.28.so", "libibverbs.so.1.8.28", "librxe-rdmav25.so":
+            self.assertIn(library, maps)
+
     def test_with_a_wrong_gid_everywhere_auto_says_so_and_takes_tcp(self):
         self.env["NCCL_IB_GID_INDEX"] = "9"
         with self.start(2) as agents:
@@ -91,6 +110,18 @@ class WithoutVerbs(ProgramTest):
             self.write(f"class/infiniband/absent0/{name}", text)
         with self.assertRaisesRegex(StartFailure, "does not list absent0.*/dev/infiniband"):
             Agents(["a"], env=self.env, rsh=rsh, engine="rdma")
+
+    def test_tcp_is_no_stand_in_for_the_efa_of_gpus_that_the_agents_cannot_use(self):
+        self.write("class/infiniband/rdmap0/ports/1/state", "4: ACTIVE")
+        rsh = script(self, "rsh", f'#!/bin/sh\nexport NETPLACE_SYSFS={self.folder}\n'
+                     'exec $FABRIC_RSH "$@"\n')
+        with Fabric([2]) as fabric:
+            env = {**self.env, "FABRIC_RSH": fabric.rsh}
+            with Agents(fabric.hosts, fabric.control, env, rsh=rsh) as agents:
+                self.assertRegex(agents.about["notes"][0], "TCP measured.*as with EFA")
+            self.write("bus/pci/drivers/nvidia/0000:53:00.0", "")
+            with self.assertRaisesRegex(StartFailure, "another network.*no GPU.*as with EFA"):
+                Agents(fabric.hosts, fabric.control, env, rsh=rsh)
 
     @unittest.skipIf(SANITIZED, "a sanitizer's build is not shipped")
     def test_shipped_engines_need_no_newer_glibc_than_rhel_8_has(self):

@@ -51,8 +51,8 @@ struct ncclComm {
 
 typedef struct {
     enum { JOIN, SEND, RECEIVE } kind;
-    ncclComm_t comm;
     int peer;
+    ncclComm_t comm;
     size_t count;
     CUstream stream;
 } operation;
@@ -138,8 +138,9 @@ static CUresult query(CUstream stream, unsigned count)
 {
     if (reached(stream, count) == CUDA_SUCCESS)
         return CUDA_SUCCESS;
-    if (getenv("DOUBLE_NAP") != NULL)
-        usleep((unsigned)(1e6 * strtod(getenv("DOUBLE_NAP"), NULL)));
+    double nap = strtod(setting("DOUBLE_NAP", "0"), NULL);
+    if (nap > 0)
+        usleep((unsigned)(nap * 1e6));
     return reached(stream, count);
 }
 
@@ -346,7 +347,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int ranks, ncclUniqueId id, int 
     (*comm)->rank = rank;
     (*comm)->ranks = ranks;
     (*comm)->peers = calloc((size_t)ranks, sizeof(peer_state));
-    return submit((operation){JOIN, *comm});
+    return submit((operation){JOIN, 0, *comm});
 }
 
 static void name_farewell(char path[256], ncclComm_t comm)
@@ -380,13 +381,13 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *error)
 ncclResult_t ncclSend(const void *buffer, size_t count, ncclDataType_t type, int peer,
                       ncclComm_t comm, cudaStream_t stream)
 {
-    return submit((operation){SEND, comm, peer, count, stream});
+    return submit((operation){SEND, peer, comm, count, stream});
 }
 
 ncclResult_t ncclRecv(void *buffer, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                       cudaStream_t stream)
 {
-    return submit((operation){RECEIVE, comm, peer, count, stream});
+    return submit((operation){RECEIVE, peer, comm, count, stream});
 }
 
 /* No data travels. In the engine's pattern rank r's values are rank 0's, 3r places on, with a

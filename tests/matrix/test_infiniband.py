@@ -47,7 +47,7 @@ class Ibnetdiscover(FormatTest):
         self.assertIn("spine0+1: 9 hosts", self.netplace("show").stdout)
 
     def test_other_listings_of_the_ports_are_told_what_to_give(self):
-        for line in ("CA  3  1 0x000000000010001f 4x HDR - SW  2  4 0x0000000000200005 ( 'a' - 'b' )",
+        for line in ("CA  3  1 0x000000000010001f 4x HDR - SW  2  4 0x0000000000200005",
                      "Switch: 0x0000000000200005 leaf1:"):
             self.refused(line + "\n", "ibnetdiscover prints with no options")
 

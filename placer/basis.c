@@ -40,8 +40,8 @@ np_basis np_basis_of(const np_network *network, const uint32_t *hosts, uint32_t 
 
 bool np_price_is_assumed(const np_network *network, const np_price *price)
 {
-    for (uint32_t directed_link = 0; directed_link < np_network_directed_link_count(network);
-         directed_link++)
+    uint32_t count = np_network_directed_link_count(network);
+    for (uint32_t directed_link = 0; directed_link < count; directed_link++)
         if (price->directed_link_bytes[directed_link] > 0 &&
             np_fabric_link(network->fabric, directed_link / 2)->origin == NP_LINK_ASSUMED)
             return true;
@@ -51,8 +51,6 @@ bool np_price_is_assumed(const np_network *network, const np_price *price)
 static void note_figures(np_placement *placement, const np_evidence *evidence)
 {
     const np_network *network = placement->network;
-    unsigned origins =
-        network->is_tree ? origins_above(network, network->sorted, network->host_count) : 0;
     unsigned probed = 1U << NP_LINK_MEASURED | 1U << NP_LINK_AT_LEAST;
     if (!network->has_bandwidth)
         np_placement_note(placement, "This snapshot has %s.",
@@ -64,7 +62,8 @@ static void note_figures(np_placement *placement, const np_evidence *evidence)
     else if (np_price_is_assumed(network, &placement->price))
         np_placement_note(placement, "This answer rests on assumed rates, so its times are only "
                                      "good for comparing orders.");
-    else if (np_evidence_is_empty(evidence) && origins & probed)
+    else if (np_evidence_is_empty(evidence) &&
+             origins_above(network, network->sorted, network->host_count) & probed)
         np_placement_note(placement, "The snapshot does not record whether its links were tested "
                                      "under load; a new probe does.");
 }

@@ -26,10 +26,32 @@ static void note_slow_hosts(np_placement *placement, const np_rules *rules)
                               np_snapshot_host(snapshot, placement->spares[i])->name);
 }
 
+/* A host is slow by its mark, or if its port holds the order up and has under the slow share of any
+ * port that the placement has. Stated wiring marks none. */
+static bool has_slower_host(const np_placement *placement, const np_price *baseline)
+{
+    if (baseline->slow_hosts > placement->price.slow_hosts)
+        return true;
+    const np_network *network = placement->network;
+    uint32_t link = baseline->longest_phase < baseline->phase_count
+                        ? baseline->phases[baseline->longest_phase].directed_link
+                        : NP_NONE;
+    if (link == NP_NONE || link / 2 >= network->port_count)
+        return false;
+    uint32_t rails = network->fabric->rail_count;
+    for (uint32_t i = 0; i < placement->host_count * rails; i++) {
+        uint32_t port = np_fabric_port(network->fabric, placement->hosts[i / rails], i % rails);
+        if (network->link_inverse_rate[2 * port + link % 2] >=
+            NP_SLOW_SHARE * network->link_inverse_rate[link])
+            return false;
+    }
+    return true;
+}
+
 static void note_slow_baselines(np_placement *placement)
 {
-    uint32_t own = placement->price.slow_hosts;
-    bool given = placement->given.slow_hosts > own, sorted = placement->sorted.slow_hosts > own;
+    bool given = has_slower_host(placement, &placement->given);
+    bool sorted = has_slower_host(placement, &placement->sorted);
     if (given || sorted)
         np_placement_note(placement, "Part of the gain over the %s is from leaving slow hosts out.",
                           given && sorted ? "given and the sorted order"
@@ -72,7 +94,7 @@ static void note_age(np_placement *placement, const np_place_request *request)
         np_placement_note(
             placement,
             "The snapshot is stale: figures for these hosts date from %s, and the network may "
-            "have changed; run netplace check, or add --probe.",
+            "have changed; run netplace check, or probe again.",
             np_date(oldest).text);
 }
 

@@ -17,8 +17,8 @@ static bool links_are_ample(const np_scope *scope)
     double least = INFINITY, most = 0;
     for (uint32_t i = 0; i < scope->host_count * rails; i++) {
         uint32_t port = np_fabric_port(network->fabric, scope->hosts[i / rails], i % rails);
-        least = fmin(least, fmin(inverse_rate[2 * port], inverse_rate[2 * port + 1]));
-        most = fmax(most, fmax(inverse_rate[2 * port], inverse_rate[2 * port + 1]));
+        least = MIN(least, MIN(inverse_rate[2 * port], inverse_rate[2 * port + 1]));
+        most = MAX(most, MAX(inverse_rate[2 * port], inverse_rate[2 * port + 1]));
         for (uint32_t link = port; link != NP_NONE; link = network->above[link])
             below[link]++;
     }

@@ -348,6 +348,18 @@ TEST(slow_hosts_are_used_only_when_nothing_else_fits)
     }
 }
 
+TEST(a_gain_from_a_slow_port_is_said_to_be_so_though_no_probe_marked_it)
+{
+    for (int gbit = 20; gbit <= 80; gbit += 60) {
+        np_snapshot *snapshot = test_racks(8, 2, 100, 100);
+        snapshot->fabric->ports[0].gbit[NP_UP] = gbit;
+        g_auto(example) e = new_example(snapshot, 6, "");
+        g_autoptr(np_placement) placement = place(&e);
+        g_autofree char *text = np_placement_explain(placement);
+        assert_int_equal(strstr(text, "is from leaving slow hosts out") != NULL, gbit == 20);
+    }
+}
+
 TEST(noise_in_measured_ports_does_not_scatter_a_job)
 {
     np_snapshot *snapshot = test_racks(16, 4, 100, 400);
@@ -547,6 +559,7 @@ int main(void)
         cmocka_unit_test(a_pair_within_the_noise_of_its_links_does_not_count),
         cmocka_unit_test(unknown_pairs_are_a_last_resort_and_unreachable_ones_none),
         cmocka_unit_test(slow_hosts_are_used_only_when_nothing_else_fits),
+        cmocka_unit_test(a_gain_from_a_slow_port_is_said_to_be_so_though_no_probe_marked_it),
         cmocka_unit_test(noise_in_measured_ports_does_not_scatter_a_job),
         cmocka_unit_test(hidden_clusters_each_get_whole_pipelines),
         cmocka_unit_test(a_narrow_uplink_that_must_be_crossed_raises_the_bound),

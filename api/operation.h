@@ -44,7 +44,7 @@ typedef enum {
     NP_ADDS_SNAPSHOT = 1 << 3, /* so a server must be told its cluster */
     NP_UPLOADS = 1 << 4,       /* its body is a file, and its options are in the query */
     NP_QUEUES =
-        1 << 5, /* a server answers with an entry of its queue, for "probe show" to follow */
+        1 << 5, /* a server answers with an entry of its queue, for "queue show" to follow */
     NP_CREATES = 1 << 6, /* it answers with 201 */
     NP_PLACES = 1 << 7,  /* so a server reads the holds along with the token */
 } np_operation_trait;

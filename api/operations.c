@@ -81,9 +81,9 @@ const np_operation np_operations[] = {
     ROW("acceptance list", "GET", CLUSTER "/acceptances", READER, np_get_acceptances, NULL,
         .traits = NP_LISTS),
     ROW("acceptance show", "GET", CLUSTER "/acceptances/{id}", READER, np_get_acceptance, NULL),
-    ROW("probe list", "GET", CLUSTER "/probes", READER, np_get_probes, NULL, .traits = NP_LISTS),
-    ROW("probe show", "GET", CLUSTER "/probes/{id}", READER, np_get_probe, NULL),
-    ROW("probe cancel", "DELETE", CLUSTER "/probes/{id}", ADMIN, np_delete_probe, NULL),
+    ROW("queue list", "GET", CLUSTER "/probes", READER, np_get_probes, NULL, .traits = NP_LISTS),
+    ROW("queue show", "GET", CLUSTER "/probes/{id}", READER, np_get_probe, NULL),
+    ROW("queue cancel", "DELETE", CLUSTER "/probes/{id}", ADMIN, np_delete_probe, NULL),
 
     ROW("token list", "GET", "/v1/tokens", ADMIN, np_get_tokens, NULL, .traits = NP_LISTS),
     ROW("token create", "POST", "/v1/tokens", ADMIN, np_post_token, NP_GROUPS(&np_token_options),

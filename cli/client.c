@@ -176,7 +176,7 @@ static np_status follow(client *self, const char *what, const char *id, char **o
 {
     for (;;) {
         g_autoptr(cJSON) entry = NULL;
-        NP_TRY(send_json(self, &(message){np_operation_named("probe show"), id}, &entry, err));
+        NP_TRY(send_json(self, &(message){np_operation_named("queue show"), id}, &entry, err));
         const char *state = np_json_text(entry, "state");
         if (np_json_get(entry, "result") != NULL) {
             *out = np_json_print(np_json_get(entry, "result"), false);
@@ -203,7 +203,7 @@ static np_status queue_and_wait(client *self, const message *sent, char **out, n
     if (status == NP_OK || !atomic_exchange(&self->call->progress->cancelled, false))
         return status;
     g_autofree char *cancelled = NULL;
-    NP_TRY(send_text(self, &(message){np_operation_named("probe cancel"), id}, &cancelled, err));
+    NP_TRY(send_text(self, &(message){np_operation_named("queue cancel"), id}, &cancelled, err));
     return np_error_set(err, NP_EINTERRUPTED, "%s %s was cancelled", sent->operation->name, id);
 }
 

@@ -1,4 +1,4 @@
-#include "cli/drain.h"
+#include "cli/labels.h"
 
 static const np_option_group drain_options = {
     "Draining",

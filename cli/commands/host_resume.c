@@ -1,4 +1,4 @@
-#include "cli/drain.h"
+#include "cli/labels.h"
 
 static np_status run(const np_call *call, np_error *err)
 {

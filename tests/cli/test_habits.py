@@ -145,7 +145,7 @@ class Habits(ProgramTest):
         }
         self.env["PATH"] = f"{os.path.dirname(NETPLACE)}:{self.env['PATH']}"
         self.write(".config/netplace/config", "[all]\nformat = json")
-        cases = {"plac": {"place"}, "cloud re": {"release"}, "place --eff": {"--effort"},
+        cases = {"plac": {"place", "placement"}, "cloud re": {"release"}, "place --eff": {"--effort"},
                  "place --effort ": {"fast", "default", "thorough"}}
         for shell, script in shells.items():
             for line, offers in cases.items():

@@ -59,6 +59,8 @@ COMMANDS = [
     Command("cloud gc", "--format json", "writes"),
     Command("cloud list"),
     Command("cloud release", "$LEASE", "writes"),
+    Command("cluster list"),
+    Command("cluster show"),
     Command("complete", "pl", "none"),
     Command("diagnose", "--nodes 2"),
     Command("diff"),
@@ -67,8 +69,10 @@ COMMANDS = [
     Command("history"),
     Command("history", "--keep 1w:1w", "writes"),
     Command("host drain", "h3", "writes"),
+    Command("host label", "h3 zone=b", "writes"),
     Command("host list"),
     Command("host resume", "h3", "writes"),
+    Command("host show", "h3"),
     Command("import", "tree.json", "writes"),
     Command("import", "tree.json --merge", "writes"),
     Command("kubernetes agents", store="none"),
@@ -76,8 +80,12 @@ COMMANDS = [
     Command("kubernetes renew"),
     Command("place", "--nodes 2"),
     Command("place", "--nodes 2 --reserve", "writes"),
+    Command("placement list"),
     Command("plan", "--nodes 2 --parameters 1B --global-batch 8 --seq-length 1024 --gpu h100 "
             "--gpus-per-node 8"),
+    Command("queue cancel", "1", "writes"),
+    Command("queue list"),
+    Command("queue show", "1"),
     Command("repair", "--order h4,h5 --exclude h4"),
     Command("repair", "--placement 1 --exclude h2", "writes"),
     Command("replay", "recording.json --cluster live", "writes"),
@@ -89,6 +97,7 @@ COMMANDS = [
     Command("run", "--nodes 2 --launcher ssh --dry-run -- true"),
     Command("show"),
     Command("simulate", "--cluster lab --jobs 20 --seeds 1"),
+    Command("snapshot list"),
     Command("tenant list"),
     Command("tenant set", "vision --max-hosts 4", "writes"),
     Command("tenant show"),
@@ -132,7 +141,7 @@ def answer(request):
 
 class Site:
     """A user's home. Its store has the probed cluster "live", the imported "lab", an acceptance, a
-    reservation, a token, and a lease that is past its deadline."""
+    reservation, a token, a queued probe, and a lease that is past its deadline."""
 
     def __init__(self, folder, lease=""):
         self.folder = folder
@@ -195,7 +204,9 @@ class Site:
                      "place --nodes 2 --hosts h[0,2,4] --reserve --ttl 8h"):
             self.succeed(line)
         self.lease = self.instances()[0].rpartition("-")[0]
-        query(self.env["NETPLACE_DB"], "UPDATE np_leases SET deadline = 1")
+        query(self.env["NETPLACE_DB"], "UPDATE np_leases SET deadline = 1;"
+              " INSERT INTO np_probes (cluster, options, created, state)"
+              " VALUES ('lab', '{}', 1, 'queued')")
 
 
 @functools.cache

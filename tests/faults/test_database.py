@@ -23,7 +23,7 @@ CREATE FUNCTION die() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
 """ + "".join(f"""
 CREATE CONSTRAINT TRIGGER die AFTER INSERT OR UPDATE OR DELETE ON np_{table}
     INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION die();
-""" for table in ("snapshots", "placements", "leases", "tokens", "tenants"))
+""" for table in ("snapshots", "placements", "leases", "probes", "tokens", "tenants"))
 postgres = None
 
 

@@ -24,7 +24,7 @@ STORY = [
     ("import", f"POST {LAB}/snapshots", "slower.json", {"replace": True}),
     ("cluster list", "GET /v1/clusters", None, {}),
     ("cluster show", f"GET {LAB}", None, {}),
-    ("host label", f"PATCH {LAB}/hosts/r0h1/labels", "r0h1", {"drained": "fan"}),
+    ("host label", f"PATCH {LAB}/hosts/r0h1/labels", "r0h1", {"drained": "fan", "pool": None}),
     ("host show", f"GET {LAB}/hosts/r0h1", "r0h1", {}),
     ("snapshot list", f"GET {LAB}/snapshots", None, {}),
     ("export", f"GET {LAB}/snapshots/newest", None, {"format": "slurm"}),
@@ -51,9 +51,9 @@ STORY = [
     ("reservation release", f"DELETE {LAB}/placements/1", "1", {}),
     ("reservation release", f"DELETE {LAB}/placements/2", "2", {}),
     ("placement list", f"GET {LAB}/placements", None, {}),
-    ("probe list", f"GET {LAB}/probes", None, {}),
-    ("probe show", f"GET {LAB}/probes/1", "1", {}),
-    ("probe cancel", f"DELETE {LAB}/probes/1", "1", {}),
+    ("queue list", f"GET {LAB}/probes", None, {}),
+    ("queue show", f"GET {LAB}/probes/1", "1", {}),
+    ("queue cancel", f"DELETE {LAB}/probes/1", "1", {}),
     ("acceptance list", f"GET {LAB}/acceptances", None, {}),
     ("acceptance show", f"GET {LAB}/acceptances/1", "1", {}),
     ("token create", "POST /v1/tokens", None, {"tenant": "ann", "role": "reader"}),
@@ -68,8 +68,6 @@ MEASURING = [
     ("accept", f"POST {LAB}/acceptances", None, {"hosts": "n1"}),
 ]
 LAUNCH = {"rsh": "./shell", "interface": "lo", "engine": "tcp", "connect_timeout": "100s"}
-NO_COMMAND = {"cluster list", "cluster show", "host show", "snapshot list", "placement list",
-              "probe list", "probe show", "probe cancel"}
 
 
 def as_flags(options):
@@ -145,7 +143,7 @@ class EveryInterface(ProgramTest):
         return reply.body.get("items", reply.body) if isinstance(reply.body, dict) else reply.body
 
     def by_command(self, name, operand, options, *more):
-        words = {"host label": ["host", "drain", operand, "--reason=fan"],
+        words = {"host label": ["host", "label", operand, "drained=fan", "pool-"],
                  "history set": ["history", *as_flags(options)],
                  "repair": ["repair", f"--placement={operand}", *as_flags(options)],
                  "reservation launch": ["reservation", "show", operand, *as_flags(options)]}.get(
@@ -166,13 +164,13 @@ class EveryInterface(ProgramTest):
         answers = self.in_c(STORY, {})
         refused = [step[0] for step, answer in zip(STORY, answers, strict=True)
                    if isinstance(answer, str) and "\n" not in answer]
-        self.assertEqual(refused, ["diff", "place", "reservation release", "probe show",
-                                   "probe cancel", "acceptance show"])
+        self.assertEqual(refused, ["diff", "place", "reservation release", "queue show",
+                                   "queue cancel", "acceptance show"])
         direct, behind = self.serve(), self.serve()
         self.new_store()
         for (name, route, operand, options), answer in zip(STORY, map(timeless, answers)):
             self.assertEqual(timeless(self.by_http(direct, route, operand, options)), answer, name)
-            for more in [] if name in NO_COMMAND else [(), ("--server", behind.url)]:
+            for more in (), ("--server", behind.url):
                 self.assertEqual(timeless(self.by_command(name, operand, options, *more)), answer,
                                  (name, more))
 

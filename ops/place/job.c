@@ -90,7 +90,7 @@ const np_option_group np_job_options = {
         {"model-json", NP_OPTION_TEXT, "JSON", NULL, "the text of such a file, in place of --model",
          INTO(model_json)},
         {"parameters", NP_OPTION_TEXT, "COUNT", NULL,
-         "the size of a dense model that has no such file, such as 7B or 350M", INTO(parameters)},
+         "the size of a dense model that has no config.json, such as 7B or 350M", INTO(parameters)},
         {"global-batch", NP_OPTION_COUNT, "N", NULL, "the model's sequences in each step",
          INTO(spec.global_batch)},
         {"micro-batch", NP_OPTION_COUNT, "N", "1", "its sequences in each forward pass",

@@ -83,7 +83,7 @@ const paint = remembering(
       const [row, column, shade] = [Math.floor(at / map.side), at % map.side, shadeOf(map, at)];
       const origin = map.origin_names[map.origins[at]];
       if (map.from[at] < 0) continue;
-      pen.globalAlpha = job && !(jobRows.has(row) && jobColumns.has(column)) ? 0.25 : 1;
+      pen.globalAlpha = job && !(jobRows.has(row) && jobColumns.has(column)) ? 0.5 : 1;
       pen.fillStyle = INKS[shade] ?? (origin === "unreachable" ? ALERT : UNKNOWN);
       pen.fillRect(
         edge(column),

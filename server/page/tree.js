@@ -245,7 +245,11 @@ function planes(scene, { size: [width, height, depth], hosts }) {
   const first = Math.min(Math.max(Math.floor(Number(address.plane)) || 0, 0), depth - 1);
   const starts = Array.from({ length: Math.ceil(depth / atOnce) }, (_, i) => choice(i * atOnce));
   return [
-    h("p", null, `A torus of ${width} × ${height} × ${depth}. X runs across and Y down.`),
+    h(
+      "p",
+      null,
+      `A torus of ${width} × ${height} × ${depth}. X runs across and Y down. A round host is at fault.`,
+    ),
     starts.length > 1 && h("div.controls", null, chooser("From Z", "plane", starts)),
     h(
       "div.planes",

@@ -32,7 +32,10 @@ static np_status place(np_request *request, const np_job_request *job, np_error 
     if (request->body->len > QUICK_BODY_BYTES)
         NP_TRY(np_context_await_turn(request->context, err));
     NP_TRY(np_op_place(request->context, job, &placed, err));
-    return np_reply_json(request, np_placed_job_to_json(placed));
+    if (placed->record == NULL)
+        return np_reply_json(request, np_placed_job_to_json(placed));
+    g_autofree char *text = np_record_print(placed->record);
+    return np_reply_json(request, cJSON_CreateRaw(text));
 }
 
 np_status np_post_plan(np_request *request, np_error *err)
@@ -47,7 +50,6 @@ np_status np_post_plan(np_request *request, np_error *err)
 
 np_status np_post_placement(np_request *request, np_error *err)
 {
-
     g_autoptr(np_job_request) job = NULL;
     NP_TRY(np_job_request_read(request->context, request->options, &job, err));
     job->recorded |= request->service != NULL; /* so that its launch file can be fetched */

@@ -419,9 +419,8 @@ void np_options_bind(const np_options *options, const np_option_group *group, vo
 
 void np_options_bind_given(const np_options *options, const np_option_group *group, void *settings)
 {
-    for (const np_option *option = group->options; option->name != NULL; option++) {
-        const setting *found = find(options, option->name);
-        if (found != NULL && found->texts != NULL)
-            set_field(option->field.type, found, (char *)settings + option->field.offset);
-    }
+    for (const setting *at = options->settings; at < options->settings + options->count; at++)
+        for (const np_option *row = group->options; at->texts != NULL && row->name != NULL; row++)
+            if (strcmp(row->name, at->option->name) == 0)
+                set_field(row->field.type, at, (char *)settings + row->field.offset);
 }

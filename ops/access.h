@@ -30,7 +30,7 @@ NP_CHECKED np_status np_op_identify(np_context *context, const char *token, np_c
                                     np_error *err);
 
 /* For a server that is about to identify a caller and place in this cluster: reads what both need
- * in one round trip. `token` may be NULL. A NULL cluster drops what is left of that. */
+ * in one round trip. `token` may be NULL. */
 void np_read_ahead(np_context *context, const char *cluster, const char *token);
 
 /* Revoked ones count, so that revoking the last token never opens a server. */

@@ -60,18 +60,6 @@ void np_context_free(np_context *context)
     g_free(context);
 }
 
-np_status np_connection_open(const char *location, const np_store *first, np_store **out,
-                             np_error *err)
-{
-    return first == NULL ? np_store_open(location, out, err)
-                         : np_store_open_sibling(first, out, err);
-}
-
-void np_connection_close(np_store *connection)
-{
-    np_store_close(connection);
-}
-
 np_status np_context_await_turn(np_context *context, np_error *err)
 {
     return context->server != NULL ? context->server->await_turn(context->server->self, err)

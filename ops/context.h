@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/progress.h"
-#include "sql/store.h"
+#include "sql/pool.h"
 
 #define NP_DEFAULT_TENANT "default"
 #define NP_LABEL_DRAINED "drained" /* its value says why no job may have the host */
@@ -59,12 +59,6 @@ NP_CHECKED np_status np_context_open(const char *db, const char *cluster, int64_
                                      np_progress *progress, np_context **out, np_error *err);
 void np_context_free(np_context *context);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_context, np_context_free)
-
-/* For contexts that borrow connections: the first, which makes and migrates the store, or else a
- * sibling of `first`, which is lost if the store is missing. */
-NP_CHECKED np_status np_connection_open(const char *location, const np_store *first, np_store **out,
-                                        np_error *err);
-void np_connection_close(np_store *connection);
 
 /* Call before work that may take long. In a server it fails if too many requests are at such work.
  */

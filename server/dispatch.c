@@ -126,7 +126,7 @@ static np_status handle_in_context(np_request *request, const char *token, np_er
     return np_request_serve(request, err);
 }
 
-/* It waits without a connection, so that long work never holds up the quick. */
+/* It waits without a store, so that long work never holds up the quick. */
 static np_status await_turn(void *self, np_error *err)
 {
     np_request *request = self;

@@ -33,7 +33,7 @@ const np_option_group np_serve_options = {
         {"max-rate", NP_OPTION_COUNT, "N", "10000", "requests a second of one tenant; 0: any"},
         {"max-search-time", NP_OPTION_DURATION, "TIME", "20s",
          "after this a search answers with the best so far"},
-        {"db-connections", NP_OPTION_COUNT, "N", "12", "requests that use the database at once"},
+        {"db-connections", NP_OPTION_COUNT, "N", "12", "connections to the database, at most"},
         {"keep-placements", NP_OPTION_DURATION, "TIME", "720h",
          "how long the record of a placement outlives its hold"},
         {0},

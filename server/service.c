@@ -2,30 +2,36 @@
 
 #include "base/units.h"
 
-#define CONNECTION_WAIT_S 10
+#define REQUEST_WAIT_S 10
+
+/* Enough to keep the processors busy while a batch waits for the disk. More would only take memory.
+ */
+#define REQUESTS_A_CONNECTION 4
 
 np_status np_service_new(const np_service_settings *settings, np_service **out, np_error *err)
 {
-    g_autoptr(np_context) first = g_new0(np_context, 1);
-    bool has_tokens = false;
-    NP_TRY(np_connection_open(settings->location, NULL, &first->store, err));
-    NP_TRY(np_op_has_tokens(first, &has_tokens, err));
-
-    np_service *service = g_new0(np_service, 1);
-    service->had_tokens = has_tokens;
+    g_autoptr(np_service) service = g_new0(np_service, 1);
     service->settings = *settings;
     service->settings.location = service->location = g_strdup(settings->location);
-    np_gate_init(&service->connection_gate, settings->connections);
+    np_gate_init(&service->request_gate,
+                 REQUESTS_A_CONNECTION * MIN(settings->connections, UINT16_MAX));
     np_gate_init(&service->turn_gate, settings->turns);
     g_mutex_init(&service->mutex);
     g_mutex_init(&service->loading);
-    service->first = first->store;
-    service->idle = g_slist_prepend(NULL, g_steal_pointer(&first->store));
     service->work = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     service->rates = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     service->cache = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, np_cached_cluster_free);
     service->counters = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    *out = service;
+    NP_TRY(np_pool_open(settings->location, settings->connections, &service->pool, err));
+
+    np_context context = {0};
+    bool has_tokens = false;
+    NP_TRY(np_service_lend(service, &context, err));
+    np_status status = np_op_has_tokens(&context, &has_tokens, err);
+    np_service_take_back(service, &context);
+    NP_TRY(status);
+    service->had_tokens = has_tokens;
+    *out = g_steal_pointer(&service);
     return NP_OK;
 }
 
@@ -33,13 +39,12 @@ void np_service_free(np_service *service)
 {
     if (service == NULL)
         return;
-    g_slist_free_full(service->idle, (GDestroyNotify)np_connection_close);
-
+    np_pool_close(service->pool);
     g_hash_table_unref(service->work);
     g_hash_table_unref(service->rates);
     g_hash_table_unref(service->cache);
     g_hash_table_unref(service->counters);
-    np_gate_clear(&service->connection_gate);
+    np_gate_clear(&service->request_gate);
     np_gate_clear(&service->turn_gate);
     g_mutex_clear(&service->mutex);
     g_mutex_clear(&service->loading);
@@ -49,33 +54,19 @@ void np_service_free(np_service *service)
 
 np_status np_service_lend(np_service *service, np_context *context, np_error *err)
 {
-    if (!np_gate_enter(&service->connection_gate, CONNECTION_WAIT_S))
-        return np_error_set(err, NP_ESTORE, "no connection to the database came free in %d s",
-                            CONNECTION_WAIT_S);
-    g_mutex_lock(&service->mutex);
-    if (service->idle != NULL) {
-        context->store = service->idle->data;
-        service->idle = g_slist_delete_link(service->idle, service->idle);
-    }
-    g_mutex_unlock(&service->mutex);
-    np_status status =
-        context->store != NULL
-            ? NP_OK
-            : np_connection_open(service->location, service->first, &context->store, err);
-    if (status != NP_OK)
-        np_gate_leave(&service->connection_gate);
-    return status;
+    if (!np_gate_enter(&service->request_gate, REQUEST_WAIT_S))
+        return np_error_set(err, NP_ESTORE, "other requests kept the database busy for %d s",
+                            REQUEST_WAIT_S);
+    context->store = np_pool_store(service->pool);
+    return NP_OK;
 }
 
 void np_service_take_back(np_service *service, np_context *context)
 {
     if (context->store == NULL)
         return;
-    np_read_ahead(context, NULL, NULL);
-    g_mutex_lock(&service->mutex);
-    service->idle = g_slist_prepend(service->idle, g_steal_pointer(&context->store));
-    g_mutex_unlock(&service->mutex);
-    np_gate_leave(&service->connection_gate);
+    np_pool_close_store(g_steal_pointer(&context->store));
+    np_gate_leave(&service->request_gate);
 }
 
 void np_service_watch(np_service *service, np_progress *progress, bool watched)

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "api/operation.h"
+#include "base/gate.h"
 #include "ops/place/place.h"
-#include "server/gate.h"
 
 typedef struct {
     const char *location; /* of the store; copied */
@@ -21,14 +21,13 @@ typedef struct {
 struct np_service {
     np_service_settings settings;
     char *location;
-    const np_store *first; /* of its connections */
-    np_gate connection_gate, turn_gate;
+    np_pool *pool;
+    np_gate request_gate, turn_gate;
     const struct np_queue *queue; /* set before serving */
     atomic_bool draining;
     atomic_bool had_tokens; /* so that losing the store never opens the server */
 
     GMutex mutex;      /* for the members below */
-    GSList *idle;      /* np_store */
     GHashTable *work;  /* from the np_progress of each request at work to its deadline */
     GHashTable *rates; /* by tenant, its requests in `rate_second` */
     int64_t rate_second;
@@ -44,7 +43,8 @@ NP_CHECKED np_status np_service_new(const np_service_settings *settings, np_serv
 void np_service_free(np_service *service);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_service, np_service_free)
 
-/* Lends the context a connection, until np_service_take_back. NP_ESTORE if none comes free. */
+/* Lends the context a store, until np_service_take_back. NP_ESTORE if too many requests have one.
+ */
 NP_CHECKED np_status np_service_lend(np_service *service, np_context *context, np_error *err);
 void np_service_take_back(np_service *service, np_context *context);
 

@@ -34,17 +34,33 @@ typedef struct {
                           np_error *err);
 } np_backend;
 
+typedef struct {
+    double offset;  /* the server's clock less np_clock */
+    double read_at; /* by np_clock; 0 for never */
+} np_store_clock;
+
 struct np_store {
     const np_backend *backend;
-    void *connection;
+    void *connection; /* a pool's store has one only while it borrows it */
     char *location;
     char *name;
     bool in_transaction;
-    struct np_batches *batches; /* shared with its siblings */
-    GArray *ahead;              /* results that were read ahead, for db.c */
-    double clock_offset;        /* the server's clock less np_clock */
-    double clock_read_at;       /* by np_clock; 0 for never */
+    GArray *ahead; /* results that were read ahead, for db.c */
+    np_store_clock clock;
+
+    /* NULL unless it is a pool's. */
+    struct np_pool *pool;
+    struct np_batches *batches; /* also NULL where batches save nothing */
+    np_store *lender;           /* of its connection */
 };
+
+/* With no name and no connection. */
+np_store *np_store_new(const np_backend *backend, const char *location);
+
+/* Around each use of the connection. Only a pool's store borrows one, and it keeps that to the end
+ * of a transaction. */
+NP_CHECKED np_status np_db_borrow(np_store *store, np_error *err);
+void np_db_give_back(np_store *store);
 
 struct np_lock {
     void *handle;

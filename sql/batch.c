@@ -21,24 +21,15 @@ struct np_batches {
 
 np_batches *np_batches_new(void)
 {
-    np_batches *batches = g_atomic_rc_box_new0(np_batches);
+    np_batches *batches = g_new0(np_batches, 1);
     g_mutex_init(&batches->mutex);
     return batches;
 }
 
-np_batches *np_batches_ref(np_batches *batches)
+void np_batches_free(np_batches *batches)
 {
-    return g_atomic_rc_box_acquire(batches);
-}
-
-static void batches_clear(void *batches)
-{
-    g_mutex_clear(&((np_batches *)batches)->mutex);
-}
-
-void np_batches_unref(np_batches *batches)
-{
-    g_atomic_rc_box_release_full(batches, batches_clear);
+    g_mutex_clear(&batches->mutex);
+    g_free(batches);
 }
 
 static bool send_all(np_store *store, bool writes, const GList *askers)
@@ -60,8 +51,11 @@ static bool send_all(np_store *store, bool writes, const GList *askers)
             one->rows[i] = g_atomic_rc_box_acquire(results->pdata[same]);
         }
     }
-    return store->backend->query_many(store, (const np_statement *)sent->data, sent->len,
-                                      (np_rows *const *)results->pdata);
+    bool answered = np_db_borrow(store, &(np_error){0}) == NP_OK &&
+                    store->backend->query_many(store, (const np_statement *)sent->data, sent->len,
+                                               (np_rows *const *)results->pdata);
+    np_db_give_back(store);
+    return answered;
 }
 
 static void call(asker *one, int state)
@@ -70,10 +64,11 @@ static void call(asker *one, int state)
     g_cond_signal(&one->called);
 }
 
-bool np_batch_run(np_batches *batches, np_store *store, bool writes, const np_statement *statements,
-                  size_t count, np_rows **rows)
+bool np_batch_run(np_store *store, bool writes, const np_statement *statements, size_t count,
+                  np_rows **rows)
 {
     g_assert(!store->in_transaction);
+    np_batches *batches = store->batches;
     GQueue *queue = &batches->queues[writes].askers;
     g_mutex_lock(&batches->mutex);
     asker self = {statements, count, rows,

@@ -46,16 +46,28 @@ static np_status name_failure(const np_store *store, np_status status, np_error 
     return status;
 }
 
+/* Ends a use of the connection. */
+static np_status finish(np_store *store, np_status status, np_error *err)
+{
+    np_db_give_back(store);
+    return name_failure(store, status, err);
+}
+
+np_store *np_store_new(const np_backend *backend, const char *location)
+{
+    np_store *store = g_new0(np_store, 1);
+    store->backend = backend;
+    store->ahead = g_array_new(false, false, sizeof(early_result));
+    g_array_set_clear_func(store->ahead, early_result_clear);
+    store->location = g_strdup(location);
+    return store;
+}
+
 static np_status open_store(const char *location, bool may_create, np_store **out, np_error *err)
 {
     const np_backend *backend = NULL;
     NP_TRY(choose_backend(location, &backend, err));
-    g_autoptr(np_store) store = g_new0(np_store, 1);
-    store->backend = backend;
-    store->batches = np_batches_new();
-    store->ahead = g_array_new(false, false, sizeof(early_result));
-    g_array_set_clear_func(store->ahead, early_result_clear);
-    store->location = g_strdup(location);
+    g_autoptr(np_store) store = np_store_new(backend, location);
     NP_TRY(name_failure(store, backend->open(store, may_create, err), err));
     NP_TRY(np_db_migrate(store, err));
     *out = g_steal_pointer(&store);
@@ -72,14 +84,6 @@ np_status np_store_reopen(const char *location, np_store **out, np_error *err)
     return open_store(location, false, out, err);
 }
 
-np_status np_store_open_sibling(const np_store *first, np_store **out, np_error *err)
-{
-    NP_TRY(np_store_reopen(first->location, out, err));
-    np_batches_unref((*out)->batches);
-    (*out)->batches = np_batches_ref(first->batches);
-    return NP_OK;
-}
-
 np_status np_store_try_write(np_store *store, np_error *err)
 {
     g_auto(np_transaction) never_committed = {0};
@@ -94,13 +98,13 @@ np_status np_store_now(np_store *store, int64_t *out, np_error *err)
         *out = np_date_now();
         return NP_OK;
     }
-    if (store->clock_read_at == 0 || np_clock() - store->clock_read_at > 1) {
+    if (store->clock.read_at == 0 || np_clock() - store->clock.read_at > 1) {
         int64_t microseconds = 0;
         NP_TRY(np_db_int(store, store->backend->clock, NULL, &microseconds, err));
-        store->clock_read_at = np_clock();
-        store->clock_offset = (double)microseconds / 1e6 - store->clock_read_at;
+        store->clock.read_at = np_clock();
+        store->clock.offset = (double)microseconds / 1e6 - store->clock.read_at;
     }
-    *out = (int64_t)(np_clock() + store->clock_offset);
+    *out = (int64_t)(np_clock() + store->clock.offset);
     return NP_OK;
 }
 
@@ -108,8 +112,8 @@ void np_store_close(np_store *store)
 {
     if (store == NULL)
         return;
-    store->backend->close(store->connection);
-    np_batches_unref(store->batches);
+    if (store->connection != NULL)
+        store->backend->close(store->connection);
     g_array_unref(store->ahead);
     g_free(store->location);
     g_free(store->name);
@@ -163,8 +167,7 @@ void np_db_read_ahead(np_store *store, const np_statement *queries, size_t count
 {
     g_array_set_size(store->ahead, 0);
     g_autofree np_rows **rows = g_new(np_rows *, count);
-    if (store->backend->query_many == NULL || count == 0 ||
-        !np_batch_run(store->batches, store, false, queries, count, rows))
+    if (store->batches == NULL || !np_batch_run(store, false, queries, count, rows))
         return;
     for (size_t i = 0; i < count; i++) {
         early_result result = {{queries[i].sql, copy_values(queries[i].values)}, rows[i]};
@@ -191,12 +194,13 @@ np_status np_db_query(np_store *store, const char *sql, const np_value *values, 
 {
     if (take_ahead(store, sql, values, out))
         return NP_OK;
+    NP_TRY(np_db_borrow(store, err));
     g_autoptr(np_rows) rows = np_rows_new();
     clean_values clean;
     clean_values_init(&clean, values);
     np_status status = store->backend->query(store, sql, clean.values, rows, err);
     g_slist_free_full(clean.repaired, g_free);
-    NP_TRY(name_failure(store, status, err));
+    NP_TRY(finish(store, status, err));
     *out = g_steal_pointer(&rows);
     return NP_OK;
 }
@@ -220,11 +224,11 @@ np_status np_db_insert_together(np_store *store, const char *sql, const np_value
                                 int64_t *out, np_error *err)
 {
     g_autoptr(np_rows) rows = NULL;
-    if (store->backend->query_many != NULL && !store->in_transaction) {
+    if (store->batches != NULL && !store->in_transaction) {
         clean_values clean;
         clean_values_init(&clean, values);
         g_array_set_size(store->ahead, 0);
-        np_batch_run(store->batches, store, true, &(np_statement){sql, clean.values}, 1, &rows);
+        np_batch_run(store, true, &(np_statement){sql, clean.values}, 1, &rows);
         g_slist_free_full(clean.repaired, g_free);
     }
     if (rows == NULL)
@@ -235,13 +239,15 @@ np_status np_db_insert_together(np_store *store, const char *sql, const np_value
 
 np_status np_db_script(np_store *store, const char *sql, np_error *err)
 {
-    return name_failure(store, store->backend->script(store, sql, err), err);
+    NP_TRY(np_db_borrow(store, err));
+    return finish(store, store->backend->script(store, sql, err), err);
 }
 
 np_status np_db_begin(np_store *store, const char *scope, np_transaction *out, np_error *err)
 {
     g_assert(!store->in_transaction);
     g_array_set_size(store->ahead, 0);
+    NP_TRY(np_db_borrow(store, err));
     np_status status = store->backend->begin(store, scope, err);
     store->in_transaction = true;
     out->store = store;
@@ -254,7 +260,7 @@ np_status np_db_commit(np_transaction *transaction, np_error *err)
 {
     NP_TRY(np_db_script(transaction->store, "COMMIT", err));
     transaction->store->in_transaction = false;
-    transaction->store = NULL;
+    np_db_give_back(g_steal_pointer(&transaction->store));
     return NP_OK;
 }
 
@@ -267,6 +273,7 @@ void np_db_rollback(np_transaction *transaction)
     np_error ignored;
     store->backend->script(store, "ROLLBACK", &ignored);
     store->in_transaction = false;
+    np_db_give_back(store);
 }
 
 struct np_bulk {
@@ -275,6 +282,7 @@ struct np_bulk {
 
 np_status np_bulk_begin(np_store *store, const char *target, np_bulk **out, np_error *err)
 {
+    g_assert(store->in_transaction);
     NP_TRY(name_failure(store, store->backend->bulk_begin(store, target, err), err));
     *out = g_new(np_bulk, 1);
     (*out)->store = store;
@@ -304,6 +312,15 @@ void np_bulk_free(np_bulk *bulk)
     g_free(bulk);
 }
 
+static np_status try_lock(np_store *store, const char *cluster, const char *holder, np_lock *lock,
+                          np_error *err)
+{
+    NP_TRY(np_db_borrow(store, err));
+    np_status status = store->backend->try_lock(store, cluster, holder, lock, err);
+    np_db_give_back(store);
+    return status;
+}
+
 np_status np_store_lock(np_store *store, const char *cluster, const char *purpose, double wait_s,
                         np_progress *work, np_lock **out, np_error *err)
 {
@@ -314,7 +331,7 @@ np_status np_store_lock(np_store *store, const char *cluster, const char *purpos
     lock->work = work;
     double deadline = np_clock() + wait_s;
     np_status status;
-    while ((status = store->backend->try_lock(store, cluster, holder, lock, err)) == NP_ECONFLICT) {
+    while ((status = try_lock(store, cluster, holder, lock, err)) == NP_ECONFLICT) {
         if (np_clock() >= deadline)
             return np_error_because(err, NP_ECONFLICT, NP_REASON_LOCKED,
                                     "cluster %s is in use by %s", cluster,

@@ -33,6 +33,7 @@ void np_record_free(np_record *record)
     g_array_unref(record->traffic);
     cJSON_Delete(record->options);
     cJSON_Delete(record->answer);
+    g_free(record->printed_answer);
     g_free(record);
 }
 
@@ -99,7 +100,8 @@ np_status np_store_add_record(np_store *store, np_record *record, np_error *err)
     g_autofree char *identities =
         record->identities->len > 0 ? np_texts_to_stored(record->identities) : NULL;
     g_autofree char *traffic = traffic_to_stored(record->traffic);
-    g_autofree char *answer = np_json_print(record->answer, false);
+    g_free(record->printed_answer);
+    const char *answer = record->printed_answer = np_json_print(record->answer, false);
     if (holds && record->replaces != 0)
         NP_TRY(end_hold(store, record->replaces, NP_RECORD_REPLACED, record->created, err));
 
@@ -198,7 +200,8 @@ const char np_holders_query[] =
 void np_store_read_ahead(np_store *store, const char *cluster, const char *digest, int64_t now)
 {
     int64_t stores_now = 0;
-    bool reads = cluster != NULL && np_store_now(store, &stores_now, &(np_error){0}) == NP_OK;
+    if (np_store_now(store, &stores_now, &(np_error){0}) != NP_OK)
+        return;
     const np_value none[] = {{NP_DB_END}};
     const np_statement queries[] = {
         {digest != NULL ? np_token_query : np_any_token_query,
@@ -207,7 +210,7 @@ void np_store_read_ahead(np_store *store, const char *cluster, const char *diges
         {np_holders_query, NP_VALUES(NP_INT(stores_now))},
         {np_tenants_query, none},
     };
-    np_db_read_ahead(store, queries, reads ? G_N_ELEMENTS(queries) : 0);
+    np_db_read_ahead(store, queries, G_N_ELEMENTS(queries));
 }
 
 np_status np_store_holders(np_store *store, GPtrArray **out, np_error *err)

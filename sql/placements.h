@@ -37,6 +37,7 @@ typedef struct {
     GArray *traffic;       /* np_uplink_load */
     cJSON *options;        /* what was asked, as a request would spell it */
     cJSON *answer;         /* what was answered, kept to be given again */
+    char *printed_answer;  /* set by np_store_add_record */
 } np_record;
 
 np_record *np_record_new(void);

@@ -236,15 +236,17 @@ static np_status query(np_store *store, const char *sql, const np_value *values,
                                           : failure(self, NULL, err);
 }
 
-/* A pipeline that fails is not drained: revive() finds the connection in it, and makes a new one.
- */
+/* A pipeline that fails is not drained: its next user finds the connection in it, and makes a new
+ * one. */
 static bool query_many(np_store *store, const np_statement *queries, size_t count,
                        np_rows *const *rows)
 {
     connection *self = store->connection;
     np_error err;
     g_autofree const char **names = g_new(const char *, count);
-    bool good = PQstatus(self->link) == CONNECTION_OK;
+    bool good = (PQstatus(self->link) == CONNECTION_OK &&
+                 PQpipelineStatus(self->link) == PQ_PIPELINE_OFF) ||
+                revive(store, &err) == NP_OK;
     for (size_t i = 0; good && i < count; i++)
         good = prepare(self, queries[i].sql, queries[i].values, &names[i], &err) == NP_OK;
     good = good && PQenterPipelineMode(self->link);

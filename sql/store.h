@@ -16,9 +16,6 @@ NP_CHECKED np_status np_store_open(const char *location, np_store **out, np_erro
 /* For one that was opened before, and so is lost if it is missing. */
 NP_CHECKED np_status np_store_reopen(const char *location, np_store **out, np_error *err);
 
-/* Another connection to the same database, as np_store_reopen gives it. Siblings that are used at
- * once share round trips and commits. `first` may be in use by another thread. */
-NP_CHECKED np_status np_store_open_sibling(const np_store *first, np_store **out, np_error *err);
 void np_store_close(np_store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_store, np_store_close)
 
@@ -31,7 +28,7 @@ NP_CHECKED np_status np_store_now(np_store *store, int64_t *out, np_error *err);
 
 /* Reads, in one round trip, what serving a placement in this cluster begins with: the token of this
  * digest at `now`, or with NULL whether there are any; the cluster; the holders; and the tenants.
- * The calls that ask for those next are answered from it. A NULL cluster drops what is left. */
+ * The calls that ask for those next are answered from it. */
 void np_store_read_ahead(np_store *store, const char *cluster, const char *digest, int64_t now);
 
 /* The location without its password, for messages. Borrowed. */

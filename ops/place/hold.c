@@ -111,6 +111,7 @@ static np_record *draft_record(const np_placing *work)
     g_autofree char *explanation = np_placed_job_explain(work->placed);
     record->options = cJSON_Duplicate(work->asked, true);
     record->answer = np_placed_job_to_json(work->placed);
+    cJSON_DeleteItemFromObjectCaseSensitive(record->answer, "snapshot"); /* the record has it */
     cJSON_AddStringToObject(record->answer, "explanation", explanation);
     return record;
 }

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #define MAX_TTL_S (366 * 86400.0)
 
@@ -137,7 +138,7 @@ static void add_names(cJSON *json, const char *key, void *const *names, uint32_t
         np_json_append_text(array, names[i]);
 }
 
-cJSON *np_record_to_json(const np_record *record)
+static cJSON *head_to_json(const np_record *record)
 {
     cJSON *json = cJSON_CreateObject();
     cJSON_AddNumberToObject(json, "id", (double)record->id);
@@ -151,17 +152,37 @@ cJSON *np_record_to_json(const np_record *record)
     if (record->replaces != 0)
         cJSON_AddNumberToObject(json, "replaces", (double)record->replaces);
     cJSON_AddItemToObject(json, "tags", np_pairs_to_json(&record->tags));
+    if (record->answer != NULL)
+        cJSON_AddItemReferenceToObject(json, "options", record->options);
+    return json;
+}
+
+cJSON *np_record_to_json(const np_record *record)
+{
+    cJSON *json = head_to_json(record);
     if (record->answer == NULL) {
         uint32_t count = np_record_host_count(record);
         add_names(json, "hosts", record->hosts->pdata, count);
         add_names(json, "spares", record->hosts->pdata + count, record->spare_count);
         return json;
     }
-    cJSON_AddItemReferenceToObject(json, "options", record->options);
     for (cJSON *member = record->answer->child; member != NULL; member = member->next)
         if (np_json_get(json, member->string) == NULL)
             cJSON_AddItemReferenceToObject(json, member->string, member);
     return json;
+}
+
+char *np_record_print(const np_record *record)
+{
+    const char *answer = record->printed_answer;
+    g_autoptr(cJSON) json = answer != NULL ? head_to_json(record) : np_record_to_json(record);
+    g_autofree char *text = np_json_print(json, false);
+    if (answer == NULL)
+        return g_steal_pointer(&text);
+    /* Printing an answer takes a tenth of a quick placement's time, so the two objects are joined.
+     */
+    text[strlen(text) - 1] = ',';
+    return g_strconcat(text, answer + 1, NULL);
 }
 
 np_status np_op_list_records(np_context *context, np_record_query query, const char *tag,

@@ -41,6 +41,9 @@ NP_CHECKED np_status np_op_forget_records(np_context *context, double age_s, np_
 /* As docs/api.md gives it. The result borrows from the record. */
 cJSON *np_record_to_json(const np_record *record);
 
+/* The same, on one line. Free with g_free. */
+char *np_record_print(const np_record *record);
+
 /* A job's hosts, with what a launch file needs to know of them. Zeroed is empty. */
 typedef struct {
     np_snapshot *snapshot;

@@ -1,6 +1,7 @@
 /* What every database must do. */
 #include "sql/db.h"
 #include "sql/placements.h"
+#include "sql/pool.h"
 #include "tests/support/racks.h"
 #include "tests/support/stores.h"
 #include <math.h>
@@ -358,13 +359,16 @@ static int64_t newest(void)
     return entry.newest;
 }
 
+static np_pool *pool;
+
 TEST(what_was_read_ahead_is_given_once_and_never_after_a_write)
 {
     g_autoptr(np_snapshot) first = test_racks(2, 1, 1, 1);
     g_autoptr(np_snapshot) second = test_racks(2, 1, 1, 1);
     g_autoptr(np_snapshot) third = test_racks(2, 1, 1, 1);
-    g_autoptr(np_store) other = NULL;
-    assert_ok(np_store_open(test_store_location, &other, &test_error));
+    np_store *other = test_store;
+    assert_ok(np_pool_open(test_store_location, 1, &pool, &test_error));
+    test_store = np_pool_store(pool);
     save(first);
     np_store_read_ahead(test_store, "lab", NULL, 0);
     save(second);
@@ -377,7 +381,11 @@ TEST(what_was_read_ahead_is_given_once_and_never_after_a_write)
     /* A query that fails there leaves the connection fit for use. */
     assert_ok(np_db_run(other, "DROP TABLE np_tenants", NULL, &test_error));
     np_store_read_ahead(test_store, "lab", NULL, 0);
+    np_store_read_ahead(test_store, "lab", "digest", 0);
     assert_int_equal(newest(), 3);
+    np_pool_close_store(test_store);
+    np_pool_close(pool);
+    test_store = other;
 }
 
 enum { WRITERS = 6, RECORDS_EACH = 40 };
@@ -386,10 +394,9 @@ enum { WRITERS = 6, RECORDS_EACH = 40 };
 static void *advise(void *name)
 {
     np_error err;
-    g_autoptr(np_store) store = NULL;
     unsigned good = 0;
-    for (int i = 0; i < RECORDS_EACH && (store || !np_store_open_sibling(test_store, &store, &err));
-         i++) {
+    for (int i = 0; i < RECORDS_EACH; i++) {
+        np_store *store = np_pool_store(pool);
         g_autoptr(np_record) record = np_record_new();
         g_autoptr(np_record) stored = NULL;
         record->cluster = g_strdup("lab");
@@ -404,21 +411,24 @@ static void *advise(void *name)
             (np_store_cluster(store, cluster, &(np_cluster_entry){0}, &err) == NP_OK) == i % 2 &&
             np_store_add_record(store, record, &err) == NP_OK &&
             np_store_record(store, name, record->id, &stored, &err) == NP_OK &&
-            stored->snapshot == i;
+            stored->snapshot == i && np_store_try_write(store, &err) == NP_OK;
+        np_pool_close_store(store);
     }
     return GUINT_TO_POINTER(good);
 }
 
-TEST(siblings_that_share_round_trips_each_get_their_own_answer)
+TEST(threads_that_share_two_connections_each_get_their_own_answer)
 {
     g_autoptr(np_snapshot) snapshot = test_racks(2, 1, 1, 1);
     save(snapshot);
     static char names[WRITERS][2] = {"a", "b", "c", "d", "e", "f"};
     GThread *writers[WRITERS];
+    assert_ok(np_pool_open(test_store_location, 2, &pool, &test_error));
     for (int i = 0; i < WRITERS; i++)
         writers[i] = g_thread_new(NULL, advise, names[i]);
     for (int i = 0; i < WRITERS; i++)
         assert_int_equal(GPOINTER_TO_UINT(g_thread_join(writers[i])), RECORDS_EACH);
+    np_pool_close(pool);
     assert_int_equal(count("SELECT count(*) FROM np_placements"), WRITERS * RECORDS_EACH);
 }
 
@@ -454,7 +464,7 @@ int main(void)
         STORE_TEST(an_unfinished_run_is_kept_until_it_is_dropped),
         STORE_TEST(a_killed_process_leaves_no_lock_and_no_rows),
         STORE_TEST(what_was_read_ahead_is_given_once_and_never_after_a_write),
-        STORE_TEST(siblings_that_share_round_trips_each_get_their_own_answer),
+        STORE_TEST(threads_that_share_two_connections_each_get_their_own_answer),
         STORE_TEST(a_newer_schema_is_refused_by_name),
         STORE_TEST(damaged_rows_are_reported),
     };

@@ -1,4 +1,4 @@
-#include "server/gate.h"
+#include "base/gate.h"
 
 typedef struct {
     GCond called;

@@ -62,9 +62,10 @@ export function ago(time) {
   return seconds > 1 ? "in under a minute" : "just now";
 }
 
-/** @param {string} text */
+/** A first word with digits or signs is a name, and keeps its spelling. @param {string} text */
 export const sentence = (text) =>
-  text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
+  text.replace(/^[a-z](?=[a-z]*[ ,:;])/, (first) => first.toUpperCase()) +
+  (/[.?]$/.test(text) ? "" : ".");
 
 /** @param {Link} link */
 export function linkRate({ up_gbit: up, down_gbit: down, origin }) {

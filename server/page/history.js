@@ -1,5 +1,6 @@
-// A cluster over time: its faults, its rates, its snapshots, and what changed between two of them.
+// A cluster over time: its faults, its rates, its acceptance tests, its snapshots, and what changed.
 
+import { acceptances } from "./acceptances.js";
 import { address, here, query, to } from "./address.js";
 import { charts } from "./chart.js";
 import { h } from "./dom.js";
@@ -123,6 +124,7 @@ export function historyView({ cluster }) {
           : loaded(diff, changes),
       ),
     ),
+    acceptances(cluster),
     card(
       "Snapshots",
       h(

@@ -46,6 +46,25 @@ interface Snapshot {
   kind: string;
   host_count: number;
 }
+type Grade = "pass" | "remark" | "unknown" | "fail";
+interface AcceptanceEntry {
+  id: number;
+  snapshot: number;
+  created: string;
+  verdict: Grade;
+  summary: string;
+}
+interface Criterion {
+  name: string;
+  verdict: Grade;
+  text: string;
+  faults: { text: string; reproduce?: string }[];
+}
+interface Acceptance extends AcceptanceEntry {
+  return: string[];
+  checks: Criterion[];
+  notes: string[];
+}
 interface Moment {
   snapshot: number;
   created: string;

@@ -145,8 +145,8 @@ class Habits(ProgramTest):
         }
         self.env["PATH"] = f"{os.path.dirname(NETPLACE)}:{self.env['PATH']}"
         self.write(".config/netplace/config", "[all]\nformat = json")
-        cases = {"plac": {"place", "placement"}, "cloud re": {"release"}, "place --eff": {"--effort"},
-                 "place --effort ": {"fast", "default", "thorough"}}
+        cases = {"plac": {"place", "placement"}, "cloud re": {"release"},
+                 "place --eff": {"--effort"}, "place --effort ": {"fast", "default", "thorough"}}
         for shell, script in shells.items():
             for line, offers in cases.items():
                 done = subprocess.run([shell, "-c", script, *["--"] * (shell == "fish"), "zero",

@@ -184,6 +184,7 @@ class EveryInterface(ProgramTest):
                          for name, _, _, options in MEASURING])
         for probe, check, verification, acceptance in told:
             self.assertEqual((acceptance["verdict"], acceptance["id"]), ("unknown", 1))
+            self.assertIsInstance(verification, dict)
             self.assertEqual((probe["cluster"], probe["hosts"], probe["snapshot"]), ("lab", 2, 1))
             self.assertEqual((check["snapshot"], check["busy"]),
                              (2, [{"host": "n2", "reason": "--busy lists it"}]))

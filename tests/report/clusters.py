@@ -1,5 +1,8 @@
 """Clusters with something to see, for the report and the web page."""
 
+import sys
+
+from tests.ops.test_accept import RACKS
 from tests.support.topologies import numbered
 
 MARKUP = "<img src=x onerror=document.title=1>&'"
@@ -36,6 +39,15 @@ def store_rails(test):
     switches["leaf1-3"]["mbit"] = 800e3
     test.netplace("import", test.write("rails.json", {"hosts": hosts, "switches": switches}),
                   "--cluster", "rails")
+
+
+def store_acceptances(test):
+    """The cluster rented, which passes, and then fails for a slow NIC of n3."""
+    for slow, status in ({}, 0), ({"n3 1 in": 50}, 4):
+        test.write("rates", {"nic": 97, "uplink": 388} | slow)
+        test.netplace("accept", "--cluster=rented", "--hosts=n[0-7]", "--seed=1", "--engine=exec",
+                      f"--engine-command={sys.executable} {test.write('racks.py', RACKS)}",
+                      "--nic-rate=100Gbit/s", status=status)
 
 
 def store_torus(test):

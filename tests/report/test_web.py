@@ -3,7 +3,8 @@
 import ssl
 import subprocess
 
-from tests.report.clusters import LONG, MARKUP, store_checks, store_rails, store_torus
+from tests.report.clusters import (LONG, MARKUP, store_acceptances, store_checks, store_rails,
+                                   store_torus)
 from tests.support.browser import DOWN, ENTER, PHONE, RIGHT, Browser
 from tests.support.isolation import isolate_network
 from tests.support.postgres import Postgres
@@ -55,6 +56,17 @@ class Page(ProgramTest):
         return self.server.call("POST", PLACEMENTS, token=token,
                                 body={"nodes": nodes, "effort": "fast", "reserve": True, **more})
 
+    def assert_accessible(self, name):
+        """On a desktop, and then in the dark on a phone."""
+        page = self.browser
+        page.screenshot(BUILD / "screens" / f"{name}.png")
+        self.assertEqual(page.barriers(), [])
+        page.emulate(PHONE, "dark")
+        page.screenshot(BUILD / "screens" / f"{name}-phone.png")
+        self.assertFalse(page.scrolls_sideways())
+        self.assertGreaterEqual(page.smallest_text(), 11)
+        self.assertEqual(page.barriers(), [])
+
     def test_it_opens_on_each_fault_with_its_date_and_size(self):
         store_checks(self)
         self.serve()
@@ -82,6 +94,20 @@ class Page(ProgramTest):
         self.come_back()
         page.expect(".faults", "r1h2 gets 25 Gbit/s")
         page.expect("#verdict", "1 host at fault")
+
+    def test_history_has_each_acceptance_with_its_evidence(self):
+        store_acceptances(self)
+        self.serve()
+        page = self.visit("cluster=rented&view=history")
+        answer = self.server.call("GET", "/v1/clusters/rented/acceptances/2")
+        shown = page.expect("#acceptances", "Hand backn3")
+        for text in answer["summary"], *(check["text"] for check in answer["checks"]):
+            self.assertIn(text, shown)
+        page.click("#acceptances summary")
+        page.expect("#acceptances pre", "n3")
+        self.assert_accessible("acceptances")
+        page.click("=Show 1")
+        self.assertNotIn("Hand back", page.expect("#acceptances", "acceptance show 1"))
 
     def test_hosts_are_found_among_thousands_and_the_address_keeps_the_view(self):
         tree = numbered(40, 32)
@@ -331,12 +357,6 @@ class Page(ProgramTest):
             with self.subTest(name):
                 self.browser.emulate()
                 page = self.visit(address)
-                page.screenshot(BUILD / "screens" / f"{name}.png")
-                self.assertEqual(page.barriers(), [])
-                page.emulate(PHONE, "dark")
-                page.screenshot(BUILD / "screens" / f"{name}-phone.png")
-                self.assertFalse(page.scrolls_sideways())
-                self.assertGreaterEqual(page.smallest_text(), 11)
-                self.assertEqual(page.barriers(), [])
+                self.assert_accessible(name)
         self.assertEqual(page.evaluate("performance.getEntriesByType('resource').filter(entry => "
                                        "!entry.name.startsWith(location.origin)).length"), 0)

@@ -112,13 +112,15 @@ def store_rails(db: str, folder: Path) -> None:
 
 
 def renew_beside_searches() -> Iterator[list[object]]:
-    job = {"nodes": 1024, "ep": 8192, "alltoall_bytes": "64MiB", "effort": "fast", "reserve": True}
+    job: dict[str, Any] = {"nodes": 1024, "ep": 8192, "alltoall_bytes": "64MiB", "effort": "fast",
+                           "reserve": True}
     with scratch() as folder, Postgres(durable=True) as postgres:
         store_rails(postgres.url(), folder)
         store_tree(postgres.url(), folder, rented_tree(16, 1), "--cluster", "small")
         netplace(postgres.url(), "tenant", "set", "over", "--max-hosts", 100)
         with serving(postgres.url()) as (origin, _), ThreadPoolExecutor() as pool:
-            small, rails = (f"{origin}/v1/clusters/{name}/placements" for name in ("small", "rails"))
+            small, rails = (f"{origin}/v1/clusters/{name}/placements"
+                            for name in ("small", "rails"))
             held = timed(small, {"nodes": 2, "reserve": True, "ttl": "10s"})[1]["id"]
             for tenant in "over", "within":
                 asked = [pool.submit(timed, rails, {**job, "tenant": tenant}) for _ in range(3)]

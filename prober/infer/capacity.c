@@ -70,10 +70,12 @@ np_usual_rate np_usual_rate_infer(const np_recording *recording)
                 bound += (flow->flags & NP_SAMPLE_CPU_BOUND) != 0;
             }
     double *near = (double *)rates->data;
-    double middle = rates->len > 0 ? np_median(near, rates->len) : peak;
+    if (rates->len == 0)
+        return (np_usual_rate){peak, LEAST_TOLERANCE};
+    double middle = np_select(near, rates->len, rates->len / 2);
 
     /* Slowed flows fill the lower side of the peak, so the noise is read off the upper. */
-    double sigma = np_quantile_of_sorted(near, rates->len, 0.84) / middle - 1;
+    double sigma = np_select(near, rates->len, (size_t)round(0.84 * (rates->len - 1))) / middle - 1;
     return (np_usual_rate){middle, fmin(fmax(SIGMAS * sigma, LEAST_TOLERANCE), MOST_TOLERANCE),
                            2 * bound > rates->len};
 }

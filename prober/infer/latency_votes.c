@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define SWEEPS 10
+#define SETTLED 0.05        /* sigmas; once no offset moves by more, the sweeps end */
 #define SAMPLED 255         /* residuals that a sweep's scale is read off */
 #define SORTED 2048         /* and that a threshold is chosen from */
 #define HUBER 2.0           /* sigmas; costs a Gaussian fit 1% of its efficiency */
@@ -63,8 +64,10 @@ static void fit_offsets(np_latency_model *model, const bool *near)
     uint32_t ports = model->on->port_count;
     g_autofree float *sums = g_new0(float, 2 * (size_t)ports);
     float *weights = sums + ports;
-    for (int sweep = 0; sweep < SWEEPS; sweep++) {
-        float limit = (float)(HUBER * scale_of(model, near, SAMPLED));
+    bool moving = true;
+    for (int sweep = 0; moving && sweep < SWEEPS; sweep++) {
+        double sigma = scale_of(model, near, SAMPLED);
+        float limit = (float)(HUBER * sigma);
         double gap_sum = 0;
         double gap_weight = 0;
         for (guint i = 0; i < model->on->trips->len; i++) {
@@ -81,7 +84,9 @@ static void fit_offsets(np_latency_model *model, const bool *near)
             }
         }
         model->gap -= gap_weight > 0 ? gap_sum / gap_weight : 0;
+        moving = fabs(gap_sum) > SETTLED * sigma * gap_weight;
         for (uint32_t port = 0; port < ports; port++) {
+            moving |= fabsf(sums[port]) > 2 * SETTLED * sigma * weights[port];
             model->offset[port] += weights[port] > 0 ? sums[port] / weights[port] / 2 : 0;
             sums[port] = weights[port] = 0;
         }

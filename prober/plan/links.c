@@ -308,7 +308,7 @@ np_draft *np_plan_saturation(np_planner *planner)
 }
 
 /* Streams leave each child of the switches at the draft's depth, until its uplink is due to be
- * full. A stream's rate may be a little over what is left. */
+ * full. The last may be a little over what is left; more would slow some as a collision does. */
 static void add_crossing_streams(np_draft *draft, const uint32_t *ports)
 {
     const np_tree *tree = draft->tree;
@@ -322,7 +322,7 @@ static void add_crossing_streams(np_draft *draft, const uint32_t *ports)
             continue;
         uint32_t link = 2 * np_fabric_uplink(tree->fabric, node) + NP_UP;
         double needed = fmin(gbit, fit->capacities[link].gbit);
-        double share = 1 + fit->usual.tolerance;
+        double share = 1 + fmin(fit->usual.tolerance, gbit / 2 / fit->capacities[link].gbit);
         if (share * fit->capacities[link].gbit - draft->load[link] < needed || !(needed > 0))
             continue;
         uint32_t far = find_far_port(draft, link, ports[i], needed, share);

@@ -77,6 +77,7 @@ static void infer_ports(np_fit *fit)
 {
     g_free(fit->liveness.ports);
     fit->liveness = np_liveness_infer(fit->recording);
+    g_assert(fit->liveness.ports != NULL);
     fit->usual = np_usual_rate_infer(fit->recording);
     if (fit->known != NULL && known_port_gbit(fit->known) > 0)
         fit->usual.gbit = known_port_gbit(fit->known);

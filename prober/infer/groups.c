@@ -235,14 +235,15 @@ static np_guess coarsen(const group *self, uint32_t depth, np_comparisons *on, f
 {
     g_autoptr(GArray) trips = on->trips = trips_between_items(on, self->trips, depth);
     bool of_ports = on->item_count == on->port_count;
-    g_autoptr(GArray) flows = on->shares = of_ports ? shares_between_ports(self->flows, depth)
-                                                    : shares_between_groups(on, self->flows, depth);
+    g_autoptr(GArray) flows = of_ports ? shares_between_ports(self->flows, depth)
+                                       : shares_between_groups(on, self->flows, depth);
+    on->shares = flows;
 
     /* A ping between two groups waits at their own uplinks, wherever they are. */
     np_comparisons queues = *on;
-    g_autoptr(GArray) pings = queues.shares = of_ports
-                                                  ? shares_between_ports(self->pings, depth)
-                                                  : g_array_new(false, false, sizeof(np_share));
+    g_autoptr(GArray) pings = of_ports ? shares_between_ports(self->pings, depth)
+                                       : g_array_new(false, false, sizeof(np_share));
+    queues.shares = pings;
     np_guess guess = {.pinged_pairs = trips->len};
     proposal found = propose(on, &queues, depth, offsets, &guess);
     g_autoptr(np_partition) partition = found.partition;
@@ -300,6 +301,7 @@ static group *split(const group *self, const np_comparisons *on, const np_divisi
     for (uint32_t item = 0; item < on->item_count; item++)
         parts[item] = group_new();
     for (uint32_t port = 0; port < on->port_count; port++) {
+        g_assert(on->item[port] < on->item_count);
         group *part = &parts[on->item[port]];
         place[port] = part->ports->len;
         g_array_append_val(part->ports, g_array_index(self->ports, uint32_t, port));

@@ -223,7 +223,7 @@ bool np_latency_guess(np_latency_model *model, np_latency_guess_kind kind)
     for (guint k = 0; k < count; k++)
         sorted[k] = fmin(sorted[k], ceiling);
     double cut = np_threshold(sorted, count, kind != NP_GUESS_EVEN);
-    g_autofree bool *near = g_new(bool, trips);
+    g_autofree bool *near = g_new0(bool, trips);
     for (guint i = 0; i < trips; i++)
         near[i] = residual(model, i) < cut;
     fit_with(model, near);
@@ -258,7 +258,7 @@ double np_latency_fit(np_latency_model *model, const np_partition *partition)
     const np_comparisons *on = model->on;
     if (freedom(model) < 1 || model->silent)
         return 0;
-    g_autofree bool *near = g_new(bool, on->trips->len);
+    g_autofree bool *near = g_new0(bool, on->trips->len);
     for (guint i = 0; i < on->trips->len; i++)
         near[i] = block_of(model, partition, trip(model, i)->a) ==
                   block_of(model, partition, trip(model, i)->b);

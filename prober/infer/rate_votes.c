@@ -192,14 +192,12 @@ static double across_for_slow_port(const np_rate_model *model, const np_partitio
     return chance(flows, 0, ROUND_PRIOR_FLOWS);
 }
 
-/* Items whose flows are seldom slowed, such as small racks or all hosts but a slow one, would pass
- * for a block: a flow is fast if both of its ends are. So this fits the chance of being fast as a
- * product of the round's and the two ends' (iterative proportional fitting), and returns what the
- * blocks gain even over that. */
-static double gain_beyond_items(const np_rate_model *model, const np_partition *partition)
+/* Each flow's chance of being fast, as a product of its round's and its two ends' (iterative
+ * proportional fitting). */
+static float *fit_chances_by_item(const np_rate_model *model)
 {
     const np_comparisons *on = model->on;
-    g_autofree float *fast = g_new(float, on->shares->len + 1);
+    float *fast = g_new0(float, on->shares->len + 1);
     g_autofree float *seen = g_new0(float, 2 * (size_t)on->item_count);
     float *expected = seen + on->item_count;
     for (guint first = 0, end = 0; first < on->shares->len; first = end) {
@@ -220,6 +218,15 @@ static double gain_beyond_items(const np_rate_model *model, const np_partition *
             fast[i] = fast[i] > 0 ? MIN(fast[i] * seen[item] / expected[item], 1) : 0;
         }
     }
+    return fast;
+}
+
+/* Items whose flows are seldom slowed, such as small racks or all hosts but a slow one, would pass
+ * for a block: a flow is fast if both of its ends are. Returns what the blocks gain over that. */
+static double gain_beyond_items(const np_rate_model *model, const np_partition *partition)
+{
+    const np_comparisons *on = model->on;
+    g_autofree float *fast = fit_chances_by_item(model);
     double inside[2] = {0};
     double due = 0;
     for (guint i = 0; i < on->shares->len; i++) {

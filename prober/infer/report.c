@@ -27,6 +27,7 @@ static void worsen(np_host *host, np_health health, const char *reason)
 static void report_faults(const np_fit *fit, np_host *host, uint32_t first_port)
 {
     uint32_t rails = fit->recording->rail_count;
+    g_assert(rails > 0);
     uint32_t dead = 0;
     for (uint32_t rail = 0; rail < rails; rail++)
         dead += fit->liveness.ports[first_port + rail] == NP_PORT_DEAD;
@@ -82,6 +83,7 @@ static void note_slow_pairs(const np_fit *fit, np_snapshot *snapshot)
 {
     guint count = fit->slow_pairs->len;
     uint32_t rails = fit->recording->rail_count;
+    g_assert(rails > 0);
     g_autoptr(GString) names = g_string_new(NULL);
     for (guint i = 0; i < MIN(count, PAIRS_NAMED); i++) {
         np_port_pair pair = g_array_index(fit->slow_pairs, np_port_pair, i);

@@ -248,6 +248,7 @@ void np_matcher_focus(np_matcher *self, uint32_t turn)
     uint32_t blocks = 0;
     for (uint32_t block = 0; block < self->guess->block_count; block++)
         blocks += self->guess->size[block] > 1;
+    g_assert(blocks > 0);
     uint32_t cycle = MIN(blocks, FOCUS_CYCLE);
     turn %= cycle + (self->guess->block_count > blocks + 1);
     for (uint32_t block = 0, nth = 0; block < self->guess->block_count; block++)

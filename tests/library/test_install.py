@@ -58,7 +58,7 @@ class Installation(ProgramTest):
         self.run_("cmake", "-G", "Ninja", "-S", "user", "-B", "user/build",
                   f"-DCMAKE_C_FLAGS={' '.join(CFLAGS)}", *flags)
         said = self.errors
-        self.run_("cmake", "--build", "user/build")
+        self.run_("nice", "-n", 19, "cmake", "--build", "user/build")
         self.assert_example_fills_each_rack("user/build/place")
         return said
 
@@ -93,7 +93,8 @@ class Library(Installation):
 if not SANITIZED:
     class Packages(Installation):
         def pack(self, generator, pattern):
-            self.run_("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", generator, "-B", ".")
+            self.run_("nice", "-n", 19, "cpack", "--config", BUILD / "CPackConfig.cmake", "-G",
+                      generator, "-B", ".")
             package, = self.folder.glob(pattern)
             return package
 

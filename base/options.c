@@ -281,6 +281,35 @@ np_status np_options_fill(np_options *options, const cJSON *object, np_option_so
     return NP_OK;
 }
 
+typedef struct {
+    const np_options *options;
+    np_option_source source;
+} spelling;
+
+static gboolean spell_as_field(const GMatchInfo *match, GString *out, void *self)
+{
+    const spelling *how = self;
+    g_autofree char *name = g_match_info_fetch(match, 1);
+    const np_option *option = np_options_find(how->options, name);
+    if (option == NULL || (option->local && how->source == NP_FROM_REQUEST))
+        g_string_append(out, "--");
+    else
+        g_strdelimit(name, "-", '_');
+    g_string_append(out, name);
+    return false;
+}
+
+char *np_options_spell_fields(const np_option_group *const *groups, np_option_source source,
+                              const char *message)
+{
+    if (groups == NULL || strstr(message, "--") == NULL)
+        return g_strdup(message);
+    g_autoptr(np_options) options = np_options_new(groups);
+    g_autoptr(GRegex) flag = g_regex_new("(?<![^\\s(])--([a-z][a-z0-9-]*)", G_REGEX_RAW, 0, NULL);
+    return g_regex_replace_eval(flag, message, -1, 0, 0, spell_as_field,
+                                &(spelling){options, source}, NULL);
+}
+
 static cJSON *setting_to_json(const setting *given)
 {
     const char *const *texts = (const char *const *)given->texts->pdata;

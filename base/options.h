@@ -111,6 +111,11 @@ typedef enum { NP_FROM_USER, NP_FROM_REQUEST } np_option_source;
 NP_CHECKED np_status np_options_fill(np_options *options, const cJSON *object,
                                      np_option_source source, np_error *err);
 
+/* Messages name options as flags. This names them as the members of such an object, where `source`
+ * may set them. `groups` may be NULL. Free with g_free. */
+char *np_options_spell_fields(const np_option_group *const *groups, np_option_source source,
+                              const char *message);
+
 /* The given values, as np_options_fill reads them. */
 cJSON *np_options_to_json(const np_options *options);
 

@@ -41,9 +41,10 @@ np_status np_session_place(np_session *session, const char *options, np_ranking 
     NP_BEGIN_CALL(session);
     g_autoptr(np_options) read = NULL;
     g_autoptr(np_job_request) request = NULL;
-    NP_TRY(np_library_options(context, groups, options, &read, err));
-    NP_TRY(np_job_request_read(context, read, &request, err));
-    return np_library_place(context, request, out, err);
+    np_status status = np_library_options(context, groups, options, &read, err);
+    status = status ?: np_job_request_read(context, read, &request, err);
+    status = status ?: np_library_place(context, request, out, err);
+    return np_library_outcome(groups, status, err);
 }
 
 np_status np_session_repair(np_session *session, int64_t id, const char *options, np_ranking **out,
@@ -52,13 +53,16 @@ np_status np_session_repair(np_session *session, int64_t id, const char *options
     static const np_option_group *const of_order[] = {
         &np_current_options, &np_repair_options, NP_PLACE_GROUPS, &np_library_file_options, NULL};
     static const np_option_group *const of_record[] = {NP_BOOKING_GROUPS, &np_repair_options, NULL};
+    const np_option_group *const *groups = id == 0 ? of_order : of_record;
     NP_BEGIN_CALL(session);
     g_autoptr(np_options) read = NULL;
     g_autoptr(np_job_request) request = NULL;
-    NP_TRY(np_library_options(context, id == 0 ? of_order : of_record, options, &read, err));
-    NP_TRY(id == 0 ? np_repair_request_for_order(context, read, &request, err)
-                   : np_repair_request_for_record(context, read, id, &request, err));
-    return np_library_place(context, request, out, err);
+    np_status status = np_library_options(context, groups, options, &read, err);
+    status = status
+                 ?: (id == 0 ? np_repair_request_for_order(context, read, &request, err)
+                             : np_repair_request_for_record(context, read, id, &request, err));
+    status = status ?: np_library_place(context, request, out, err);
+    return np_library_outcome(groups, status, err);
 }
 
 np_status np_session_renew(np_session *session, int64_t id, const char *options, np_error *err)
@@ -67,8 +71,9 @@ np_status np_session_renew(np_session *session, int64_t id, const char *options,
     NP_BEGIN_CALL(session);
     g_autoptr(np_options) read = NULL;
     g_autoptr(np_record) record = NULL;
-    NP_TRY(np_library_options(context, groups, options, &read, err));
-    return np_op_renew(context, read, id, &record, err);
+    np_status status = np_library_options(context, groups, options, &read, err);
+    status = status ?: np_op_renew(context, read, id, &record, err);
+    return np_library_outcome(groups, status, err);
 }
 
 np_status np_session_release(np_session *session, int64_t id, np_error *err)

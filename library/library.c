@@ -36,6 +36,15 @@ np_status np_library_options(np_context *context, const np_option_group *const *
     return NP_OK;
 }
 
+np_status np_library_outcome(const np_option_group *const *groups, np_status status, np_error *err)
+{
+    if (status == NP_OK)
+        return NP_OK;
+    g_autofree char *message = np_options_spell_fields(groups, NP_FROM_USER, err->message);
+    g_strlcpy(err->message, message, sizeof err->message);
+    return status;
+}
+
 np_status np_library_hand_over(cJSON *json, char **result)
 {
     if (result != NULL)

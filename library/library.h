@@ -20,6 +20,9 @@ static inline void np_locale_restore(const locale_t *before)
 NP_CHECKED np_status np_library_options(np_context *context, const np_option_group *const *groups,
                                         const char *text, np_options **out, np_error *err);
 
+/* Passes `status` on. A failure then names options as the caller's JSON does. */
+np_status np_library_outcome(const np_option_group *const *groups, np_status status, np_error *err);
+
 /* --encoding, for calls that read files. */
 extern const np_option_group np_library_file_options;
 

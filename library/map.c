@@ -61,8 +61,9 @@ np_status np_map_place(const np_map *map, const char *options, np_ranking **out,
     g_autoptr(np_options) read = NULL;
     g_autoptr(np_job_request) request = NULL;
     np_context no_store = {0};
-    NP_TRY(np_library_options(NULL, groups, options, &read, err));
-    NP_TRY(np_job_request_read(&no_store, read, &request, err));
-    NP_TRY(np_place_choose_samples(map->network, read, &request->network, err));
-    return np_library_place(&no_store, request, out, err);
+    np_status status = np_library_options(NULL, groups, options, &read, err);
+    status = status ?: np_job_request_read(&no_store, read, &request, err);
+    status = status ?: np_place_choose_samples(map->network, read, &request->network, err);
+    status = status ?: np_library_place(&no_store, request, out, err);
+    return np_library_outcome(groups, status, err);
 }

@@ -70,8 +70,9 @@ static np_status call(np_context *context, const char *name, const char *const *
     g_autofree const np_option_group **groups =
         np_groups_join(operation->groups, NP_GROUPS(&np_library_file_options));
     g_autoptr(np_options) read = NULL;
-    NP_TRY(np_library_options(context, groups, options, &read, err));
-    return np_operation_run(context, &(np_ask){name, read, operands}, out, err);
+    np_status status = np_library_options(context, groups, options, &read, err);
+    status = status ?: np_operation_run(context, &(np_ask){name, read, operands}, out, err);
+    return np_library_outcome(groups, status, err);
 }
 
 np_status np_session_call(np_session *session, const char *operation, const char *const *operands,
@@ -138,11 +139,12 @@ np_status np_session_check(np_session *session, const char *options, char **resu
     NP_BEGIN_CALL(session);
     g_autoptr(np_options) read = NULL;
     g_autofree char *answer = NULL;
-    NP_TRY(np_library_options(context, groups, options, &read, err));
-    NP_TRY(np_alarm_options_check(read, err));
-    NP_TRY(np_operation_run(context, &(np_ask){"check", read}, &answer, err));
+    np_status status = np_library_options(context, groups, options, &read, err);
+    status = status ?: np_alarm_options_check(read, err);
+    status = status ?: np_operation_run(context, &(np_ask){"check", read}, &answer, err);
+    NP_TRY(np_library_outcome(groups, status, err));
     cJSON *report = np_json_parse_own(answer);
-    np_status status = np_check_raise_alarms(report, read, context->progress, err);
+    status = np_check_raise_alarms(report, read, context->progress, err);
     np_library_hand_over(report, result);
     return status;
 }

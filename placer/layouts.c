@@ -2,6 +2,7 @@
  * nothing. Places them from the most promising on, until that step rules the rest out. */
 #include "placer/layouts.h"
 
+#include "placer/basis.h"
 #include "placer/traffic.h"
 #include <math.h>
 #include <stdlib.h>
@@ -255,6 +256,8 @@ np_status np_rank_layouts(np_network *network, np_place_request request, const n
         g_autoptr(np_job) job = NULL;
         g_autoptr(np_placement) placement = NULL;
         NP_TRY(place(network, request, chosen, &job, &placement, err));
+        placement->basis = np_basis_of(network, placement->hosts, placement->host_count);
+        np_placement_note_basis(placement);
         cJSON_AddItemToArray(ranked, describe(chosen, job, placement));
     }
     *out = g_steal_pointer(&ranked);

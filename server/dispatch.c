@@ -199,28 +199,6 @@ static const struct {
     [NP_REASON_FORBIDDEN] = {"forbidden", MHD_HTTP_FORBIDDEN},
 };
 
-static gboolean spell_as_field(const GMatchInfo *match, GString *out, void *options)
-{
-    g_autofree char *name = g_match_info_fetch(match, 1);
-    const np_option *option = np_options_find(options, name);
-    if (option == NULL || option->local)
-        g_string_append(out, "--");
-    else
-        g_strdelimit(name, "-", '_');
-    g_string_append(out, name);
-    return false;
-}
-
-/* Operations name options as flags, and a request has them as fields. */
-static char *in_field_names(const np_operation *route, const char *message)
-{
-    if (route == NULL || route->groups == NULL || strstr(message, "--") == NULL)
-        return g_strdup(message);
-    g_autoptr(np_options) options = np_options_new(route->groups);
-    g_autoptr(GRegex) flag = g_regex_new("(?<![^\\s(])--([a-z][a-z0-9-]*)", 0, 0, NULL);
-    return g_regex_replace_eval(flag, message, -1, 0, 0, spell_as_field, options, NULL);
-}
-
 void np_reply_problem(np_request *request, const np_error *failure)
 {
     if (request->status < MHD_HTTP_BAD_REQUEST)
@@ -233,7 +211,8 @@ void np_reply_problem(np_request *request, const np_error *failure)
     cJSON_AddStringToObject(problem, "title", MHD_get_reason_phrase_for(request->status));
     cJSON_AddNumberToObject(problem, "status", request->status);
     const char *message = hidden ? "the database is not answering" : failure->message;
-    g_autofree char *detail = in_field_names(request->route, message);
+    g_autofree char *detail = np_options_spell_fields(
+        request->route != NULL ? request->route->groups : NULL, NP_FROM_REQUEST, message);
     cJSON_AddStringToObject(problem, "detail", detail);
     if (strcmp(detail, message) != 0)
         cJSON_AddStringToObject(problem, "detail_in_flags", message);

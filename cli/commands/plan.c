@@ -1,5 +1,6 @@
 #include "base/units.h"
 #include "cli/api.h"
+#include "cli/listing.h"
 #include <stdio.h>
 
 static void print_layout(const cJSON *layout)
@@ -32,6 +33,7 @@ static void print_plan(const cJSON *layouts)
             printf("\nThe first for %s:\n  %s\n", frameworks[i][1], flags);
     }
     puts("\nThese are estimates: time the first few before you choose.");
+    np_listing_print("Notes", np_json_get(cJSON_GetArrayItem(layouts, 0), "notes"), SIZE_MAX);
 }
 
 static np_status run(const np_call *call, np_error *err)

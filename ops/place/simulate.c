@@ -196,6 +196,12 @@ np_status np_op_simulate(np_snapshot *stored, const np_simulate_request *request
     g_autoptr(np_snapshot) snapshot =
         stored != NULL ? np_snapshot_ref(stored) : np_design_build(&request->design);
     uint32_t gpus = gpus_per_node(snapshot, request);
+    for (guint i = 0; stored != NULL && i < stored->notes->len; i++)
+        np_progress_note(progress, "%s", (const char *)stored->notes->pdata[i]);
+    if (stored != NULL && !np_evidence_is_empty(&stored->evidence)) {
+        g_autofree char *evidence = np_evidence_describe(&stored->evidence);
+        np_progress_note(progress, "Evidence of the probe: %s.", evidence);
+    }
     g_autoptr(GArray) trace = NULL;
     if (request->trace != NULL) {
         trace = g_array_new(false, false, sizeof(np_workload_job));

@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 
-from tests.cloud.harness import CLOUDS, NO_CLOUD, Aws, CloudTest
+from tests.cloud.harness import NO_CLOUD, Aws, CloudTest
 from tests.docs.pages import PAGES, commands_of, run_page
 from tests.support import topologies
 from tests.support.agents import script
@@ -16,6 +16,7 @@ SEEDS = SOURCE / "tests" / "fuzz" / "seeds"
 HOSTS = [f"gpu{number:02}" for number in range(1, 65)]
 ELSEWHERE = {
     "first-job.md", "platform.md", "from-cron.md",  # test_manual.py
+    "cloud-providers.md",  # cloud/test_moto.py and test_schemas.py
     "kubernetes.md",  # deploy/test_kubernetes.py runs it against a real API server
 }
 MODEL = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
@@ -130,25 +131,14 @@ class OnEmulatedHosts(ProgramTest):
 
 
 class OnMockClouds(CloudTest):
-    def follow(self, name, *providers, stand_ins=()):
-        users = [self.customer(provider, 24) for provider in providers]
-        self.folder = users[0].folder
-        self.env = users[0].env | {"AWS_REGION": "us-east-1"}
-        for user in users:
-            self.env |= user.cloud.environment()
-            user.cloud.add_bystander({"team": "llm"})
-        flags = zip(users[0].reach[::2], users[0].reach[1::2])
-        users[0].write(".config/netplace/config",
-                       "[cloud acquire]\nyes = true\nno-watchdog = true\n"
-                       + "".join(f"{flag[2:]} = {value}\n" for flag, value in flags))
-        users[0].write("login.json", shown("cloud-providers.md", '{"properties"'))
-        run_page(self, name, stand_ins={"gpu-nodes": "gpu", **dict(stand_ins)})
-        self.assertEqual([mistake for user in users for mistake in user.cloud.mistakes], [])
-        return [len(user.cloud.alive()) for user in users]
-
     def test_cloud(self):
+        user = self.customer(Aws, 24)
+        self.folder = user.folder
+        self.env = user.env | {"AWS_REGION": "us-east-1"}
+        user.cloud.add_bystander({"team": "llm"})
+        flags = zip(user.reach[::2], user.reach[1::2])
+        user.write(".config/netplace/config", "[cloud acquire]\nyes = true\nno-watchdog = true\n"
+                   + "".join(f"{flag[2:]} = {value}\n" for flag, value in flags))
         lease = "$(netplace cloud list | grep -om1 '^np-[0-9a-f]*')"
-        self.assertEqual(self.follow("cloud.md", Aws, stand_ins={"np-3f2a9c41d07b": lease}), [0])
-
-    def test_cloud_providers(self):
-        self.assertEqual(self.follow("cloud-providers.md", *CLOUDS), [16] * 3)
+        run_page(self, "cloud.md", stand_ins={"gpu-nodes": "gpu", "np-3f2a9c41d07b": lease})
+        self.assertEqual((user.cloud.mistakes, len(user.cloud.alive())), ([], 0))

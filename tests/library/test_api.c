@@ -130,6 +130,8 @@ TEST(a_map_gives_cells_and_a_ranking_outlives_it)
     assert_true(isnan(np_map_latency_us(map, 0, 1)) && isnan(np_map_bandwidth_gbit(map, 0, 99)));
     np_ranking *ranking = NULL;
     assert_refused(np_map_place(map, "{\"nodes\": 49}", &ranking, &test_error), NP_ENOFIT, "49");
+    assert_refused(np_map_place(map, "{\"gpus_per_node\": 0}", &ranking, &test_error), NP_EINVAL,
+                   "gpus_per_node must be at least 1");
     assert_refused(np_map_place(map, "{nodes", &ranking, &test_error), NP_EINVAL, "options");
     assert_refused(
         np_map_place(map, "{\"nodes\": 2, \"sample_transport\": \"rdma\"}", &ranking, &test_error),

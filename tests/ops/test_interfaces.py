@@ -4,6 +4,7 @@ carry a tag or hold their hosts."""
 import ctypes
 import json
 import random
+import re
 import subprocess
 import sys
 from ctypes import byref, c_char_p, c_int64, c_void_p
@@ -35,6 +36,13 @@ def draw(chance):
     if stages > 1:
         request |= {"allreduce_bytes": "2GiB", "pipeline_bytes": "1GiB"}
     return request
+
+
+def in_fields(answer):
+    """A refusal of the command line, as one who wrote JSON is to read it."""
+    if not isinstance(answer, str):
+        return answer
+    return re.sub(r"--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), answer)
 
 
 def decision(answer):
@@ -105,7 +113,7 @@ class OneAnswer(ProgramTest):
             input="\n".join(json.dumps(request | chance.choice(MANNERS)) for request in requests),
             env={**self.env, "NETPLACE_BUILD": str(BUILD)}, text=True, timeout=300)
         for request, answer, line in zip(requests, answers, printed.splitlines(), strict=True):
-            self.assertEqual(json.loads(line), answer, request)
+            self.assertEqual(json.loads(line), in_fields(answer), request)
 
     def test_the_given_order_holds_and_pools_count(self):
         best = self.by_command({"nodes": 6, "hosts": "a[06-23]"})["hosts"]

@@ -43,6 +43,17 @@ class PlaceTest(ProgramTest):
         self.assertGreater(answer["given"]["step_seconds"], 3.9 * answer["step_seconds"])
         self.assertEqual(answer["not_needed"], 5)
 
+    def test_each_answer_says_that_its_rates_are_assumed(self):
+        self.netplace("import", self.write("topology.conf", "SwitchName=s0 Nodes=t[0-1]\n"
+                      "SwitchName=s1 Nodes=t[2-3]\nSwitchName=top Switches=s[0-1]\n"))
+        for line in ("place --nodes 3", "repair --order t0,t2 --exclude t2", "show",
+                     "run --nodes 3 --launcher ssh --dry-run -- true",
+                     "simulate --fabric stored --jobs 5",
+                     "plan --nodes 4 --gpus-per-node 8 --gpu h100 --parameters 1B "
+                     "--global-batch 64 --seq-length 512"):
+            done = self.netplace(*line.split())
+            self.assertRegex(done.stdout + done.stderr, "assumed (rates|to carry)", line)
+
     def test_the_hostfile_has_the_hosts_in_rank_order(self):
         done = self.netplace("place", "--nodes", 6, "--gpus-per-node", 8, "--effort", "fast")
         hosts = self.place(6, "--gpus-per-node", 8)["hosts"]

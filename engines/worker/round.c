@@ -219,8 +219,17 @@ static uint32_t trips_of(const job *one)
     return one->task->count + 1;
 }
 
+/* Where ranks take turns, the first trip also waits out the turns before it, and those last as long
+ * as the slowest rank takes. */
+static double ping_patience(const job *one)
+{
+    bool queued = one->done < 2 && !np_library_channels_are_independent;
+    return fmin(STALL_SECONDS + queued * JOIN_SECONDS_A_RANK * one->task->ranks,
+                np_library_patience_seconds);
+}
+
 /* Takes a ping or an echo one message further. True once it has made `count` round trips. */
-static bool advance_ping(job *one, uint32_t count, double patience)
+static bool advance_ping(job *one, uint32_t count)
 {
     bool pings = one->task->role == NP_ROLE_PING;
     if (has_ended(one) && ++one->done % 2 == 0 && pings)
@@ -230,7 +239,7 @@ static bool advance_ping(job *one, uint32_t count, double patience)
     if (one->under_way == 0) {
         one->began = one->done % 2 == 0 ? np_now() : one->began;
         post(one, pings == (one->done % 2 == 0), FIRST_MESSAGE_BYTES);
-    } else if (np_now() > one->began + patience) {
+    } else if (np_now() > one->began + ping_patience(one)) {
         fail(one, "a ping got no answer");
     }
     return false;
@@ -252,7 +261,7 @@ static void run_pings(void)
                 continue;
             double due = start + (1 + one->task->id % PING_TURNS) * PING_TURN_SECONDS;
             waiting |= (staggered && one->task->role == NP_ROLE_PING && np_now() < due) ||
-                       !advance_ping(one, trips_of(one), STALL_SECONDS);
+                       !advance_ping(one, trips_of(one));
         }
     }
     worker.pinging = false;

@@ -11,14 +11,15 @@
  * DOUBLE_GBIT      the rate of each GPU's link, with commas between
  * DOUBLE_NETWORK   what the log calls the network
  * DOUBLE_REDUCE    seconds that an all-reduce of more than a few values takes
- * DOUBLE_NAP       seconds that a fruitless query sleeps, so that many ranks fit on few processors
- * DOUBLE_FAULT     "init", "wrong", "slow", "shared" (each GPU uses both NICs), "indirect" (no
- * GPUDirect) or "hang" (on the first large send, if FOLDER/hang exists) */
+ * DOUBLE_NAP       seconds that a fruitless query may sleep, so that many ranks fit on few
+ * processors DOUBLE_FAULT     "init", "wrong", "slow", "shared" (each GPU uses both NICs),
+ * "indirect" (no GPUDirect) or "hang" (on the first large send, if FOLDER/hang exists) */
 #include <cuda.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <nccl.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -70,6 +71,8 @@ struct CUstream_st {
     awaited queue[MAX_QUEUED];
     unsigned queued, ended;
     double busy_until;
+    unsigned asked_at; /* in `news` */
+    CUstream next;
 };
 
 struct CUevent_st {
@@ -77,7 +80,9 @@ struct CUevent_st {
     unsigned after;
 };
 
-static int gpu;
+static int gpu, bell; /* a named pipe, by which senders wake this rank */
+static unsigned news;
+static CUstream streams;
 static ncclComm_t made_comms[MAX_COMMS];
 static int comm_count;
 
@@ -134,14 +139,70 @@ static CUresult reached(CUstream stream, unsigned count)
     return CUDA_SUCCESS;
 }
 
+static int open_bell(const char *port)
+{
+    char path[256];
+    snprintf(path, sizeof path, "%s/bell-%s", setting("DOUBLE_FOLDER", "."), port);
+    mkfifo(path, 0600);
+    return open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+}
+
+static void ring(const char *port)
+{
+    int other = open_bell(port);
+    if (write(other, "x", 1) < 0 && errno != EAGAIN)
+        abort();
+    close(other);
+}
+
+static double longest_nap(void)
+{
+    return strtod(setting("DOUBLE_NAP", "0"), NULL);
+}
+
+/* Sleeps until any stream's next message is due, or a sender rings. */
+static void nap(void)
+{
+    double seconds = longest_nap();
+    for (CUstream stream = streams; stream != NULL; stream = stream->next) {
+        double due = stream->queue[stream->ended % MAX_QUEUED].arrives;
+        if (stream->ended < stream->queued && due > 0)
+            seconds = fmin(seconds, fmax(due - now(), 0));
+    }
+    char rings[256];
+    if (poll(&(struct pollfd){bell, POLLIN}, 1, (int)ceil(seconds * 1e3)) > 0 &&
+        read(bell, rings, sizeof rings) < 0)
+        abort();
+    news++;
+}
+
+/* A stream that is asked twice with no news between shows that the caller has nothing to do. */
 static CUresult query(CUstream stream, unsigned count)
 {
-    if (reached(stream, count) == CUDA_SUCCESS)
+    if (reached(stream, count) == CUDA_SUCCESS) {
+        news++;
         return CUDA_SUCCESS;
-    double nap = strtod(setting("DOUBLE_NAP", "0"), NULL);
-    if (nap > 0)
-        usleep((unsigned)(nap * 1e6));
-    return reached(stream, count);
+    }
+    if (stream->asked_at == news)
+        nap();
+    stream->asked_at = news;
+    return CUDA_ERROR_NOT_READY;
+}
+
+static CUstream make_stream(void)
+{
+    CUstream stream = calloc(1, sizeof *stream);
+    stream->next = streams;
+    return streams = stream;
+}
+
+static void destroy_stream(CUstream stream)
+{
+    CUstream *link = &streams;
+    while (*link != stream)
+        link = &(*link)->next;
+    *link = stream->next;
+    free(stream);
 }
 
 static awaited *enqueue(CUstream stream, double seconds)
@@ -154,7 +215,7 @@ static awaited *enqueue(CUstream stream, double seconds)
 
 static void name_message(char path[256], ncclComm_t comm, int from, int to, unsigned number)
 {
-    snprintf(path, 256, "%s/%s-%d-%d-%u", setting("DOUBLE_FOLDER", "."), comm->name, from, to,
+    snprintf(path, 256, "%s/%s/%d-%d-%u", setting("DOUBLE_FOLDER", "."), comm->name, from, to,
              number);
 }
 
@@ -163,6 +224,15 @@ enum { JOINED = -2, SENDER_READY = -3, RECEIVER_READY = -4 }; /* in place of a m
 static void own_port(char port[48])
 {
     snprintf(port, 48, "%s-%d", setting("DOUBLE_HOST", "host"), gpu);
+}
+
+static int take_gpu(int ordinal)
+{
+    char port[48];
+    gpu = ordinal;
+    own_port(port);
+    bell = open_bell(port);
+    return gpu;
 }
 
 static bool is_silent(const char *port)
@@ -202,12 +272,13 @@ static void await_others(const operation *call)
     if (call->kind == JOIN) {
         name_message(path, call->comm, 0, 0, (unsigned)JOINED);
         for (struct stat came; stat(path, &came) != 0 || came.st_size < call->comm->ranks;)
-            usleep(NAP_MICROSECONDS + 100 * (unsigned)call->comm->ranks);
+            usleep(NAP_MICROSECONDS + (unsigned)(longest_nap() * 1e6) +
+                   100 * (unsigned)call->comm->ranks);
     } else if (connects(call)) {
         name_message(path, call->comm, call->peer, call->comm->rank,
                      (unsigned)(call->kind == SEND ? RECEIVER_READY : SENDER_READY));
         while (readlink(path, port, sizeof call->comm->peers->port - 1) <= 0)
-            usleep(NAP_MICROSECONDS);
+            usleep(NAP_MICROSECONDS + (unsigned)(longest_nap() * 1e6));
     }
 }
 
@@ -232,7 +303,10 @@ static bool start_send(const operation *call)
     awaited *sent = enqueue(call->stream, (double)call->count * 8e-9 / link_gbit());
     sent->comm = call->comm;
     snprintf(arrives, sizeof arrives, "%.9f", sent->arrives);
-    return symlink(arrives, path) == 0;
+    bool told = symlink(arrives, path) == 0;
+    if (call->stream->ended + 1 == call->stream->queued)
+        ring(call->comm->peers[call->peer].port);
+    return told;
 }
 
 static bool start(const operation *call)
@@ -300,7 +374,7 @@ static ncclResult_t submit(operation call)
 /* clang-format off */
 CUDA_CALL(cuInit, (unsigned flags), if (has_fault("init")) return CUDA_ERROR_NO_DEVICE)
 CUDA_CALL(cuGetErrorString, (CUresult error, const char **text), *text = "the double has no GPU")
-CUDA_CALL(cuDeviceGet, (CUdevice *device, int ordinal), *device = gpu = ordinal)
+CUDA_CALL(cuDeviceGet, (CUdevice *device, int ordinal), *device = take_gpu(ordinal))
 CUDA_CALL(cuDevicePrimaryCtxRetain, (CUcontext *context, CUdevice device), *context = NULL)
 CUDA_CALL(cuCtxSetCurrent, (CUcontext context), (void)0)
 CUDA_CALL(cuCtxSynchronize, (void), (void)0)
@@ -308,8 +382,8 @@ CUDA_CALL(cuMemAlloc, (CUdeviceptr *at, size_t size), *at = (CUdeviceptr)calloc(
 CUDA_CALL(cuMemFree, (CUdeviceptr at), free((void *)at))
 CUDA_CALL(cuMemcpyHtoD, (CUdeviceptr to, const void *from, size_t size), memcpy((void *)to, from, size))
 CUDA_CALL(cuMemcpyDtoH, (void *to, CUdeviceptr from, size_t size), memcpy(to, (void *)from, size))
-CUDA_CALL(cuStreamCreate, (CUstream *stream, unsigned flags), *stream = calloc(1, sizeof **stream))
-CUDA_CALL(cuStreamDestroy, (CUstream stream), free(stream))
+CUDA_CALL(cuStreamCreate, (CUstream *stream, unsigned flags), *stream = make_stream())
+CUDA_CALL(cuStreamDestroy, (CUstream stream), destroy_stream(stream))
 CUDA_CALL(cuStreamQuery, (CUstream stream), return query(stream, stream->queued))
 CUDA_CALL(cuEventCreate, (CUevent *event, unsigned flags), *event = calloc(1, sizeof **event))
 CUDA_CALL(cuEventDestroy, (CUevent event), free(event))
@@ -327,7 +401,10 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id)
     static unsigned made;
     *id = (ncclUniqueId){0};
     snprintf(id->internal, 40, "%d.%u", getpid(), made++);
-    return ncclSuccess;
+    /* A folder of its own, or a thousand ranks would queue for the lock of one. */
+    char path[256];
+    snprintf(path, sizeof path, "%s/%s", setting("DOUBLE_FOLDER", "."), id->internal);
+    return mkdir(path, 0700) == 0 || errno == EEXIST ? ncclSuccess : ncclSystemError;
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int ranks, ncclUniqueId id, int rank)

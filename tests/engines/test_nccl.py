@@ -235,7 +235,7 @@ class ManyRanks(DoubleTest):
     def test_a_probe_blames_only_the_host_with_a_silent_port(self):
         for host in self.fabric.hosts:
             self.equip(host, gpus=8, ports=8, MEMORY=64, DOUBLE_REDUCE=0.2 + self.HOSTS / 64,
-                       DOUBLE_GBIT=0.04 / self.HOSTS, DOUBLE_NAP=self.HOSTS / 4000)
+                       DOUBLE_GBIT=0.004, DOUBLE_NAP=self.HOSTS / 2000)
         self.write("silent-node003-5", "")
         found = self.netplace_json("probe", "--hosts", self.fabric.hostfile, "--rsh", self.rsh,
                                    "--connect-timeout", "2min", prefix=self.fabric.control,

@@ -316,7 +316,9 @@ static void name_miscabled_ports(const merger *m)
     for (uint32_t port = 0; port < ports; port++) {
         measured[port] = m->fabric->ports[port].parent;
         leaf[port] = declared_leaf(m, port);
-        leaf_rail[port] = leaf[port] != NP_NONE ? leaf[port] * rails + port % rails : NP_NONE;
+        /* A declaration with no rails has one leaf stand for a leaf of each. */
+        uint32_t rail = m->declared->fabric->rail_count == 1 ? port % rails : 0;
+        leaf_rail[port] = leaf[port] != NP_NONE ? leaf[port] * rails + rail : NP_NONE;
     }
     g_autofree uint32_t *home =
         majorities(leaf_rail, measured, ports, (size_t)m->declared->fabric->switch_count * rails);

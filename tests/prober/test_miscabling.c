@@ -18,8 +18,8 @@ static np_fabric *rail_fabric(bool named)
     return fabric;
 }
 
-/* Takes `measured` over. */
-static char *miscabled(np_fabric *measured)
+/* Takes both over. */
+static char *miscabled(np_fabric *measured, np_fabric *declared)
 {
     g_autoptr(np_snapshot) snapshot = np_snapshot_new(0);
     for (uint32_t host = 0; host < HOSTS; host++) {
@@ -28,8 +28,8 @@ static char *miscabled(np_fabric *measured)
         np_host_add_nic(added, "mlx5_0", NULL, 400);
         np_host_add_nic(added, "mlx5_3", NULL, 400);
     }
-    g_autoptr(np_fabric) declared = rail_fabric(true);
     np_fabric_free(np_declared_reconcile(measured, declared, snapshot));
+    np_fabric_free(declared);
     GString *notes = g_string_new(NULL);
     for (guint i = 0; i < snapshot->notes->len; i++)
         if (g_str_has_prefix(snapshot->notes->pdata[i], "Miscabled"))
@@ -42,10 +42,19 @@ TEST(two_cables_that_changed_places_are_both_named)
     np_fabric *measured = rail_fabric(false);
     measured->ports[np_fabric_port(measured, 5, 0)].parent = 4;
     measured->ports[np_fabric_port(measured, 5, 1)].parent = 3;
-    g_autofree char *notes = miscabled(measured);
+    g_autofree char *notes = miscabled(measured, rail_fabric(true));
     assert_string_equal(
         notes, "Miscabled: h5 mlx5_0 of rail 0 is declared on leaf2, and measures as on leaf3.\n"
                "Miscabled: h5 mlx5_3 of rail 1 is declared on leaf3, and measures as on leaf2.\n");
+}
+
+TEST(a_port_that_is_declared_on_the_leaf_of_another_rail_is_named)
+{
+    np_fabric *declared = rail_fabric(true);
+    declared->ports[np_fabric_port(declared, 5, 0)].parent = 4;
+    g_autofree char *notes = miscabled(rail_fabric(false), declared);
+    assert_string_equal(
+        notes, "Miscabled: h5 mlx5_0 of rail 0 is declared on leaf3, and measures as on leaf2.\n");
 }
 
 TEST(leaves_that_were_not_told_apart_and_ports_that_were_not_placed_are_not_miscabled)
@@ -55,7 +64,7 @@ TEST(leaves_that_were_not_told_apart_and_ports_that_were_not_placed_are_not_misc
         measured->ports[np_fabric_port(measured, host, 0)].parent = 0;
     measured->ports[np_fabric_port(measured, 0, 0)].parent = NP_NONE;
     measured->ports[np_fabric_port(measured, 9, 1)].parent = 0;
-    g_autofree char *notes = miscabled(measured);
+    g_autofree char *notes = miscabled(measured, rail_fabric(true));
     assert_string_equal(notes, "");
 }
 
@@ -63,6 +72,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_cables_that_changed_places_are_both_named),
+        cmocka_unit_test(a_port_that_is_declared_on_the_leaf_of_another_rail_is_named),
         cmocka_unit_test(
             leaves_that_were_not_told_apart_and_ports_that_were_not_placed_are_not_miscabled),
     };

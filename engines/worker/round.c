@@ -23,6 +23,7 @@
 #define PING_TURN_SECONDS 400e-6
 #define FIRST_MESSAGE_BYTES 8
 #define JOIN_SECONDS_A_RANK 0.02 /* all ranks call on one root */
+#define TURNS_SECONDS_A_RANK 0.06
 #define MOST_DRY_SHARE 0.1
 
 typedef struct {
@@ -224,7 +225,7 @@ static uint32_t trips_of(const job *one)
 static double ping_patience(const job *one)
 {
     bool queued = one->done < 2 && !np_library_channels_are_independent;
-    return fmin(STALL_SECONDS + queued * JOIN_SECONDS_A_RANK * one->task->ranks,
+    return fmin(STALL_SECONDS + queued * TURNS_SECONDS_A_RANK * one->task->ranks,
                 np_library_patience_seconds);
 }
 
@@ -245,6 +246,14 @@ static bool advance_ping(job *one, uint32_t count)
     return false;
 }
 
+/* They stand in one queue, so none could pass the message that never came. */
+static void fail_pings_after(const job *failed)
+{
+    EACH_JOB (one)
+        if (one > failed && is_ping(one))
+            fail(one, failed->text);
+}
+
 /* Where they must take turns, every rank goes in the order of the round's tasks, so none waits in a
  * circle. Otherwise an idle round's series are staggered, since ranks may share processors. */
 static void run_pings(void)
@@ -262,6 +271,8 @@ static void run_pings(void)
             double due = start + (1 + one->task->id % PING_TURNS) * PING_TURN_SECONDS;
             waiting |= (staggered && one->task->role == NP_ROLE_PING && np_now() < due) ||
                        !advance_ping(one, trips_of(one));
+            if (one->failed && !np_library_channels_are_independent)
+                fail_pings_after(one);
         }
     }
     worker.pinging = false;

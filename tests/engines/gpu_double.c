@@ -149,10 +149,15 @@ static int open_bell(const char *port)
 
 static void ring(const char *port)
 {
-    int other = open_bell(port);
-    if (write(other, "x", 1) < 0 && errno != EAGAIN)
+    static char last_port[48];
+    static int last_bell = -1;
+    if (last_bell < 0 || strcmp(port, last_port) != 0) {
+        close(last_bell);
+        last_bell = open_bell(port);
+        snprintf(last_port, sizeof last_port, "%s", port);
+    }
+    if (write(last_bell, "x", 1) < 0 && errno != EAGAIN)
         abort();
-    close(other);
 }
 
 static double longest_nap(void)

@@ -69,6 +69,7 @@ typedef struct {
     const np_gpu_type *gpu;          /* NULL where it is not known */
     double parameters, memory_bytes; /* of the model, and what one GPU needs; 0 without a model */
     double compute_seconds;          /* one rank's in a step; 0 where it is not known */
+    double waiting_seconds;          /* for slower ranks; a measured time includes it */
     bool compute_measured;
     double bubble; /* the time that the pipeline idles, over the time that it works */
 } np_job;

@@ -8,6 +8,11 @@
 #define SHARE_OF_PEAK 0.66
 #define BLOCK_SECONDS 150e-6 /* to start one block's kernels, for both passes */
 
+/* Ranks never keep pace exactly, and the slowest of n is late by about log n. These two were fitted
+ * to the order of the layouts in the Ultra-Scale Playbook's runs. */
+#define STRAGGLER_SECONDS 10e-3 /* each time that the replicas meet, for each doubling of them */
+#define HANDOVER_SECONDS 5e-3   /* each time that a stage waits for its neighbour */
+
 #define HIDDEN_PASSES 20   /* reads and writes of a block's input, for its norm and residual */
 #define OPTIMIZER_BYTES 12 /* Adam's two moments, and the weight in 32 bits */
 #define LOGIT_BYTES 6      /* in 16 bits, and again in 32 for the loss */
@@ -81,6 +86,14 @@ double np_training_bubble(const np_training *t)
     if (t->spec->schedule == NP_ZERO_BUBBLE_V && t->microbatches >= 2 * t->pp - 1)
         return 0;
     return (t->pp - 1) / (t->microbatches * t->virtual_stages);
+}
+
+double np_training_waiting_seconds(const np_training *t)
+{
+    double handovers = t->pp > 1 && np_training_stages_wait(t) ? t->microbatches + t->pp - 1 : 0;
+    /* With a sharded optimizer they meet for the gradients, and again for the new weights. */
+    double meetings = np_spec_shards_optimizer(t->spec) ? 2 : 1;
+    return meetings * STRAGGLER_SECONDS * log2(t->replicas) + 2 * handovers * HANDOVER_SECONDS;
 }
 
 static double state_bytes(const np_training *t)

@@ -77,6 +77,7 @@ np_status np_job_set_compute(np_job *job, double seconds, np_error *err)
         return np_error_set(err, NP_EINVAL,
                             "a step's time needs the job's sizes: give --model or --parameters");
     job->compute_seconds = seconds;
+    job->waiting_seconds = 0;
     job->compute_measured = true;
     return NP_OK;
 }

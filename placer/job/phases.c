@@ -119,8 +119,10 @@ static np_status size_model(np_job *job, const np_job_spec *spec, np_exchanges *
     job->parameters = np_model_parameters(&spec->model);
     job->memory_bytes = np_training_memory_bytes(&training);
     job->bubble = np_training_bubble(&training);
-    if (job->gpu != NULL && training.tokens > 0)
+    if (job->gpu != NULL && training.tokens > 0) {
         job->compute_seconds = np_training_compute_seconds(&training, job->gpu);
+        job->waiting_seconds = np_training_waiting_seconds(&training);
+    }
     return NP_OK;
 }
 

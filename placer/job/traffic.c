@@ -78,7 +78,9 @@ static double off_network_seconds(const np_job *job, const np_job_phase *phase)
 
 double np_job_least_step(const np_job *job)
 {
-    double seconds = job->compute_seconds > 0 ? job->compute_seconds * (1 + job->bubble) : NAN;
+    if (job->compute_seconds == 0)
+        return NAN;
+    double seconds = job->compute_seconds * (1 + job->bubble) + job->waiting_seconds;
     for (uint32_t i = 0; i < job->phase_count; i++)
         seconds += off_network_seconds(job, &job->phases[i]);
     return seconds;

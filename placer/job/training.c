@@ -19,7 +19,7 @@ static np_status check_divides(const char *degree, double size, double count, co
     return NP_OK;
 }
 
-static np_status check_fit(const np_training *t, double replicas, np_error *err)
+static np_status check_fit(const np_training *t, np_error *err)
 {
     const np_job_spec *spec = t->spec;
     const np_model *model = t->model;
@@ -37,8 +37,8 @@ static np_status check_fit(const np_training *t, double replicas, np_error *err)
     NP_TRY(check_divides("--ep", t->ep, model->experts, "the model's experts", err));
     NP_TRY(check_divides("--tp", t->tp, model->heads, "the model's attention heads", err));
     return check_divides("--micro-batch x the data-parallel degree",
-                         MAX(spec->micro_batch, 1) * replicas, spec->global_batch, "--global-batch",
-                         err);
+                         MAX(spec->micro_batch, 1) * t->replicas, spec->global_batch,
+                         "--global-batch", err);
 }
 
 static bool is_deepspeed(np_strategy strategy)
@@ -60,6 +60,7 @@ np_status np_training_init(np_training *training, const np_job *job, const np_jo
         .ep = np_grid_size(&job->expert, NP_AXIS_EXPERT),
         .etp = np_grid_size(&job->expert, NP_AXIS_TENSOR),
         .virtual_stages = job->virtual_stages,
+        .replicas = replicas,
         .expert_shards = np_grid_size(&job->expert, sharing),
         .microbatches = fmax(spec->global_batch / (batch * replicas), 1),
         .element_bytes = spec->fp32 ? 4 : 2,
@@ -74,7 +75,7 @@ np_status np_training_init(np_training *training, const np_job *job, const np_jo
                        : is_deepspeed(spec->strategy) ? t.element_bytes
                                                       : 4;
     *training = t;
-    return check_fit(training, replicas, err);
+    return check_fit(training, err);
 }
 
 static void size(np_job_phase *phase, double bytes, double calls, double overlap)
@@ -129,9 +130,8 @@ static void size_activations(const np_training *t, const np_job *job, np_exchang
         size(&out->context, 2 * (passes + 1) * (t->cp - 1) * model->key_value_width * each_width,
              passes * layers * (t->cp - 1), np_training_attention_share(t));
 
-    /* Plain 1F1B waits for each transfer. The others have another microbatch to work on. */
     double crossings = t->microbatches * t->virtual_stages;
-    bool waits = t->spec->schedule == NP_1F1B && t->virtual_stages == 1;
+    bool waits = np_training_stages_wait(t);
     size(&out->pipeline, crossings * activation / (t->splits_sequences ? t->tp : 1), crossings,
          waits ? 0 : (1 - BACKWARD_SHARE) * fmax(1 - t->pp / crossings, 0));
     /* The first and the last stage add up their gradients of a tied embedding. */

@@ -7,7 +7,7 @@
 typedef struct {
     const np_job_spec *spec;
     const np_model *model;
-    double tp, cp, pp, ep, etp, virtual_stages;
+    double tp, cp, pp, ep, etp, virtual_stages, replicas;
     double shards, expert_shards; /* the ranks that may divide one copy of a rank's state */
     double microbatches;          /* in a step */
     double tokens;                /* of one, on this rank; 0 where no batch is given */
@@ -39,6 +39,12 @@ static inline bool np_spec_shards_optimizer(const np_job_spec *spec)
            (spec->strategy != NP_MEGATRON && spec->strategy != NP_DDP);
 }
 
+/* Plain 1F1B waits for each transfer. The others have another microbatch to work on. */
+static inline bool np_training_stages_wait(const np_training *training)
+{
+    return training->spec->schedule == NP_1F1B && training->virtual_stages == 1;
+}
+
 /* compute.c. Of the busiest stage. */
 double np_training_compute_seconds(const np_training *training, const np_gpu_type *gpu);
 double np_training_attention_share(const np_training *training);
@@ -46,3 +52,6 @@ double np_training_memory_bytes(const np_training *training);
 
 /* The time that a pipeline idles, over the time that it works. */
 double np_training_bubble(const np_training *training);
+
+/* The time in a step that ranks wait for slower ones, on any network. */
+double np_training_waiting_seconds(const np_training *training);

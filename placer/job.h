@@ -7,18 +7,10 @@
 #include "matrix/host.h"
 #include "placer/job/spec.h"
 
-#define NP_MAX_RANKS (1U << 21)
 #define NP_MAX_CALLS 1e6
 
 /* "tp", "cp", "ep", "dp", "pp", "dp_shard": indexed by np_axis; ends with NULL. */
 extern const char *const np_axis_names[];
-
-/* Fastest-varying first: index = c[0] + size[0] * (c[1] + size[1] * ...). */
-typedef struct {
-    uint32_t count;
-    np_axis axis[NP_AXIS_COUNT];
-    uint32_t size[NP_AXIS_COUNT];
-} np_grid;
 
 /* Indexed by np_pattern; ends with NULL. */
 extern const char *const np_pattern_names[];
@@ -65,7 +57,11 @@ typedef struct {
     np_job_phase *phases;
     uint32_t phase_count;
 
+    bool traced; /* so its strategy and the names of its axes are not known */
+    np_trace_doubts doubts;
+
     np_strategy strategy;
+    np_backend backend;
     const np_gpu_type *gpu;          /* NULL where it is not known */
     double parameters, memory_bytes; /* of the model, and what one GPU needs; 0 without a model */
     double compute_seconds;          /* one rank's in a step; 0 where it is not known */

@@ -98,11 +98,33 @@ static void note_age(np_placement *placement, const np_place_request *request)
             np_date(oldest).text);
 }
 
+static void note_trace(np_placement *placement, const np_trace_doubts *doubts)
+{
+    if (doubts->steps_unknown)
+        np_placement_note(placement, "The trace marks no steps, so all of it counts as one; "
+                                     "--trace-steps says how many it has.");
+    if (doubts->sends_unknown)
+        np_placement_note(placement, "gloo's flight recorder leaves out sends. If the job has a "
+                                     "pipeline, give the profiler's traces instead.");
+    if (doubts->groups_guessed)
+        np_placement_note(placement, "The trace does not name its calls' process groups, so they "
+                                     "were inferred from sizes and peers.");
+    if (doubts->other_bytes > 0)
+        np_placement_note(placement,
+                          "%s that a rank sends in a step follow no axis of the trace's mesh, and "
+                          "are left out.",
+                          np_quantity(doubts->other_bytes, NP_BYTES).text);
+}
+
 void np_placement_add_notes(np_placement *placement, const np_place_request *request,
                             const np_rules *rules)
 {
     note_slow_hosts(placement, rules);
     note_slow_baselines(placement);
+    if (request->job->backend == NP_BACKEND_GLOO && request->job->strategy > NP_DDP)
+        np_placement_note(placement, "The job is priced for gloo on processors; for GPUs, give "
+                                     "--gpu or --backend nccl.");
+    note_trace(placement, &request->job->doubts);
     if (rules->spread.block_of != NULL)
         note_idle_spread(placement, rules, request->constraints.spread);
     if (rules->near != NP_NONE)

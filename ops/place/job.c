@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "ops/place/trace.h"
 #include "placer/job/listed.h"
 #include <math.h>
 #include <string.h>
@@ -15,6 +16,8 @@ typedef struct {
     int strategy, collective; /* -1 if not given */
     double measured_step_s;
     const char *gpu, *mesh, *model, *model_json, *parameters, *traffic, *job;
+    const char *trace, *trace_json;
+    uint32_t trace_steps;
 } job_settings;
 
 #define INTO(member) NP_INTO(job_settings, member)
@@ -31,6 +34,9 @@ const np_option_group np_job_options = {
          "the accelerator, such as h100, of hosts whose own are unknown", INTO(gpu)},
         {"strategy", NP_OPTION_CHOICE, NP_STRATEGIES, "megatron",
          "how the data-parallel ranks share weights and gradients", INTO(strategy)},
+        {"backend", NP_OPTION_CHOICE, NP_BACKENDS, "auto",
+         "PyTorch's; auto is gloo for one rank on each host where a probe over TCP found no GPU",
+         INTO(spec.backend)},
         {"mesh", NP_OPTION_TEXT, "AXIS=N,...", NULL,
          "a DeviceMesh, slowest-varying first, such as pp=2,dp_replicate=4,dp_shard=8,tp=8",
          INTO(mesh)},
@@ -118,6 +124,14 @@ const np_option_group np_job_options = {
         {"traffic", NP_OPTION_TEXT, "FILE", NULL,
          "a square table of the bytes from each rank to each, in place of degrees and sizes",
          .local = true, INTO(traffic)},
+        {"trace", NP_OPTION_TEXT, "FILE|FOLDER", NULL,
+         "read the groups and sizes from PyTorch's profiler traces or flight recorder dumps",
+         .local = true, INTO(trace)},
+        {"trace-steps", NP_OPTION_COUNT, "N", NULL,
+         "the steps that those hold; by default the profiler's own marks", .local = true,
+         INTO(trace_steps)},
+        {"trace-json", NP_OPTION_TEXT, "JSON", NULL, "what was read from them, in place of --trace",
+         INTO(trace_json)},
         {"job", NP_OPTION_TEXT, "FILE", NULL, "a JSON object of these options; flags override it",
          .local = true, INTO(job)},
         {NULL},
@@ -147,15 +161,17 @@ static np_status refuse_zeros(const np_options *options, np_error *err)
     return NP_OK;
 }
 
-static np_status refuse_beside_traffic(const np_options *options, np_error *err)
+/* The first of `own` describes the whole job, and the rest go with it. */
+static np_status refuse_beside(const np_options *options, const char *const *own, np_error *err)
 {
-    static const char *const allowed[] = {
-        "nodes", "gpus-per-node", "nvlink-hosts", "traffic", "job", "connection-streams",
-        "gpu",   "measured-step", "compute-time", NULL};
+    static const char *const allowed[] = {"nodes",         "gpus-per-node",      "nvlink-hosts",
+                                          "job",           "connection-streams", "gpu",
+                                          "measured-step", "compute-time",       NULL};
     for (const np_option *option = np_job_options.options; option->name != NULL; option++)
-        if (np_options_given(options, option->name) && !g_strv_contains(allowed, option->name))
+        if (np_options_given(options, option->name) && !g_strv_contains(allowed, option->name) &&
+            !g_strv_contains(own, option->name))
             return np_error_set(err, NP_EINVAL,
-                                "--traffic describes the whole job, so it does not go with --%s",
+                                "--%s describes the whole job, so it does not go with --%s", own[0],
                                 option->name);
     return NP_OK;
 }
@@ -171,6 +187,22 @@ static np_status read_traffic(const char *path, const char *encoding, np_job_spe
     return NP_OK;
 }
 
+static np_status read_trace(const np_options *options, const job_settings *given,
+                            np_described_job *out, np_error *err)
+{
+    if (given->trace_steps > 0)
+        return np_error_set(err, NP_EINVAL, "--trace-steps needs --trace");
+    if (given->trace_json == NULL)
+        return NP_OK;
+    NP_TRY(refuse_beside(
+        options, (const char *[]){"trace", "trace-json", "collective", "block-hosts", NULL}, err));
+    out->spec.trace = out->trace = g_new0(np_traced_job, 1);
+    if (np_traced_job_parse(given->trace_json, out->trace, err) != NP_OK)
+        return np_error_prefix(err, "--trace-json");
+    out->spec.ranks = np_grid_stride(&out->trace->mesh, NP_AXIS_COUNT);
+    return NP_OK;
+}
+
 /* A job file names other files from its own folder. */
 static void anchor_paths(cJSON *settings, const char *path)
 {
@@ -178,6 +210,7 @@ static void anchor_paths(cJSON *settings, const char *path)
     for (cJSON *member = settings->child; member != NULL; member = member->next) {
         if (!cJSON_IsString(member) || g_path_is_absolute(member->valuestring) ||
             (g_ascii_strcasecmp(member->string, "model") != 0 &&
+             g_ascii_strcasecmp(member->string, "trace") != 0 &&
              g_ascii_strcasecmp(member->string, "traffic") != 0))
             continue;
         g_autofree char *anchored = g_build_filename(folder, member->valuestring, NULL);
@@ -367,15 +400,17 @@ np_status np_job_describe(const np_options *options, np_described_job *out, np_e
     g_autoptr(np_options) own = NULL;
     NP_TRY(own_options(options, &own, err));
     NP_TRY(refuse_zeros(own, err));
+    NP_TRY(np_options_inline_trace(own, err));
     job_settings given = read_settings(own);
     *out = (np_described_job){given.spec, given.measured_step_s};
     np_job_spec *spec = &out->spec;
     if (out->measured_step_s > 0 && spec->compute_seconds > 0)
         return np_error_set(err, NP_EINVAL, "give --measured-step or --compute-time, not both");
     if (given.traffic != NULL) {
-        NP_TRY(refuse_beside_traffic(own, err));
+        NP_TRY(refuse_beside(own, (const char *[]){"traffic", NULL}, err));
         NP_TRY(read_traffic(given.traffic, encoding, spec, err));
     }
+    NP_TRY(read_trace(own, &given, out, err));
     if (given.mesh == NULL)
         spec->rank_order = out->rank_order = g_strdup(spec->rank_order ?: DEFAULT_RANK_ORDER);
     else if (read_mesh(given.mesh, out, err) != NP_OK)
@@ -396,6 +431,7 @@ np_job_spec np_described_job_spec(const np_described_job *described, uint32_t kn
 void np_described_job_clear(np_described_job *described)
 {
     g_clear_pointer(&described->spec.flows, g_array_unref);
+    g_clear_pointer(&described->trace, g_free);
     g_clear_pointer(&described->rank_order, g_free);
 }
 
@@ -408,6 +444,20 @@ np_status np_job_from_options(const np_options *options, uint32_t known_gpus, np
     return np_job_new(&spec, out, err);
 }
 
+np_status np_options_inline_trace(np_options *options, np_error *err)
+{
+    job_settings given = read_settings(options);
+    if (given.trace == NULL)
+        return NP_OK;
+    if (given.trace_json != NULL)
+        return np_error_set(err, NP_EINVAL, "give --trace or --trace-json, not both");
+    g_autofree char *text = NULL;
+    NP_TRY(np_trace_files_read(given.trace, given.trace_steps, &text, err));
+    np_options_unset(options, "trace");
+    np_options_unset(options, "trace-steps");
+    return np_options_set(options, "trace-json", text, err);
+}
+
 np_status np_options_inline_job(np_options *options, np_error *err)
 {
     if (read_settings(options).job != NULL) {
@@ -416,6 +466,7 @@ np_status np_options_inline_job(np_options *options, np_error *err)
         np_options_inherit(options, own);
         np_options_unset(options, "job");
     }
+    NP_TRY(np_options_inline_trace(options, err));
     job_settings given = read_settings(options);
     if (given.model == NULL || given.model_json != NULL)
         return NP_OK;

@@ -11,6 +11,7 @@ typedef struct {
     np_job_spec spec;
     double measured_step_s; /* in the given order; 0 where there is none */
     char *rank_order;
+    np_traced_job *trace;
 } np_described_job;
 
 void np_described_job_clear(np_described_job *described);
@@ -29,5 +30,8 @@ np_job_spec np_described_job_spec(const np_described_job *described, uint32_t kn
 NP_CHECKED np_status np_job_from_options(const np_options *options, uint32_t known_gpus,
                                          np_job **out, np_error *err);
 
-/* Puts what the files of --job and --model say in their place. */
+/* Puts --trace-json in the place of --trace, whose files are too large to read twice. */
+NP_CHECKED np_status np_options_inline_trace(np_options *options, np_error *err);
+
+/* Puts what the files of --job, --model and --trace say in their place. */
 NP_CHECKED np_status np_options_inline_job(np_options *options, np_error *err);

@@ -72,6 +72,15 @@ static const np_gpu_type *slowest_gpu(const np_snapshot *snapshot, const np_plac
     return slowest;
 }
 
+/* GPUs of other makers are not detected, but they come with RDMA and several to a host. */
+static bool runs_on_processors(const np_network *network, const np_job_spec *spec, uint32_t gpus)
+{
+    const char *transport = np_matrix_chosen(np_network_matrix(network), NP_BANDWIDTH).transport;
+    return np_network_snapshot(network)->evidence.loaded && g_strcmp0(transport, "tcp") == 0 &&
+           gpus == 0 && spec->gpu == NULL && spec->gpus_per_host <= 1 &&
+           spec->ranks <= (spec->hosts ?: spec->ranks);
+}
+
 /* A step was measured on the order that the user names, or else on the first usable hosts. */
 static np_status calibrate(np_placing *work, double step_s, np_error *err)
 {
@@ -128,6 +137,9 @@ np_status np_placing_describe(np_placing *work, np_network *network, np_job_spec
         NP_TRY(np_context_await_turn(work->context, err));
     *out = np_described_job_spec(&request->job, gpus);
     out->gpu = slowest_gpu(snapshot, &work->search) ?: out->gpu;
+    if (out->backend == NP_ANY_BACKEND &&
+        runs_on_processors(network, out, usual_gpu_count(snapshot, &work->search)))
+        out->backend = NP_BACKEND_GLOO;
     return np_job_fit_fabric(snapshot->fabric, &work->search.torus, out, err);
 }
 

@@ -81,8 +81,12 @@ const np_option_group np_simulation_options = {
 /* Sizes and degrees come from the workload, so the rest of a job's options would mislead. */
 static np_status refuse_job_options(const np_options *options, np_error *err)
 {
-    static const char *const used[] = {"gpus-per-node", "collective", "allreduce-bytes",
-                                       "pipeline-bytes", NULL};
+    static const char *const used[] = {"gpus-per-node",
+                                       "collective",
+                                       "allreduce-bytes",
+                                       "pipeline-bytes",
+                                       "trace" /* the workload's */,
+                                       NULL};
     for (const np_option *option = np_job_options.options; option->name != NULL; option++)
         if (np_options_given(options, option->name) && !g_strv_contains(used, option->name))
             return np_error_set(err, NP_EINVAL,

@@ -151,6 +151,11 @@ static np_status check_data_degree(const np_job *job, const np_job_spec *spec, n
 
 np_status np_job_lay_out(np_job *job, const np_job_spec *spec, np_error *err)
 {
+    if (spec->trace != NULL) {
+        job->dense = job->expert = spec->trace->mesh;
+        job->hosts = grid_of_hosts(&job->dense, job->gpus_per_host);
+        return NP_OK;
+    }
     uint32_t tp = MAX(spec->tp, 1), cp = MAX(spec->cp, 1), pp = MAX(spec->pp, 1);
     uint32_t ep = MAX(spec->ep, 1), shards = count_shards(job, spec);
     /* torchtitan's experts have no tensor axis. */

@@ -54,7 +54,10 @@ np_status np_job_new(const np_job_spec *spec, np_job **out, np_error *err)
                               ?: spec->schedule == NP_ZERO_BUBBLE_V ? 2
                                                                     : 1,
         .connection_streams = MAX(spec->connection_streams, 1),
+        .traced = spec->trace != NULL,
+        .doubts = spec->trace != NULL ? spec->trace->doubts : (np_trace_doubts){0},
         .strategy = spec->strategy,
+        .backend = spec->backend,
         .gpu = spec->gpu,
     };
     NP_TRY(count_ranks(job, spec, err));
@@ -76,6 +79,9 @@ np_status np_job_set_compute(np_job *job, double seconds, np_error *err)
     if (job->sizes_assumed)
         return np_error_set(err, NP_EINVAL,
                             "a step's time needs the job's sizes: give --model or --parameters");
+    if (job->doubts.steps_unknown)
+        return np_error_set(err, NP_EINVAL,
+                            "a step's time needs --trace-steps, since the trace marks no steps");
     job->compute_seconds = seconds;
     job->waiting_seconds = 0;
     job->compute_measured = true;
@@ -110,16 +116,17 @@ cJSON *np_job_to_json(const np_job *job)
     cJSON_AddNumberToObject(json, "nodes", job->host_count);
     cJSON_AddNumberToObject(json, "gpus_per_node", job->gpus_per_host);
     cJSON_AddNumberToObject(json, "ranks", job->rank_count);
-    for (np_axis axis = 0; axis < NP_AXIS_COUNT; axis++)
+    for (np_axis axis = 0; !job->traced && axis < NP_AXIS_COUNT; axis++)
         cJSON_AddNumberToObject(
             json, np_axis_names[axis],
             axis == NP_AXIS_DATA
                 ? np_job_data_degree(job)
                 : np_grid_size(axis == NP_AXIS_EXPERT ? &job->expert : &job->dense, axis));
-    cJSON_AddNumberToObject(json, "etp", np_grid_size(&job->expert, NP_AXIS_TENSOR));
+    np_json_add_known(json, "etp", job->traced ? NAN : np_grid_size(&job->expert, NP_AXIS_TENSOR));
     cJSON_AddBoolToObject(json, "sizes_assumed", job->sizes_assumed);
     g_auto(GStrv) strategies = g_strsplit(NP_STRATEGIES, "|", -1);
-    np_json_add_text(json, "strategy", strategies[job->strategy]);
+    np_json_add_text(json, "strategy", job->traced ? "traced" : strategies[job->strategy]);
+    np_json_add_text(json, "backend", job->backend == NP_BACKEND_GLOO ? "gloo" : NULL);
     np_json_add_text(json, "gpu", job->gpu != NULL ? job->gpu->name : NULL);
     np_json_add_known(json, "parameters", job->parameters > 0 ? round(job->parameters) : NAN);
     np_json_add_known(json, "memory_bytes", job->parameters > 0 ? round(job->memory_bytes) : NAN);

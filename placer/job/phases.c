@@ -7,7 +7,7 @@
 
 #define ASSUMED_BYTES 0x1p30
 
-enum { MAX_PHASES = 10 };
+enum { MAX_PHASES = NP_MAX_EXCHANGES };
 
 /* Its groups lie along its axis and the `other_axes`, a bit set. NULL if it sends nothing. */
 static np_job_phase *add_phase(np_job *job, const np_grid *grid, np_job_phase phase,
@@ -52,12 +52,13 @@ static void add_activations(np_job *job, const np_job_spec *spec, np_exchanges s
         add_phase(job, &job->expert, sent.dispatch, "all-to-all", NP_AXIS_EXPERT, 0, NP_ALL_TO_ALL);
 }
 
-/* Only an all-reduce has trees, and only a model tells how large each call is. */
+/* Only an all-reduce has trees, and only a model or a trace tells how large each call is. */
 static void choose_all_reduce(const np_job *job, const np_job_spec *spec, np_job_phase *phase)
 {
     bool scatters = np_spec_shards_optimizer(spec) && spec->strategy != NP_HSDP;
-    if (phase != NULL && !spec->has_collective && job->gpu != NULL && job->parameters > 0 &&
-        !spec->stated[NP_AXIS_DATA].given && !scatters && np_nccl_takes_tree(job, phase))
+    if (phase != NULL && !spec->has_collective && job->gpu != NULL &&
+        (job->parameters > 0 || job->traced) && !spec->stated[NP_AXIS_DATA].given && !scatters &&
+        np_nccl_takes_tree(job, phase))
         phase->pattern = NP_TREE;
 }
 
@@ -76,6 +77,30 @@ static void add_weights(np_job *job, const np_job_spec *spec, const np_exchanges
     choose_all_reduce(job, spec,
                       add_phase(job, &job->expert, sent->expert_gradients, "expert all-reduce",
                                 NP_AXIS_DATA, 0, spec->collective));
+}
+
+static void add_traced(np_job *job, const np_job_spec *spec, const np_traced_exchange *exchange)
+{
+    const struct {
+        const char *name;
+        np_pattern pattern;
+    } kinds[] = {{"sends to the next", NP_TO_NEXT},
+                 {"sends to the previous", NP_TO_PREVIOUS},
+                 {"all-to-all", NP_ALL_TO_ALL},
+                 {"exchange of shards", NP_RING},
+                 {"all-reduce", spec->collective}};
+    unsigned axes = 0;
+    for (uint32_t i = 0; i < job->dense.count; i++)
+        axes |= (exchange->axes >> i & 1) << job->dense.axis[i];
+    /* A rank at the end of a ring may show only the way round, which is like every other step. */
+    np_job_phase sent = {.bytes = exchange->bytes ?: exchange->wrap_bytes,
+                         .wrap_bytes = exchange->wrap_bytes,
+                         .calls = (uint32_t)fmin(ceil(exchange->calls), NP_MAX_CALLS)};
+    np_job_phase *phase = add_phase(job, &job->dense, sent, kinds[exchange->kind].name,
+                                    job->dense.axis[g_bit_storage(exchange->axes) - 1], axes,
+                                    kinds[exchange->kind].pattern);
+    if (exchange->kind == NP_EXCHANGE_ALL_REDUCE)
+        choose_all_reduce(job, spec, phase);
 }
 
 static np_status apply_stated(const np_job_spec *spec, np_exchanges *sent, bool *given,
@@ -128,6 +153,12 @@ static np_status size_model(np_job *job, const np_job_spec *spec, np_exchanges *
 
 np_status np_job_add_phases(np_job *job, const np_job_spec *spec, np_error *err)
 {
+    job->phases = g_new0(np_job_phase, MAX_PHASES);
+    if (spec->trace != NULL) {
+        for (uint32_t i = 0; i < spec->trace->exchange_count; i++)
+            add_traced(job, spec, &spec->trace->exchanges[i]);
+        return NP_OK;
+    }
     np_exchanges sent = {0};
     bool given = spec->model.layers > 0;
     if (given)
@@ -146,7 +177,6 @@ np_status np_job_add_phases(np_job *job, const np_job_spec *spec, np_error *err)
         sent.gradients = (np_job_phase){.bytes = ASSUMED_BYTES, .calls = 1};
         job->sizes_assumed = true;
     }
-    job->phases = g_new0(np_job_phase, MAX_PHASES);
     add_activations(job, spec, sent);
     add_weights(job, spec, &sent);
     return NP_OK;

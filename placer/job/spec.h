@@ -3,18 +3,7 @@
 
 #include "placer/job/gpus.h"
 #include "placer/job/model.h"
-
-#define NP_MAX_JOB_BYTES 0x1p60
-
-typedef enum {
-    NP_AXIS_TENSOR,
-    NP_AXIS_CONTEXT,
-    NP_AXIS_EXPERT,
-    NP_AXIS_DATA,
-    NP_AXIS_PIPELINE,
-    NP_AXIS_SHARD, /* HSDP's, just inside the data axis, which then counts the replicas */
-    NP_AXIS_COUNT,
-} np_axis;
+#include "placer/job/traced.h"
 
 typedef enum {
     NP_RING,             /* the first five are all-reduces */
@@ -37,6 +26,9 @@ typedef enum { NP_DISPATCH_ALL_TO_ALL, NP_DISPATCH_ALL_GATHER, NP_DISPATCH_DEEPE
 
 typedef enum { NP_1F1B, NP_GPIPE, NP_ZERO_BUBBLE_V } np_schedule;
 #define NP_SCHEDULES "1f1b|gpipe|zbv"
+
+typedef enum { NP_ANY_BACKEND, NP_BACKEND_NCCL, NP_BACKEND_GLOO } np_backend;
+#define NP_BACKENDS "auto|nccl|gloo"
 
 /* Between ranks in a job, where the rail is 0, and between positions in its traffic. */
 typedef struct {
@@ -64,6 +56,7 @@ typedef struct {
     bool split_tensor_groups;
 
     np_strategy strategy;
+    np_backend backend;
     np_dispatcher dispatcher;
     np_schedule schedule;
     uint32_t virtual_stages;
@@ -79,7 +72,8 @@ typedef struct {
     np_model model; /* with no layers where there is none */
     uint32_t global_batch, micro_batch, seq_length;
     np_stated_bytes stated[NP_AXIS_COUNT];
-    GArray *flows; /* np_job_flow, in place of degrees and sizes */
+    GArray *flows;              /* np_job_flow, in place of degrees and sizes */
+    const np_traced_job *trace; /* the same */
 
     double compute_seconds; /* of a step on one rank, in place of the estimate */
 } np_job_spec;

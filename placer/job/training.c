@@ -160,16 +160,27 @@ static double last_pass_share(const np_training *t)
     return fmin((t->virtual_stages > 1 ? t->pp : 1) / t->microbatches, 1);
 }
 
+/* As a share of an all-reduce. gloo has no reduce-scatter, so PyTorch all-reduces the buffer. */
+static double scatter_share(const np_training *t)
+{
+    return t->spec->backend == NP_BACKEND_GLOO ? 1 : 0.5;
+}
+
 /* Each layer is gathered for both passes of each microbatch, and its gradients are scattered. In a
- * pipeline it stays gathered for the step. The first gather and the last scatter hide nowhere. */
+ * pipeline it stays gathered for the step. The first gather and the last scatter hide nowhere, and
+ * nothing does without a GPU's streams. */
 static void size_sharded(const np_training *t, double parameters, np_job_phase *shards,
                          np_job_phase *replicas, double shard_count)
 {
     double layers = ceil(t->model->layers / t->pp);
     double times = t->pp > 1 ? 1 : t->microbatches, gathers = t->pp > 1 ? 1 : 2;
     double overlap = (t->pp > 1 ? last_pass_share(t) : 1) * (1 - 1 / (layers + 1));
-    size(shards, times * parameters * (gathers * t->element_bytes + t->gradient_bytes) / 2,
-         times * layers * (gathers + 1) / 2, overlap);
+    if (t->spec->backend == NP_BACKEND_GLOO)
+        overlap = 0;
+    size(shards,
+         times * parameters *
+             (gathers * t->element_bytes / 2 + scatter_share(t) * t->gradient_bytes),
+         times * layers * (gathers / 2 + scatter_share(t)), overlap);
     if (t->spec->strategy == NP_HSDP)
         size(replicas, times * parameters * t->gradient_bytes / shard_count, times * layers,
              BACKWARD_SHARE * overlap);
@@ -182,10 +193,11 @@ static void size_replicated(const np_training *t, double parameters, np_job_phas
     double buckets = count_buckets(t, parameters), bytes = parameters * t->gradient_bytes;
     double early = 1 - 1 / fmax(buckets, 1), weights = parameters * t->element_bytes;
     if (t->spec->strategy == NP_ZERO2)
-        size(gradients, (t->microbatches * bytes + weights) / 2,
+        size(gradients, t->microbatches * scatter_share(t) * bytes + weights / 2,
              (t->microbatches + 1) * buckets / 2, BACKWARD_SHARE * early);
     else if (np_spec_shards_optimizer(t->spec))
-        size(gradients, (bytes + weights) / 2, buckets, last_pass_share(t) * early);
+        size(gradients, scatter_share(t) * bytes + weights / 2, buckets,
+             last_pass_share(t) * early);
     else
         size(gradients, bytes, buckets, BACKWARD_SHARE * last_pass_share(t) * early);
 }

@@ -3,7 +3,7 @@
 import subprocess
 
 from tests.support import conda, topologies
-from tests.support.program import ProgramTest
+from tests.support.program import SOURCE, ProgramTest
 from tools.fabric import Fabric
 
 ORDER = ["node001", "node000"]  # the reverse of what c10d would sort them into
@@ -21,7 +21,7 @@ dist.destroy_process_group()
 class TestPyTorch(ProgramTest):
     def setUp(self):
         super().setUp()
-        programs = conda.install("pytorch", "accelerate", "pytorch-cpu", "accelerate")
+        programs = conda.pytorch()
         self.env["PATH"] = f"{programs}:{self.env['PATH']}"
         self.fabric = Fabric(racks=[2]).__enter__()
         self.addCleanup(self.fabric.__exit__)
@@ -45,3 +45,36 @@ class TestPyTorch(ProgramTest):
     def test_accelerate_keeps_the_order(self):
         self.check_order("accelerate", "launch", "--multi_gpu", "--num_machines", "1",
                          "--machine_rank", "0")
+
+
+class TestTraces(ProgramTest):
+    MODEL = {"hidden_size": 64, "num_hidden_layers": 4, "num_attention_heads": 4,
+             "intermediate_size": 256, "vocab_size": 1, "tie_word_embeddings": False}
+    BATCHES = {"dp_replicate=2,dp_shard=2": 4, "dp_replicate=4": 4, "dp_shard=4": 4,
+               "pp=2,dp_replicate=2": 8}
+
+    def test_a_real_run_sends_what_its_description_says_and_is_placed_alike(self):
+        self.write("config.json", self.MODEL)
+        with Fabric(racks=[2, 2, 2], nic=1000, uplink=1000) as fabric:
+            topologies.store(self, fabric.topology())
+            self.netplace("run", "--nodes=4", "--launcher=ssh", f"--rsh={fabric.rsh}", "--",
+                          "GLOO_SOCKET_IFNAME=eth0", "TORCH_FR_BUFFER_SIZE=2000",
+                          conda.pytorch() / "python", SOURCE / "tests/support/train.py", 0, 1,
+                          "--trace", *self.BATCHES, prefix=fabric.control)
+        placed = {}
+        for mesh, batch in self.BATCHES.items():
+            placed[mesh] = described = self.netplace_json(
+                "place", "--mesh", mesh, "--model=config.json", "--fp32", "--backend=gloo",
+                "--seq-length=256", "--global-batch", batch)
+            traced = self.netplace_json("place", "--trace", f"{mesh}.profile")
+            self.assertEqual(traced["hosts"], described["hosts"], mesh)
+            for seen, told in zip(traced["job"]["phases"], described["job"]["phases"], strict=True):
+                self.assertEqual((seen["pattern"], seen["group_size"]),
+                                 (told["pattern"], told["group_size"]), mesh)
+                self.assertAlmostEqual(seen["bytes"] / told["bytes"], 1, delta=0.01, msg=mesh)
+
+        mesh = next(iter(self.BATCHES))
+        recorded = self.netplace_json("place", "--trace", f"{mesh}.recorder", "--trace-steps=2")
+        self.assertEqual(recorded["hosts"], placed[mesh]["hosts"])
+        self.assertAlmostEqual(recorded["step_seconds"] / placed[mesh]["step_seconds"], 1,
+                               delta=0.01)

@@ -25,3 +25,7 @@ def fetch(name, package):
 def install(name, program, *packages):
     """Returns the folder that holds `program`."""
     return create(name, f"bin/{program}", *packages) / "bin"
+
+
+def pytorch():
+    return install("pytorch", "accelerate", "pytorch-cpu", "accelerate")

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -64,16 +65,34 @@ static void die_with_parent(void *unused G_GNUC_UNUSED)
 /* posix_spawn cannot ask for that signal, so this one forks. */
 static np_status start_bound(const np_spawning *how, pid_t *out, np_error *err)
 {
-    g_assert(how->program == NULL && how->streams[1] == STDOUT_FILENO &&
-             how->streams[2] == STDERR_FILENO);
+    g_assert(how->program == NULL);
     bool inherits = how->streams[0] == STDIN_FILENO;
     GSpawnFlags flags = G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD |
-                        (inherits ? G_SPAWN_CHILD_INHERITS_STDIN : 0);
+                        (inherits ? G_SPAWN_CHILD_INHERITS_STDIN : 0) |
+                        (how->streams[1] == NP_NO_STREAM ? G_SPAWN_STDOUT_TO_DEV_NULL : 0) |
+                        (how->streams[2] == NP_NO_STREAM ? G_SPAWN_STDERR_TO_DEV_NULL : 0);
+    int own[3]; /* -1 leaves it to those flags, or as it is */
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        own[fd] = how->streams[fd] == fd ? -1 : how->streams[fd];
     g_autoptr(GError) failure = NULL;
     if (!g_spawn_async_with_fds(NULL, (char **)how->argv, how->environment, flags, die_with_parent,
-                                NULL, out, inherits ? -1 : how->streams[0], -1, -1, &failure))
+                                NULL, out, own[0], own[1], own[2], &failure))
         return np_error_set(err, NP_EFAILED, "%s", failure->message);
     return NP_OK;
+}
+
+np_status np_pipe_open(int ends[2], np_error *err)
+{
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return np_error_set(err, NP_EFAILED, "cannot make a pipe: %s", g_strerror(errno));
+    return NP_OK;
+}
+
+void np_allow_many_files(void)
+{
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }
 
 np_status np_spawn(const np_spawning *how, pid_t *out, np_error *err)

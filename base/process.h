@@ -25,6 +25,12 @@ typedef struct {
  * such as one that holds the store's lock. The caller waits for it. */
 NP_CHECKED np_status np_spawn(const np_spawning *how, pid_t *out, np_error *err);
 
+/* Neither end passes to a program that is started. */
+NP_CHECKED np_status np_pipe_open(int ends[2], np_error *err);
+
+/* For work that keeps descriptors for each host: the usual soft limit is 1,024. */
+void np_allow_many_files(void);
+
 /* Of a status from waitpid: 128 + the signal, if one ended the process. */
 int np_exit_code(int status);
 

@@ -8,6 +8,7 @@
 
 /* By default sshd starts to drop connections at 10 that have yet to log in. */
 #define NP_LOGINS_AT_ONE_SERVER 8
+#define NP_LOGIN_GAP_S 0.5 /* between such batches, where nothing tells that one is through */
 
 /* How many of `count` logins through the words of `rsh` may be under way at once. That is more
  * where the first and the last host each have a server of their own, and no bastion is between. */

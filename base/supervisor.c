@@ -1,19 +1,21 @@
 #include "base/supervisor.h"
 
 #include "base/process.h"
+#include "base/relay.h"
+#include "base/ssh.h"
 #include "base/units.h"
-#include <fcntl.h>
-#include <glib-unix.h>
 #include <signal.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
-#define POLL_US 20000
+#define POLL_S 0.02
 #define GRACE_S 60 /* for a launcher to end its job, before it is killed */
-#define SSH_GAP_US 500000
+#define LOST_STATUS 255
 
 typedef struct {
     const np_supervised *set;
     GPid *children; /* 0 before it starts and once it has ended */
+    np_relay *relay;
     uint32_t running;
     int exit_code;
 } job;
@@ -22,9 +24,17 @@ static np_status start(job *j, uint32_t index, int input, np_error *err)
 {
     np_spawning how = {
         j->set->commands->pdata[index], {input, STDOUT_FILENO, STDERR_FILENO}, NP_BOUND_TO_US};
-    NP_TRY(np_spawn(&how, &j->children[index], err));
-    j->running++;
-    return NP_OK;
+    const char *const *labels[] = {NULL, j->set->output_labels, j->set->error_labels};
+    np_status status = NP_OK;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && status == NP_OK; fd++)
+        if (labels[fd] != NULL)
+            status = np_relay_open(j->relay, labels[fd][index], fd, &how.streams[fd], err);
+    status = status ?: np_spawn(&how, &j->children[index], err);
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (how.streams[fd] != fd)
+            close(how.streams[fd]);
+    j->running += status == NP_OK;
+    return status;
 }
 
 static void reap(job *j)
@@ -38,6 +48,7 @@ static void reap(job *j)
         if (status == 0 || j->exit_code != 0)
             continue;
         j->exit_code = np_exit_code(status);
+        np_relay_pump(j->relay, 0);
         if (j->set->failed != NULL)
             j->set->failed(j->set->self, i, j->exit_code);
     }
@@ -48,6 +59,8 @@ static bool goes_on(job *j)
     reap(j);
     if (j->exit_code == 0 && np_progress_cancelled(j->set->progress))
         j->exit_code = 128 + SIGINT;
+    if (j->exit_code == 0 && !j->set->goes_on(j->set->self))
+        j->exit_code = LOST_STATUS;
     return j->exit_code == 0;
 }
 
@@ -57,25 +70,26 @@ static void stop(job *j, int signal)
         if (j->children[i] != 0)
             kill(j->children[i], signal);
     for (double end = np_clock() + GRACE_S; j->running > 0 && np_clock() < end; reap(j))
-        g_usleep(POLL_US);
+        np_relay_pump(j->relay, POLL_S);
 }
 
 np_status np_supervise(const np_supervised *set, int *exit_code, np_error *err)
 {
     int lifeline[2];
-    g_autoptr(GError) failure = NULL;
-    if (!g_unix_open_pipe(lifeline, FD_CLOEXEC, &failure))
-        return np_error_set(err, NP_EFAILED, "%s", failure->message);
+    NP_TRY(np_pipe_open(lifeline, err));
     g_autofree GPid *children = g_new0(GPid, set->commands->len);
-    job j = {set, children};
+    g_autoptr(np_relay) relay = np_relay_new();
+    job j = {set, children, relay};
+    if (set->commands->len > 1)
+        np_allow_many_files();
     np_status status = NP_OK;
     for (uint32_t i = 0; i < set->commands->len && status == NP_OK && goes_on(&j); i++) {
         if (i > 0 && set->logins > 0 && i % set->logins == 0)
-            g_usleep(SSH_GAP_US);
+            g_usleep((gulong)(NP_LOGIN_GAP_S * G_USEC_PER_SEC));
         status = start(&j, i, set->logins > 0 ? lifeline[0] : STDIN_FILENO, err);
     }
     while (status == NP_OK && goes_on(&j) && j.running > 0)
-        g_usleep(POLL_US);
+        np_relay_pump(j.relay, POLL_S);
     close(lifeline[0]);
     close(lifeline[1]);
     stop(&j, SIGTERM);

@@ -30,10 +30,11 @@ static np_status place_here(np_context *context, const np_job_request *request,
     return NP_OK;
 }
 
-np_status np_call_place(const np_call *call, np_placed_answer *out, np_error *err)
+static np_status ask_to_place(const np_call *call, np_placed_answer *out, np_error *err)
 {
     if (np_call_server(call) != NULL && np_options_flag(call->options, "probe"))
         return np_error_set(err, NP_EINVAL, "--probe cannot be used with --server; probe first");
+    NP_TRY(np_options_inline_trace(call->options, err));
     if (np_call_server(call) != NULL)
         return np_call_json(call, (np_ask){"place", call->options}, &out->json, err);
     g_autoptr(np_context) context = NULL;
@@ -41,6 +42,17 @@ np_status np_call_place(const np_call *call, np_placed_answer *out, np_error *er
     NP_TRY(np_call_context(call, &context, err));
     NP_TRY(np_job_request_read(context, call->options, &request, err));
     return place_here(context, request, out, err);
+}
+
+np_status np_call_place(const np_call *call, np_placed_answer *out, np_error *err)
+{
+    NP_TRY(ask_to_place(call, out, err));
+    if (np_options_flag(call->options, "reserve") &&
+        g_strcmp0(np_json_text(out->json, "state"), "held") != 0)
+        return np_error_set(err, NP_ECONFLICT,
+                            "placement %.0f has this key, and its hold has ended",
+                            np_json_number(out->json, "id", 0));
+    return NP_OK;
 }
 
 np_status np_call_repair(const np_call *call, np_placed_answer *out, np_error *err)

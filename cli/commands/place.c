@@ -9,9 +9,6 @@ static np_status run(const np_call *call, np_error *err)
     NP_TRY(np_call_place(call, &answer, err));
     double id = np_json_number(answer.json, "id", 0);
     bool held = g_strcmp0(np_json_text(answer.json, "state"), "held") == 0;
-    if (!held && np_options_flag(call->options, "reserve"))
-        return np_error_set(err, NP_ECONFLICT,
-                            "placement %.0f has this key, and its hold has ended", id);
     if (held)
         signal(SIGPIPE, SIG_IGN);
     np_status status = np_progress_cancelled(call->progress)

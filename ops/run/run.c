@@ -2,7 +2,6 @@
 
 #include "base/process.h"
 #include "base/ssh.h"
-#include "base/supervisor.h"
 #include "base/text.h"
 #include "ops/cloud/lease.h"
 #include "placer/launch/script.h"
@@ -16,8 +15,9 @@ typedef struct {
     const char *launcher_flags;
     const char *rsh;
     const char *per;
+    const char *label;
     uint32_t restarts;
-    bool bind;
+    bool bind, no_watch;
 } run_settings;
 
 /* With --probe, --launcher and --rsh start the agents too, so they are as np_launch_options has
@@ -38,14 +38,28 @@ const np_option_group np_run_options = {
          "for torchrun, Accelerate and DeepSpeed",
          NP_INTO(run_settings, per)},
         {"restarts", NP_OPTION_COUNT, "N", "0",
-         "start the job again after this many failures, with stand-ins for hosts that no longer "
-         "answer",
+         "start the job again after this many failures, with stand-ins for hosts that are down or "
+         "cut off",
          NP_INTO(run_settings, restarts)},
+        {"no-watch", NP_OPTION_FLAG, NULL, NULL,
+         "do not check that the hosts reach each other, before the job or beside it",
+         NP_INTO(run_settings, no_watch)},
+        {"label", NP_OPTION_CHOICE, "auto|all|none", "auto",
+         "over ssh, put the host's name before each line; auto leaves out output that is "
+         "redirected",
+         NP_INTO(run_settings, label)},
         {"bind", NP_OPTION_FLAG, NULL, NULL,
          "bind each rank to its share of the cores near its GPU", NP_INTO(run_settings, bind)},
         {NULL},
     },
 };
+
+uint32_t np_run_restarts(const np_options *options)
+{
+    run_settings asked;
+    np_options_bind(options, &np_run_options, &asked);
+    return asked.restarts;
+}
 
 typedef struct {
     np_run_plan *plan;
@@ -86,6 +100,25 @@ static char *rented_host_keys(const np_host *host)
         return NULL;
     g_autofree char *file = np_lease_host_keys(lease);
     return g_file_test(file, G_FILE_TEST_EXISTS) ? g_steal_pointer(&file) : NULL;
+}
+
+static np_status add_logins(planning *p, const char *flags, np_error *err)
+{
+    const np_roster *roster = p->plan->roster;
+    const char *rsh = p->asked.rsh;
+    for (uint32_t i = 0; i < roster->host_count; i++) {
+        g_autoptr(GStrvBuilder) login = g_strv_builder_new();
+        NP_TRY(add_words(login, rsh != NULL ? rsh : NP_SSH " -o ServerAliveInterval=30", err));
+        NP_TRY(add_words(login, flags, err));
+        g_autofree char *keys = rsh == NULL ? rented_host_keys(roster->hosts[i].host) : NULL;
+        if (keys != NULL) {
+            g_autofree char *setting = g_strdup_printf("UserKnownHostsFile=\"%s\"", keys);
+            g_strv_builder_add_many(login, "-o", setting, NULL);
+        }
+        g_ptr_array_add(p->plan->logins, g_strv_builder_end(login));
+    }
+    p->plan->watched = !p->asked.no_watch;
+    return NP_OK;
 }
 
 /* A line for each task. */
@@ -159,6 +192,9 @@ static np_status plan_mpirun(planning *p, unsigned version, np_error *err)
                          err));
         g_strv_builder_add(command, rsh);
     }
+    g_autofree char *ssh = g_find_program_in_path("ssh");
+    if (rsh != NULL || ssh != NULL)
+        NP_TRY(add_logins(p, NULL, err));
     return finish_launcher(p, command, err);
 }
 
@@ -180,28 +216,24 @@ static np_status plan_ssh(planning *p, np_error *err)
     p->plan->launcher = "ssh";
     p->start.task_variable = "NETPLACE_TASK";
     const np_roster *roster = p->plan->roster;
-    const char *rsh = p->asked.rsh;
-    g_autofree char *script = np_start_script(roster, &p->start);
+    bool labels_all = strcmp(p->asked.label, "all") == 0;
+    p->plan->by_ssh = true;
+    p->plan->labels_errors = strcmp(p->asked.label, "none") != 0;
+    p->plan->labels_output = labels_all || (p->plan->labels_errors && isatty(STDOUT_FILENO));
+    p->plan->script = np_start_script(roster, &p->start);
+    NP_TRY(add_logins(p, p->asked.launcher_flags, err));
     g_autofree char *folder = g_get_current_dir();
     g_autofree char *quoted_supervisor = g_shell_quote(supervisor);
-    g_autofree char *quoted_script = g_shell_quote(script);
+    g_autofree char *quoted_script = g_shell_quote(p->plan->script);
     g_autofree char *quoted_folder = g_shell_quote(folder);
     uint32_t each = p->tasks / roster->host_count;
     for (uint32_t i = 0; i < roster->host_count; i++) {
-        g_autoptr(GStrvBuilder) command = g_strv_builder_new();
-        NP_TRY(add_words(command, rsh != NULL ? rsh : NP_SSH " -o ServerAliveInterval=30", err));
-        NP_TRY(add_words(command, p->asked.launcher_flags, err));
-        g_autofree char *keys = rsh == NULL ? rented_host_keys(roster->hosts[i].host) : NULL;
-        if (keys != NULL) {
-            g_autofree char *setting = g_strdup_printf("UserKnownHostsFile=\"%s\"", keys);
-            g_strv_builder_add_many(command, "-o", setting, NULL);
-        }
         /* Forking, so that `kill 0` reaches the job's processes and no others. */
         g_autofree char *remote =
             g_strdup_printf("setsid -fw sh -c %s %s %s %u %u", quoted_supervisor, quoted_script,
                             quoted_folder, i * each, (i + 1) * each - 1);
-        g_strv_builder_add_many(command, roster->hosts[i].host->name, remote, NULL);
-        g_ptr_array_add(p->plan->commands, g_strv_builder_end(command));
+        g_ptr_array_add(p->plan->commands, np_ssh_words(p->plan->logins->pdata[i],
+                                                        roster->hosts[i].host->name, remote));
     }
     return NP_OK;
 }
@@ -237,6 +269,8 @@ static np_status plan_launcher(planning *p, np_error *err)
 {
     const char *launcher = p->asked.launcher;
     bool automatic = strcmp(launcher, "auto") == 0;
+    if (p->asked.restarts > 0 && p->asked.no_watch)
+        return np_error_set(err, NP_EINVAL, "--restarts cannot find a faulty host with --no-watch");
     if (p->asked.restarts > 0)
         return automatic || strcmp(launcher, "ssh") == 0
                    ? plan_ssh(p, err)
@@ -272,6 +306,7 @@ np_status np_run_plan_new(const np_roster *roster, const np_options *options,
             "--bind needs the cores near each GPU; probe the hosts, or give --gpu-topology");
     g_autoptr(np_run_plan) plan = g_new0(np_run_plan, 1);
     *plan = (np_run_plan){.commands = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev),
+                          .logins = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev),
                           .roster = roster,
                           .per_host = per_host};
     planning p = {plan,
@@ -290,19 +325,38 @@ void np_run_plan_free(np_run_plan *plan)
     if (plan->hostfile != NULL && !plan->keeps_hostfile)
         unlink(plan->hostfile);
     g_free(plan->hostfile);
+    g_free(plan->script);
     g_ptr_array_unref(plan->commands);
+    g_ptr_array_unref(plan->logins);
     g_free(plan);
 }
 
+static void append_words(GString *text, char **words)
+{
+    for (; *words != NULL; words++) {
+        np_shell_append(text, *words);
+        g_string_append(text, words[1] != NULL ? " " : "");
+    }
+}
+
+/* The real commands over ssh are a script that is quoted twice, inside another. */
 char *np_run_plan_to_text(const np_run_plan *plan)
 {
     GString *text = g_string_new(NULL);
-    for (guint i = 0; i < plan->commands->len; i++) {
-        for (char **word = plan->commands->pdata[i]; *word != NULL; word++) {
-            np_shell_append(text, *word);
-            g_string_append_c(text, word[1] != NULL ? ' ' : '\n');
-        }
+    if (!plan->by_ssh) {
+        append_words(text, plan->commands->pdata[0]);
+        return g_string_free(g_string_append_c(text, '\n'), false);
     }
+    uint32_t each = plan->per_host ? 1 : plan->roster->gpus_per_host;
+    append_words(g_string_append(text, "# Through: "), plan->logins->pdata[0]);
+    for (uint32_t i = 0; i < plan->roster->host_count; i++) {
+        g_string_append_printf(text, "\n# %s runs task%s %u", plan->roster->hosts[i].host->name,
+                               each > 1 ? "s" : "", i * each);
+        if (each > 1)
+            g_string_append_printf(text, " to %u", (i + 1) * each - 1);
+    }
+    g_string_append_printf(text, "\n# Each task runs this, with its number in NETPLACE_TASK:\n%s\n",
+                           plan->script);
     return g_string_free(text, false);
 }
 
@@ -326,35 +380,10 @@ cJSON *np_run_plan_to_json(const np_run_plan *plan)
     return json;
 }
 
-typedef struct {
-    const np_roster *roster;
-    np_progress *progress;
-} running;
-
-static void note_failure(const void *self, uint32_t host, int exit_code)
+uint32_t np_run_plan_logins_at_once(const np_run_plan *plan)
 {
-    const running *job = self;
-    np_progress_note(job->progress, "The job ended on %s with status %d.",
-                     job->roster->hosts[host].host->name, exit_code);
-}
-
-/* Each command is the way to a host, that host, and what runs there. */
-static uint32_t logins_at_once(const np_run_plan *plan)
-{
-    char **command = plan->commands->pdata[0];
-    guint length = g_strv_length(command) - 2;
-    g_autofree char **rsh = g_memdup2(command, (length + 1) * sizeof *rsh);
-    rsh[length] = NULL;
-    uint32_t count = plan->roster->host_count;
-    return np_ssh_logins_at_once(rsh, command[length], plan->roster->hosts[count - 1].host->name,
-                                 count);
-}
-
-np_status np_op_run(const np_run_plan *plan, np_progress *progress, int *exit_code, np_error *err)
-{
-    bool by_ssh = plan->hostfile == NULL;
-    running job = {plan->roster, progress};
-    np_supervised set = {plan->commands, by_ssh ? logins_at_once(plan) : 0, progress,
-                         by_ssh ? note_failure : NULL, &job};
-    return np_supervise(&set, exit_code, err);
+    const np_roster *roster = plan->roster;
+    return np_ssh_logins_at_once(plan->logins->pdata[0], roster->hosts[0].host->name,
+                                 roster->hosts[roster->host_count - 1].host->name,
+                                 roster->host_count);
 }

@@ -7,6 +7,8 @@
 /* --launcher, --per, --rsh, --bind, ... */
 extern const np_option_group np_run_options;
 
+uint32_t np_run_restarts(const np_options *options);
+
 /* The processes to start on this machine: one launcher, or one ssh for each host. */
 typedef struct {
     const char *launcher; /* static */
@@ -15,6 +17,11 @@ typedef struct {
     bool keeps_hostfile;  /* unless this is set, it is removed with the plan */
     const np_roster *roster;
     bool per_host;
+    char *script; /* that each task runs */
+
+    bool by_ssh;       /* with a command for each host */
+    GPtrArray *logins; /* the words before each host's name, as a GStrv; empty under srun */
+    bool watched, labels_output, labels_errors;
 } np_run_plan;
 
 /* Borrows the roster. */
@@ -26,10 +33,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_run_plan, np_run_plan_free)
 
 cJSON *np_run_plan_to_json(const np_run_plan *plan);
 
-/* A shell command for each process. Free with g_free. */
+/* For a person to read. Free with g_free. */
 char *np_run_plan_to_text(const np_run_plan *plan);
 
-/* Runs the job to its end, on this process's standard streams. The first process to fail gives
- * `exit_code` and ends the others, and so does cancelling. */
-NP_CHECKED np_status np_op_run(const np_run_plan *plan, np_progress *progress, int *exit_code,
-                               np_error *err);
+uint32_t np_run_plan_logins_at_once(const np_run_plan *plan);

@@ -66,6 +66,10 @@ static void append_host_settings(const np_roster *roster, bool per_host, GString
         }
         g_string_append_printf(patterns->pdata[kind], "|%u", i);
     }
+    if (kinds->len == 1) {
+        g_string_append(script, kinds->pdata[0]);
+        return;
+    }
     g_string_append(script, "case $NODE_RANK in\n");
     for (guint kind = kinds->len; kind-- > 0;)
         g_string_append_printf(script, "%s) %s;;\n",

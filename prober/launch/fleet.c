@@ -1,5 +1,6 @@
 #include "prober/launch/fleet.h"
 
+#include "base/process.h"
 #include "base/units.h"
 #include "prober/launch/programs.h"
 #include "prober/wire/system.h"
@@ -8,7 +9,6 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #define SILENCE_SECONDS 8 /* a working agent speaks every second */
@@ -19,10 +19,7 @@
 
 np_fleet *np_fleet_new(np_progress *progress)
 {
-    /* Each host takes two descriptors, and the usual soft limit is 1,024. */
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    np_allow_many_files();
     np_fleet *fleet = g_new0(np_fleet, 1);
     fleet->progress = progress;
     fleet->events = epoll_create1(EPOLL_CLOEXEC);

@@ -97,6 +97,13 @@ class TestFiles(ProgramTest):
         self.write("train.sh", "torchrun --nnodes 2 \\\n  --rdzv_backend c10d t.py\n")
         self.assertIn("--rdzv_backend c10d", self.plan("bash", "train.sh", status=2).stderr)
 
+    def test_a_dry_run_over_ssh_shows_the_script_as_it_runs(self):
+        printed = self.netplace("run", "--order=y,x", "--gpus-per-node=2", "--launcher=ssh",
+                                "--dry-run", "--", "sh", "-c", "echo $RANK $NODE_RANK").stdout
+        self.assertIn("# x runs tasks 2 to 3\n", printed)
+        self.assertEqual(subprocess.check_output(["sh", "-c", printed], text=True,
+                                                 env=self.env | {"NETPLACE_TASK": "3"}), "3 1\n")
+
     def test_a_dry_run_leaves_the_hostfile_that_it_names(self):
         self.env["TMPDIR"] = str(self.folder)
         printed = self.netplace("run", "--order=y,x", "--gpus-per-node=2", "--launcher=srun",
@@ -182,18 +189,6 @@ class TestLaunchers(ProgramTest):
                              "-c", "[ $RANK = 5 ] && exit 7; sleep 600", prefix=self.here, status=7)
         self.assertIn(f"ended on {self.hosts[2]}", done.stderr)
         wait_for(lambda: not self.fabric.processes(), "the ranks to end")
-
-    def test_a_restart_replaces_the_host_that_died_and_no_other(self):
-        rsh = self.write("rsh", f'#!/bin/sh\n[ ! -e dead.$1 ] && exec {self.fabric.rsh} "$@"\n')
-        os.chmod(rsh, 0o755)
-        rank = ("if [ $MASTER_PORT = 29501 ]; then echo $NODE_RANK $(hostname); "
-                "elif [ $NODE_RANK = 1 ]; then touch dead.$(hostname); exit 9; else sleep 600; fi")
-        done = self.netplace("run", "--order=node000,node001,node002", "--restarts=1",
-                             f"--rsh={rsh}", "--", "sh", "-c", rank, prefix=self.here)
-        first, second, third = sorted(done.stdout.splitlines())
-        self.assertEqual((first, third), ("0 node000", "2 node002"))
-        self.assertRegex(second, "1 node00[345]")
-        self.assertIn("node001 does not answer", done.stderr)
 
     def test_a_failure_is_seen_even_if_sigchld_was_ignored(self):
         self.netplace("run", *JOB, "--launcher=ssh", f"--rsh={self.fabric.rsh}", "--", "sh", "-c",

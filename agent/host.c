@@ -228,6 +228,7 @@ void np_host_describe(np_facts *facts)
     describe_default_route(facts);
     each_device(facts, "net", describe_nic);
     each_device(facts, "infiniband", describe_rdma);
+    np_facts_add(facts, "", "watches", "yes");
     np_facts_add(facts, "", "pci-gpus", "%u", count_gpus(""));
     np_facts_add(facts, "", "hca-list", "%s", np_nccl_setting("NCCL_IB_HCA") ?: "");
 }
@@ -287,4 +288,32 @@ void np_host_count(np_facts *facts)
     add_locked_memory(facts);
     each_device(facts, "net", count_nic);
     each_device(facts, "infiniband", count_rdma);
+}
+
+static void find_nic_bytes(np_facts *facts, const char *device, const char *folder)
+{
+    if (strcmp(device, "lo") == 0)
+        return;
+    np_facts_add(facts, device, "tx", "1 %s/statistics/tx_bytes", folder);
+    np_facts_add(facts, device, "rx", "1 %s/statistics/rx_bytes", folder);
+}
+
+static void find_port_bytes(np_facts *facts, const char *device, const char *folder)
+{
+    bool words = first_line(folder, "counters/port_rcv_data").text[0] != '\0';
+    np_facts_add(facts, device, "tx", "%d %s/%s", words ? 4 : 1, folder,
+                 words ? "counters/port_xmit_data" : "hw_counters/tx_bytes");
+    np_facts_add(facts, device, "rx", "%d %s/%s", words ? 4 : 1, folder,
+                 words ? "counters/port_rcv_data" : "hw_counters/rx_bytes");
+}
+
+static void find_rdma_bytes(np_facts *facts, const char *device, const char *folder)
+{
+    each_port(facts, device, folder, find_port_bytes);
+}
+
+void np_host_byte_counters(np_facts *facts)
+{
+    each_device(facts, "infiniband", find_rdma_bytes);
+    each_device(facts, "net", find_nic_bytes);
 }

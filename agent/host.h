@@ -9,7 +9,14 @@ void np_host_describe(np_facts *facts);
 /* Rates and counters of NICs and RDMA ports. */
 void np_host_count(np_facts *facts);
 
-/* Their parts that a NIC's driver must be asked for. */
+/* For each NIC and RDMA port, the facts "tx" and "rx": "UNIT PATH" of the file that counts what it
+ * has sent or received, in units of so many bytes. */
+void np_host_byte_counters(np_facts *facts);
+
+/* watch.c: for a few seconds, the bytes and peak rates of those, and what TCP connections do. */
+void np_host_watch(np_facts *facts);
+
+/* The parts of the first two that a NIC's driver must be asked for. */
 void np_ethtool_describe(np_facts *facts, const char *device);
 void np_ethtool_count(np_facts *facts, const char *device);
 

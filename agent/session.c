@@ -138,6 +138,8 @@ static void handle(session *self, np_message *message)
         answer_with(np_host_count);
     else if (message->type == NP_MSG_INSPECT_GPUS)
         answer_with(np_host_ask_gpus);
+    else if (message->type == NP_MSG_WATCH)
+        answer_with(np_host_watch);
     else if (message->type == NP_MSG_ENGINE)
         start_engine(self, message->engine);
     else if (message->type == NP_MSG_DESCRIBE_ENGINE)

@@ -128,6 +128,11 @@ void np_control_answer_facts(np_facts *facts)
 {
     np_control_answer(
         &(np_message){NP_MSG_FACTS, .facts = facts->items, .fact_count = facts->count});
+    np_facts_clear(facts);
+}
+
+void np_facts_clear(np_facts *facts)
+{
     for (uint32_t i = 0; i < facts->count; i++) {
         free((char *)facts->items[i].device);
         free((char *)facts->items[i].name);

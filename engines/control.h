@@ -32,5 +32,7 @@ typedef struct {
 void np_facts_add(np_facts *facts, const char *device, const char *name, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 
-/* Also releases them. */
+void np_facts_clear(np_facts *facts);
+
+/* Also clears them. */
 void np_control_answer_facts(np_facts *facts);

@@ -11,6 +11,8 @@
  * this share of what its links allow: in a probe, a check, an import and a diagnosis alike. */
 #define NP_SLOW_SHARE 0.75
 
+#define NP_LABEL_DRAINED "drained" /* its value says why no job may have the host */
+
 typedef enum {
     NP_HEALTHY,
     NP_SLOW,        /* works, well below its peers; placed only when nothing else fits */

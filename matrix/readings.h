@@ -32,6 +32,16 @@
 #define NP_READING_PCIE_LANES "pcie-lanes"
 #define NP_READING_PCIE_SPEED "pcie-gigatransfers"
 
+/* Of a watch of a running job: of a device, of two addresses with a space between, and of a host.
+ */
+#define NP_READING_WATCHED_SENT "watched-sent-bytes"
+#define NP_READING_WATCHED_RECEIVED "watched-received-bytes"
+#define NP_READING_PEAK_SENT "peak-sent-gbit"
+#define NP_READING_PEAK_RECEIVED "peak-received-gbit"
+#define NP_READING_DELIVERED "delivered-bytes"
+#define NP_READING_WAITED "waited-seconds"
+#define NP_READING_WATCHED "watched-seconds"
+
 /* Of a host as a whole. */
 #define NP_READING_LOCKED_MEMORY "locked-memory-bytes"
 #define NP_READING_XIDS "hardware-xids" /* in the kernel's log; none where that cannot be read */

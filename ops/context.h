@@ -8,7 +8,6 @@
 #include "sql/pool.h"
 
 #define NP_DEFAULT_TENANT "default"
-#define NP_LABEL_DRAINED "drained" /* its value says why no job may have the host */
 
 struct np_network;
 

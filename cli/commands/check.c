@@ -23,6 +23,9 @@ static void print_coverage(const cJSON *report)
     if (*busy != '\0')
         printf("Left %.0f links alone, which busy or unlisted hosts may use: %s\n",
                np_json_number(coverage, "in_use", 0), busy);
+    if (np_json_number(coverage, "watched", 0) > 0)
+        printf("Watched the jobs' own traffic on %.0f of those.\n",
+               np_json_number(coverage, "watched", 0));
     if (np_json_text(report, "ran_out_of") != NULL)
         printf("It ran out of %s; the next check starts with what is left.\n",
                np_json_text(report, "ran_out_of"));
@@ -38,7 +41,8 @@ static np_status run(const np_call *call, np_error *err)
 {
     g_autoptr(cJSON) report = NULL;
     NP_TRY(np_alarm_options_check(call->options, err));
-    NP_TRY(np_call_own(call, &report, err));
+    if (np_call_own(call, &report, err) != NP_OK)
+        return np_check_raise_failure(call->options, call->progress, err);
     if (np_call_wants_json(call)) {
         np_print_json(report);
     } else {

@@ -64,3 +64,14 @@ double *np_baseline_rates(const np_snapshot *snapshot, const GPtrArray *history,
     doubt_lone_peaks(rates, directed_links, port_directed_links, count);
     return rates;
 }
+
+np_snapshot *np_baseline_pinned(const np_snapshot *snapshot)
+{
+    np_snapshot *promise = np_snapshot_extend(snapshot, snapshot->created);
+    promise->id = snapshot->id;
+    np_fabric *fabric = promise->fabric;
+    for (uint32_t link = 0; fabric != NULL && link < np_fabric_link_count(fabric); link++)
+        if (np_fabric_link(fabric, link)->origin == NP_LINK_DECLARED)
+            np_fabric_link(fabric, link)->origin = NP_LINK_MEASURED;
+    return promise;
+}

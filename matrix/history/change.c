@@ -8,6 +8,8 @@
 /* Two directions that moved this nearly alike are spoken of as one. */
 #define ALIKE 0.15
 
+#define EVEN_ODDS 0.5
+
 const char *const np_change_kind_names[] = {"host", "pair", "uplink", NULL};
 
 static void change_clear(void *element)
@@ -112,7 +114,17 @@ cJSON *np_changes_to_json(const GArray *changes, bool worse)
             cJSON_AddNumberToObject(item, is_rate ? "before_gbit" : "before_us", change->before);
             cJSON_AddNumberToObject(item, is_rate ? "after_gbit" : "after_us", change->after);
         }
-        np_json_add_text(item, "text", change->text);
+        g_autoptr(GString) text = g_string_new(change->text);
+        if (change->since != 0) {
+            np_json_add_text(item, "since", np_date(change->since).text);
+            g_string_append_printf(text, ", since %s", np_date(change->since).text);
+        }
+        if (change->confidence > 0) {
+            const char *word = change->confidence > EVEN_ODDS ? "likely" : "possible";
+            np_json_add_text(item, "certainty", word);
+            g_string_append_printf(text, " (%s; to be confirmed once it is idle)", word);
+        }
+        np_json_add_text(item, "text", text->str);
     }
     return list;
 }

@@ -15,6 +15,8 @@ typedef struct {
     double before, after; /* NaN where there is no figure */
     GPtrArray *hosts;     /* names */
     char *text;           /* one line for people */
+    double confidence;    /* of one that is not confirmed by a measurement; else 0 */
+    int64_t since;        /* 0 where it is not known */
 } np_change;
 
 /* An empty array of np_change that frees what its elements hold. */
@@ -29,6 +31,11 @@ void np_changes_add_pair(GArray *changes, const char *from, const char *to, np_m
 
 /* `what` completes a sentence that starts with the host's name. */
 void np_changes_add_host(GArray *changes, const char *name, bool worse, const char *what);
+
+static inline np_change *np_changes_last(GArray *changes)
+{
+    return &g_array_index(changes, np_change, changes->len - 1);
+}
 
 /* Those that are worse, or else those that are better. */
 cJSON *np_changes_to_json(const GArray *changes, bool worse);

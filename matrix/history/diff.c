@@ -48,7 +48,7 @@ static void compare_health(comparison *self)
 static bool link_has_moved(const np_link *then, const np_link *now, double tolerance)
 {
     if (then->origin == NP_LINK_ASSUMED || now->origin == NP_LINK_ASSUMED ||
-        (then->origin == NP_LINK_DECLARED) != (now->origin == NP_LINK_DECLARED))
+        (then->origin != NP_LINK_DECLARED && now->origin == NP_LINK_DECLARED))
         return false;
     for (int way = NP_UP; way <= NP_DOWN; way++) {
         const np_link *lower = now->gbit[way] < then->gbit[way] ? now : then;
@@ -85,10 +85,11 @@ static void compare_links(comparison *self, bool rates_are_like)
     g_autoptr(GPtrArray) below = np_hosts_below(self->new);
     for (uint32_t link = 0; link < np_fabric_link_count(fabric); link++) {
         const np_link *now = np_fabric_link(fabric, link);
-        if (same[link] == NP_NONE || !(rates_are_like || now->origin == NP_LINK_DECLARED))
+        if (same[link] == NP_NONE)
             continue;
         const np_link *then = np_fabric_link(self->old->fabric, same[link]);
-        if (!link_has_moved(then, now, self->tolerance))
+        if (!(rates_are_like || then->origin == NP_LINK_DECLARED) ||
+            !link_has_moved(then, now, self->tolerance))
             continue;
         np_changes_add_link(self->diff->changes, self->new, below, link, then->gbit, now->gbit);
         if (link < np_fabric_uplink(fabric, 0))
@@ -132,7 +133,7 @@ static void compare_pairs(comparison *self, np_metric metric)
     }
 }
 
-/* Such rates do not depend on how any samples beside them were taken. */
+/* Such rates are a promise, against which any later ones can be held. */
 static bool declares_rates(const np_fabric *fabric)
 {
     for (uint32_t link = 0; fabric != NULL && link < np_fabric_link_count(fabric); link++)
@@ -149,7 +150,7 @@ static np_status compare(comparison *self, np_error *err)
     g_autofree char *unlike_rates = np_why_unlike(self->before, self->after, NP_BANDWIDTH);
     g_autofree char *unlike_trips = np_why_unlike(self->before, self->after, NP_LATENCY);
     const char *unlike[] = {unlike_rates, unlike_trips};
-    bool compared = declares_rates(self->old->fabric) && declares_rates(self->new->fabric);
+    bool compared = declares_rates(self->old->fabric) && self->new->fabric != NULL;
     for (np_metric metric = NP_BANDWIDTH; metric <= NP_LATENCY; metric++) {
         compared |= unlike[metric] == NULL && np_matrix_has(self->after, metric);
         if (unlike[metric] != NULL)

@@ -13,9 +13,6 @@
 #include <math.h>
 #include <string.h>
 
-/* A baseline takes a few snapshots spread over the recent ones, so its cost does not grow. */
-enum { RECENT_SNAPSHOTS = 24, BASELINE_SNAPSHOTS = 4 };
-
 const np_option_group np_check_options = {
     "The check",
     (const np_option[]){
@@ -54,6 +51,7 @@ typedef struct {
     watch early; /* before MPI or NCCL starts; empty with TCP */
     watch watch;
     char **spared; /* the early guard's reasons, for each live host */
+    np_run *windows[NP_WATCH_WINDOWS];
 } session;
 
 static void watch_clear(watch *self)
@@ -71,6 +69,8 @@ static void session_clear(session *self)
     np_engine_close(self->engine);
     np_lock_release(self->lock);
 
+    for (int i = 0; i < NP_WATCH_WINDOWS; i++)
+        np_run_unref(self->windows[i]);
     g_free(self->spared);
     np_snapshot_unref(self->live);
     np_snapshot_unref(self->last);
@@ -119,13 +119,30 @@ static np_status start_watch(session *self, np_engine *engine, watch *out, np_er
     return np_check_mark_busy(self->context, self->request->busy, guard, err);
 }
 
+/* Looks for jobs, and watches their traffic for as long as there is any. */
+static np_status watch_jobs(session *self, np_guard *guard, np_error *err)
+{
+    NP_TRY(np_guard_look(guard, err));
+    bool moves = false;
+    for (uint32_t host = 0; self->last != NULL && host < guard->engine.host_count; host++)
+        moves |= guard->busy[host] != NULL && guard->inner_host[host] != NP_NONE;
+    for (int i = 0; moves && i < NP_WATCH_WINDOWS && np_clock() < guard->deadline; i++) {
+        np_progress_step(self->context->progress, "watching the running jobs", NAN);
+        self->windows[i] = np_run_new(NP_RUN_CHECK, "", "", 0);
+        NP_TRY(np_agents_watch(guard->inner, self->windows[i], err));
+        g_auto(np_job_window) window = np_job_window_read(guard->snapshot, self->windows[i]);
+        moves = np_job_window_mark_busy(&window, guard);
+    }
+    return self->windows[0] != NULL ? np_guard_look(guard, err) : NP_OK;
+}
+
 /* Merely starting NCCL takes GPU memory and runs an all-reduce, so jobs are found before that. */
 static np_status spare_busy_hosts(void *data, np_engine *engine, char *const **reasons,
                                   np_error *err)
 {
     session *self = data;
     NP_TRY(start_watch(self, engine, &self->early, err));
-    NP_TRY(np_guard_look(self->early.guard, err));
+    NP_TRY(watch_jobs(self, self->early.guard, err));
     *reasons = self->spared = g_new0(char *, engine->host_count);
     for (uint32_t host = 0; host < self->early.snapshot->hosts->len; host++)
         if (self->early.inner_host[host] != NP_NONE)
@@ -177,7 +194,7 @@ static np_status check_first_time(session *self, cJSON **report, np_error *err)
                      report, err);
 }
 
-/* A probe starts a new baseline and loads every link, so it waits for a sound and idle cluster. */
+/* A probe loads every link, so it waits for a sound and idle cluster. */
 static bool should_probe(const np_check *check)
 {
     const np_snapshot *snapshot = check->snapshot;
@@ -220,38 +237,6 @@ static void place_new_hosts(session *self, cJSON **report)
     *report = probed;
 }
 
-static np_status add_to_history(session *self, int64_t id, GPtrArray *history, np_error *err)
-{
-    np_snapshot *snapshot = NULL;
-    np_status status = np_store_load_beside(self->context->store, self->context->cluster, id,
-                                            self->last, &snapshot, err);
-    if (status == NP_OK)
-        g_ptr_array_add(history, snapshot);
-    return status == NP_ENOTFOUND ? NP_OK : status;
-}
-
-/* The pinned snapshot alone; or the origin, some since, and the last. */
-static np_status load_history(session *self, int64_t pinned, GPtrArray *history, np_error *err)
-{
-    int64_t origin = pinned != 0 ? pinned : np_snapshot_origin(self->last);
-    if (origin != self->last->id)
-        NP_TRY(add_to_history(self, origin, history, err));
-    if (pinned != 0 && history->len > 0)
-        return NP_OK;
-    g_autoptr(GArray) entries = NULL;
-    NP_TRY(np_store_snapshots(self->context->store, self->context->cluster, self->last->id,
-                              RECENT_SNAPSHOTS, &entries, err));
-    guint count = 0;
-    while (count < entries->len && g_array_index(entries, np_snapshot_entry, count).id > origin)
-        count++;
-    for (guint taken = MIN(count, BASELINE_SNAPSHOTS), i = taken; i > 0; i--)
-        NP_TRY(add_to_history(self,
-                              g_array_index(entries, np_snapshot_entry, i * count / taken - 1).id,
-                              history, err));
-    g_ptr_array_add(history, np_snapshot_ref(self->last));
-    return NP_OK;
-}
-
 /* Where all hosts are containers on one machine, starting their shells together costs a running job
  * more than the flows do. */
 static bool is_one_machine(const np_snapshot *last)
@@ -288,9 +273,11 @@ static np_status check_again(session *self, cJSON **report, np_error *err)
     NP_TRY(np_store_cluster(context->store, context->cluster, &cluster, err));
     g_autoptr(GPtrArray) history =
         g_ptr_array_new_with_free_func((GDestroyNotify)np_snapshot_unref);
-    NP_TRY(load_history(self, cluster.baseline, history, err));
+    guint origin_at = 0;
+    NP_TRY(np_check_history(context, self->last, cluster.baseline, history, &origin_at, err));
     g_autoptr(np_matrix) last = np_matrix_new(self->last, NULL);
-    g_autoptr(np_matrix) reference = np_matrix_new(history->pdata[0], NULL);
+    g_autoptr(np_matrix) reference = np_matrix_new(history->pdata[origin_at], NULL);
+    g_autoptr(np_matrix) oldest = origin_at > 0 ? np_matrix_new(history->pdata[0], NULL) : NULL;
 
     /* The engine would otherwise choose afresh, and its samples might not be like the old ones. */
     self->launch.streams = self->launch.streams ?: np_matrix_chosen(last, NP_BANDWIDTH).streams;
@@ -306,10 +293,16 @@ static np_status check_again(session *self, cJSON **report, np_error *err)
                               self->request->tolerance, g_random_int(), context->progress};
     if (self->early.guard != NULL)
         check.readings = np_activity_readings(self->early.guard->activity);
+    else
+        NP_TRY(watch_jobs(self, check.guard, err));
+    memcpy(check.windows, self->windows, sizeof check.windows);
+    check.last = self->last;
+    check.oldest = oldest;
     NP_TRY(np_check_run(&check, err));
     g_autofree char *origin = g_strdup_printf("%" G_GINT64_FORMAT, np_snapshot_origin(self->last));
     np_pairs_set(&check.run->facts, NP_ORIGIN_FACT, origin);
     NP_TRY(np_context_save(context, snapshot, err));
+    np_check_date_changes(context, &check);
     *report = np_check_report(&check, context->cluster, cluster.baseline);
     if (should_probe(&check))
         place_new_hosts(self, report);

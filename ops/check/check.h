@@ -41,6 +41,10 @@ NP_CHECKED np_status np_op_check(np_context *context, const np_check_request *re
 NP_CHECKED np_status np_alarm_options_check(const np_options *options, np_error *err);
 
 /* Writes the Prometheus file and calls the webhook. Then NP_EDEGRADED if anything is degraded, and
- * NP_EFAILED if nothing was checked or an alarm could not be raised. */
+ * NP_EFAILED if too little was checked or an alarm could not be raised. */
 NP_CHECKED np_status np_check_raise_alarms(const cJSON *report, const np_options *options,
                                            np_progress *progress, np_error *err);
+
+/* Tells the webhook that a check could not run, and why. Returns the status of `failure`. */
+np_status np_check_raise_failure(const np_options *options, np_progress *progress,
+                                 const np_error *failure);

@@ -27,7 +27,7 @@ static cJSON *start_report(const np_guard *guard, const np_snapshot *snapshot, c
 }
 
 typedef struct {
-    uint32_t links, checked, in_use, unconfirmed;
+    uint32_t links, checked, watched, in_use, unconfirmed;
 } coverage;
 
 static void add_coverage(cJSON *json, coverage counted)
@@ -35,6 +35,7 @@ static void add_coverage(cJSON *json, coverage counted)
     cJSON *item = cJSON_AddObjectToObject(json, "coverage");
     cJSON_AddNumberToObject(item, "links", counted.links);
     cJSON_AddNumberToObject(item, "checked", counted.checked);
+    cJSON_AddNumberToObject(item, "watched", counted.watched);
     cJSON_AddNumberToObject(item, "in_use", counted.in_use);
     cJSON_AddNumberToObject(item, "unconfirmed", counted.unconfirmed);
     cJSON_AddNumberToObject(item, "share", (double)counted.checked / MAX(counted.links, 1));
@@ -58,6 +59,7 @@ cJSON *np_check_report(const np_check *check, const char *cluster, int64_t pinne
         bool checked = check->links[link] == NP_LINK_CHECKED;
         counted.links++;
         counted.checked += checked;
+        counted.watched += check->links[link] == NP_LINK_WATCHED;
         counted.in_use += !checked && check->guard->closed[link];
         counted.unconfirmed += check->links[link] == NP_LINK_UNCONFIRMED;
         first_time += checked && isnan(check->baseline[2 * (size_t)link]);

@@ -1,5 +1,6 @@
 #include "ops/snapshots/faults.h"
 
+#include "matrix/history/baseline.h"
 #include "matrix/history/match.h"
 #include "ops/snapshots/history.h"
 #include <math.h>
@@ -7,7 +8,7 @@
 /* About a second of reading, counted in samples. */
 enum { BUDGET = 2000000, COST_OF_A_HOST = 10, FEWEST_READ = 4, MOST_READ = 200 };
 
-/* As a check's baseline has: the probe, and a few snapshots since. */
+/* As a check's baseline has: the first probe, and a few snapshots since. */
 enum { BASELINE_SNAPSHOTS = 5 };
 
 typedef struct {
@@ -42,26 +43,23 @@ static bool *choose(guint count, guint most)
     return chosen;
 }
 
-/* A probe starts a new baseline, unless one is pinned. */
-static void forget_baseline(walk *self)
-{
-    if (self->history->len > 0 && ((np_snapshot *)self->history->pdata[0])->id != self->pinned)
-        g_ptr_array_set_size(self->history, 0);
-}
-
 static void visit(walk *self, const np_matrix *matrix)
 {
     np_snapshot *snapshot = np_matrix_snapshot(matrix);
     g_autofree char *unlike =
         self->last != NULL ? np_why_unlike(self->last, matrix, NP_BANDWIDTH) : NULL;
-    if (unlike != NULL || snapshot->id == self->pinned)
+    bool promised = self->history->len > 0 &&
+                    ((np_snapshot *)self->history->pdata[0])->id == self->pinned &&
+                    !np_matrix_has(self->last, NP_BANDWIDTH);
+    if ((unlike != NULL && !promised) || snapshot->id == self->pinned)
         g_ptr_array_set_size(self->history, 0);
     np_fault_log_add(self->log, matrix, self->history);
     if (self->history->len > 0 && ((np_snapshot *)self->history->pdata[0])->id == self->pinned)
         return;
     if (self->history->len > BASELINE_SNAPSHOTS)
         g_ptr_array_remove_index(self->history, 1);
-    g_ptr_array_add(self->history, np_snapshot_ref(snapshot));
+    g_ptr_array_add(self->history, snapshot->id == self->pinned ? np_baseline_pinned(snapshot)
+                                                                : np_snapshot_ref(snapshot));
 }
 
 static np_status visit_stored(np_context *context, walk *self, int64_t id, np_error *err)
@@ -92,8 +90,6 @@ static np_status visit_earlier(np_context *context, walk *self, const np_snapsho
     int64_t origin = np_snapshot_origin(newest);
     for (guint i = listed->len; i-- > 0;) {
         const np_snapshot_entry *entry = &g_array_index(listed, np_snapshot_entry, i);
-        if (entry->kind == NP_RUN_PROBE)
-            forget_baseline(self);
         if (entry->id == newest->id)
             break;
         if (chosen[i] || entry->id == origin || entry->id == self->pinned)

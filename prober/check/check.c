@@ -18,12 +18,16 @@ np_status np_check_run(np_check *check, np_error *err)
                         np_snapshot_host(snapshot, host)->identity);
 
     np_progress_step(check->progress, "looking for running jobs", 0);
-    NP_TRY(np_guard_look(check->guard, err));
+    if (!check->guard->just_looked)
+        NP_TRY(np_guard_look(check->guard, err));
+    if (check->windows[NP_WATCH_WINDOWS - 1] != NULL)
+        np_check_watched(check);
     NP_TRY(np_check_links(check, err));
     NP_TRY(np_check_pairs(check, err));
     np_progress_step(check->progress, "checking", 1);
     if (np_progress_cancelled(check->progress))
         return np_error_set(err, NP_EINTERRUPTED, "interrupted; nothing was stored");
+    np_check_latency(check);
     np_check_hosts(check);
     np_snapshot_add_run(snapshot, check->run);
     np_snapshot_prune(snapshot, check->changed);

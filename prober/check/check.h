@@ -4,11 +4,12 @@
 #include "base/progress.h"
 #include "matrix/history/change.h"
 #include "matrix/matrix.h"
-#include "prober/check/guard.h"
+#include "prober/check/watch.h"
 
 typedef enum {
     NP_LINK_WAITING,     /* the budget ran out first, or nothing idle could fill it */
     NP_LINK_UNCONFIRMED, /* it seemed changed, and could not be measured a second time */
+    NP_LINK_WATCHED,     /* a job uses it, and was watched doing so */
     NP_LINK_CHECKED,
 } np_link_check;
 
@@ -21,6 +22,9 @@ typedef struct {
     uint64_t seed;
     np_progress *progress;
     const np_run *readings; /* taken before the engine started, or NULL for the guard's last */
+    np_run *windows[NP_WATCH_WINDOWS]; /* from np_agents_watch; the last is NULL if no job sent */
+    const np_snapshot *last;           /* the one that is extended; may be NULL */
+    const np_matrix *oldest;           /* held against too, from before `reference`; may be NULL */
 
     /* Results, freed by np_check_clear. */
     np_link_check *links;
@@ -37,6 +41,14 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_check, np_check_clear)
 
 /* The steps of np_check_run. links.c: */
 NP_CHECKED np_status np_check_links(np_check *check, np_error *err);
+
+bool np_check_is_degraded(const np_check *check, uint32_t link, const double gbit[2]);
+
+/* watch.c: what the windows say of the links that jobs use. It comes first. */
+void np_check_watched(np_check *check);
+
+/* latency.c: judges the run's pings. */
+void np_check_latency(np_check *check);
 
 /* pairs.c: retests lone pairs that their links do not explain, and keeps samples in the run. */
 NP_CHECKED np_status np_check_pairs(np_check *check, np_error *err);

@@ -96,6 +96,42 @@ static void note_new_errors(np_check *check)
     }
 }
 
+/* For each host, its health in another snapshot, or -1 if that lacks it or is NULL. */
+static int *health_in(const np_check *check, const np_snapshot *other)
+{
+    uint32_t count = check->snapshot->hosts->len;
+    g_autofree uint32_t *same = other != NULL ? np_same_hosts(check->snapshot, other) : NULL;
+    int *health = g_new(int, count);
+    for (uint32_t host = 0; host < count; host++)
+        health[host] = same != NULL && same[host] != NP_NONE
+                           ? (int)np_snapshot_host(other, same[host])->health
+                           : -1;
+    return health;
+}
+
+static bool worked(int health)
+{
+    return health >= 0 && health <= NP_SLOW;
+}
+
+static void judge_health(np_check *check)
+{
+    g_autofree int *probed = health_in(check, np_matrix_snapshot(check->reference));
+    g_autofree int *first =
+        health_in(check, check->oldest != NULL ? np_matrix_snapshot(check->oldest) : NULL);
+    g_autofree int *last = health_in(check, check->last);
+    for (uint32_t index = 0; index < check->snapshot->hosts->len; index++) {
+        const np_host *host = np_snapshot_host(check->snapshot, index);
+        bool drained = np_pairs_get(&host->labels, NP_LABEL_DRAINED) != NULL;
+        if (check->guard->inner_host[index] == NP_NONE)
+            continue;
+        if (host->health > NP_SLOW && (worked(probed[index]) || (worked(first[index]) && !drained)))
+            report(check, host, "is %s: %s", np_health_names[host->health], host->health_reason);
+        else if (host->health <= NP_SLOW && last[index] > NP_SLOW)
+            np_changes_add_host(check->changes, host->name, false, "works again");
+    }
+}
+
 void np_check_hosts(np_check *check)
 {
     np_snapshot *snapshot = check->snapshot;
@@ -118,8 +154,6 @@ void np_check_hosts(np_check *check)
     for (uint32_t index = 0; index < snapshot->hosts->len; index++) {
         np_host *host = np_snapshot_host(snapshot, index);
         judge_speed(snapshot->fabric, index, host, usual);
-        if (host->health > NP_SLOW && check->guard->inner_host[index] != NP_NONE &&
-            same[index] != NP_NONE && np_snapshot_host(reference, same[index])->health <= NP_SLOW)
-            report(check, host, "is %s: %s", np_health_names[host->health], host->health_reason);
     }
+    judge_health(check);
 }

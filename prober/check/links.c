@@ -64,7 +64,7 @@ static GArray *list_waiting(const np_check *check, const np_fabric *open)
     return links;
 }
 
-static bool is_degraded(const np_check *check, uint32_t link, const double gbit[2])
+bool np_check_is_degraded(const np_check *check, uint32_t link, const double gbit[2])
 {
     const double *usual = &check->baseline[2 * (size_t)link];
     return gbit[NP_UP] < (1 - check->tolerance) * usual[NP_UP] ||
@@ -97,7 +97,7 @@ static void accept(np_check *check, uint32_t index, const double gbit[2])
     link->measured_at = check->snapshot->created;
     link->confidence = (1 + link->confidence) / 2;
     double grown = fmax(gbit[NP_UP] / before[NP_UP], gbit[NP_DOWN] / before[NP_DOWN]);
-    if (!is_degraded(check, index, link->gbit) && was_measured &&
+    if (!np_check_is_degraded(check, index, link->gbit) && was_measured &&
         grown * (1 - check->tolerance) > 1)
         np_changes_add_link(check->changes, check->snapshot, NULL, index, before, gbit);
 }
@@ -118,7 +118,8 @@ static void sort_out(np_check *check, const np_survey *survey, const uint32_t *l
             sound &= !isnan(gbit[way]) ||
                      (is_known(link) && carried[way] >= AS_BEFORE * link->gbit[way]);
         sound |= complete && link->origin == NP_LINK_AT_LEAST;
-        if (is_degraded(check, links[i], gbit) || (is_known(link) && differs(link, gbit))) {
+        if (np_check_is_degraded(check, links[i], gbit) ||
+            (is_known(link) && differs(link, gbit))) {
             check->links[links[i]] = NP_LINK_UNCONFIRMED;
             g_array_append_val(suspects, links[i]);
         } else if (sound) {
@@ -185,7 +186,7 @@ static np_status confirm(np_check *check, const GArray *suspects, double *rates,
     g_autoptr(GArray) degraded = g_array_new(false, false, sizeof(uint32_t));
     for (guint i = 0; i < suspects->len; i++) {
         uint32_t link = g_array_index(suspects, uint32_t, i);
-        if (is_degraded(check, link, &rates[2 * (size_t)link]))
+        if (np_check_is_degraded(check, link, &rates[2 * (size_t)link]))
             g_array_append_val(degraded, link);
     }
     np_status status = degraded->len > 0 ? measure_again(check, degraded, rates, seen, err) : NP_OK;
@@ -253,16 +254,27 @@ static np_status check_waiting(np_check *check, double started, np_error *err)
 static void report_degraded(np_check *check)
 {
     const np_fabric *fabric = check->snapshot->fabric;
+    uint32_t fallen = 0;
     for (uint32_t index = 0; index < np_fabric_link_count(fabric); index++) {
         const np_link *link = np_fabric_link(fabric, index);
         uint32_t host = index / fabric->rail_count;
         bool gone = index < np_fabric_uplink(fabric, 0) && check->links[index] != NP_LINK_CHECKED &&
                     (check->guard->inner_host[host] == NP_NONE ||
                      np_snapshot_host(check->snapshot, host)->health > NP_SLOW);
-        if (!gone && link->origin == NP_LINK_MEASURED && is_degraded(check, index, link->gbit))
-            np_changes_add_link(check->changes, check->snapshot, NULL, index,
-                                &check->baseline[2 * (size_t)index], link->gbit);
+        if (gone || link->origin != NP_LINK_MEASURED ||
+            !np_check_is_degraded(check, index, link->gbit))
+            continue;
+        np_changes_add_link(check->changes, check->snapshot, NULL, index,
+                            &check->baseline[2 * (size_t)index], link->gbit);
+        if (check->links[index] != NP_LINK_CHECKED && link->confidence < SURE_ENOUGH)
+            np_changes_last(check->changes)->confidence = link->confidence;
+        fallen++;
     }
+    if (fallen > 2 && 2 * fallen > np_fabric_link_count(fabric))
+        np_snapshot_note(check->snapshot,
+                         "%u links have fallen together, so look for a common cause before "
+                         "replacing hosts.",
+                         fallen);
 }
 
 static np_status check_all(np_check *check, np_error *err)

@@ -157,6 +157,13 @@ static const struct {
     {NP_READING_LINK_GBIT, 1, {"rdma-rate"}},
     {NP_READING_MTU, 1, {"mtu"}},
     {NP_READING_LOCKED_MEMORY, 1, {"locked-memory-bytes"}},
+    {NP_READING_WATCHED_SENT, 1, {"tx-moved"}},
+    {NP_READING_WATCHED_RECEIVED, 1, {"rx-moved"}},
+    {NP_READING_PEAK_SENT, 1 / NP_BYTES_PER_GBIT, {"tx-peak"}},
+    {NP_READING_PEAK_RECEIVED, 1 / NP_BYTES_PER_GBIT, {"rx-peak"}},
+    {NP_READING_DELIVERED, 1, {"delivered-bytes"}},
+    {NP_READING_WAITED, 1, {"waited-seconds"}},
+    {NP_READING_WATCHED, 1, {"watched-seconds"}},
 };
 
 static void read_counters(const reader *self, const np_message *answer)
@@ -248,4 +255,19 @@ np_status np_agents_inspect(np_engine *engine, bool gpus, np_run *run, np_error 
         return NP_OK;
     NP_TRY(read_all((np_cluster *)engine, NP_MSG_INSPECT, read_counters, run, err));
     return gpus ? read_all((np_cluster *)engine, NP_MSG_INSPECT_GPUS, read_gpus, run, err) : NP_OK;
+}
+
+np_status np_agents_watch(np_engine *engine, np_run *run, np_error *err)
+{
+    if (np_engine_is_exec(engine))
+        return NP_OK;
+    np_cluster *cluster = (np_cluster *)engine;
+    for (uint32_t host = 0; host < cluster->fleet->count; host++)
+        if (np_cluster_has(cluster, host) &&
+            np_message_fact(&cluster->fleet->agents[host].hello, "", "watches") == NULL) {
+            np_progress_note(cluster->fleet->progress, "The agent on %s is too old to watch jobs.",
+                             cluster->fleet->agents[host].name);
+            return NP_OK;
+        }
+    return read_all(cluster, NP_MSG_WATCH, read_counters, run, err);
 }

@@ -46,6 +46,8 @@ typedef enum {
     NP_MSG_GO,      /* answered once bytes arrive */
     NP_MSG_MEASURE,
     NP_MSG_STOP,
+
+    NP_MSG_WATCH, /* a running job's traffic; only to an agent whose hello has "watches" */
     NP_MSG_TYPES
 } np_message_type;
 

@@ -44,6 +44,7 @@
 
 /* Of a host as a whole. */
 #define NP_READING_LOCKED_MEMORY "locked-memory-bytes"
+#define NP_READING_UNSEEN_PORTS "unseen-ports" /* that a check neither measured nor watched */
 #define NP_READING_XIDS "hardware-xids" /* in the kernel's log; none where that cannot be read */
 
 /* Facts of a host. */

@@ -21,6 +21,11 @@ typedef struct {
     GArray *replacements;    /* np_move */
     GArray *migrations;      /* np_migration, best made in this order */
     bool sought, migrated;   /* migrations */
+
+    /* A step's communication on the job's old hosts: as they are, and with those that are replaced
+     * and slow uplinks as fast as most. NaN where that is not known, and INFINITY over a dead one.
+     */
+    double faulty_seconds, sound_seconds;
 } np_repair;
 
 typedef struct {
@@ -28,6 +33,9 @@ typedef struct {
     uint32_t migrations;      /* the most to propose */
     bool migrate;             /* and make them */
 } np_repair_request;
+
+/* A mended job this much slower than it was before the fault gets migrations proposed unasked. */
+#define NP_REPAIR_SETBACK 1.2
 
 /* Replaces the hosts that are gone, unhealthy, slow, excluded or cut off from a peer. Every other
  * rank stays where it is. The job's own hosts may be marked busy, but not `unavailable`. */

@@ -3,6 +3,7 @@
 
 #include "placer/place.h"
 #include "report/findings.h"
+#include "report/inspector.h"
 
 /* Everything is borrowed. */
 typedef struct {
@@ -14,8 +15,9 @@ typedef struct {
     bool sizes_known;           /* so the predicted step can be held against a timed one */
     uint32_t data_host;         /* or NP_NONE */
 
-    const GArray *phases;         /* np_timed_phase; may be NULL */
-    double queued_s, preempted_s; /* NaN where unknown; phases of these kinds count instead */
+    const GArray *phases;              /* np_timed_phase; may be NULL */
+    double queued_s, preempted_s;      /* NaN where unknown; phases of these kinds count instead */
+    const np_inspector_log *inspector; /* may be NULL */
 } np_case;
 
 /* By host: whether it is in the job; all are if that is not known. Free with g_free. */

@@ -15,6 +15,9 @@ const np_option_group np_diagnose_options = {
          "a table of phase (data, transfer, compute, checkpoint, queue or preempted), start, and "
          "end or seconds",
          .local = true, NP_INTO(np_diagnose_settings, phases)},
+        {"inspector", NP_OPTION_TEXT, "PATH", NULL,
+         "the JSON logs of NCCL's Inspector plugin, as a folder or as one file", .local = true,
+         NP_INTO(np_diagnose_settings, inspector)},
         {"queued", NP_OPTION_DURATION, "TIME", NULL, "how long it waited to start",
          NP_INTO(np_diagnose_settings, queued_s)},
         {"preempted", NP_OPTION_DURATION, "TIME", NULL, "how long it lost to preemption",
@@ -34,6 +37,7 @@ void np_diagnosis_free(np_diagnosis *diagnosis)
     np_current_clear(&diagnosis->current);
     g_clear_pointer(&diagnosis->runs, g_ptr_array_unref);
     g_clear_pointer(&diagnosis->phases, g_array_unref);
+    np_inspector_free(diagnosis->inspector);
     g_free(diagnosis);
 }
 
@@ -93,6 +97,30 @@ static np_status read_phases(np_diagnosis *diagnosis, np_error *err)
     return NP_OK;
 }
 
+static np_status read_inspector_file(np_inspector_log *log, const char *path, np_error *err)
+{
+    g_autofree char *text = NULL;
+    NP_TRY(np_text_read(path, NULL, NP_MAX_INPUT_BYTES, &text, err));
+    return np_inspector_add(log, text, err) != NP_OK ? np_error_prefix(err, "%s", path) : NP_OK;
+}
+
+static np_status read_inspector(np_diagnosis *diagnosis, np_error *err)
+{
+    const char *path = diagnosis->settings.inspector;
+    if (path == NULL)
+        return NP_OK;
+    np_inspector_log *log = diagnosis->inspector = np_inspector_new();
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    if (folder == NULL)
+        NP_TRY(read_inspector_file(log, path, err));
+    for (const char *name; folder != NULL && (name = g_dir_read_name(folder)) != NULL;) {
+        g_autofree char *file = g_build_filename(path, name, NULL);
+        if (*name != '.' && g_file_test(file, G_FILE_TEST_IS_REGULAR))
+            NP_TRY(read_inspector_file(log, file, err));
+    }
+    return np_inspector_finish(log, err) != NP_OK ? np_error_prefix(err, "%s", path) : NP_OK;
+}
+
 static np_status place_job(np_context *context, np_diagnosis *diagnosis, np_error *err)
 {
     const np_job_request *request = diagnosis->current.request;
@@ -110,6 +138,7 @@ np_status np_op_diagnose(np_context *context, const np_options *options, np_diag
     NP_TRY(np_current_load(context, options, &diagnosis->current, err));
     np_options_bind(diagnosis->current.options, &np_diagnose_options, &diagnosis->settings);
     NP_TRY(read_phases(diagnosis, err));
+    NP_TRY(read_inspector(diagnosis, err));
     const char *near = diagnosis->current.request->search.constraints.near;
     uint32_t data_host =
         near ? np_snapshot_find_host(np_network_snapshot(diagnosis->current.network), near)
@@ -127,6 +156,7 @@ np_status np_op_diagnose(np_context *context, const np_options *options, np_diag
         .sizes_known = landed != NULL && !landed->job->sizes_assumed,
         .data_host = data_host,
         .phases = diagnosis->phases,
+        .inspector = diagnosis->inspector,
         .queued_s = diagnosis->settings.queued_s,
         .preempted_s = diagnosis->settings.preempted_s,
     };

@@ -4,14 +4,14 @@
 #include "ops/place/current.h"
 #include "report/diagnosis.h"
 
-/* --phases, --queued, --preempted and --history. */
+/* --phases, --inspector, --queued, --preempted and --history. */
 extern const np_option_group np_diagnose_options;
 
 /* Every group that the call below reads, for a command's list of groups. */
 #define NP_DIAGNOSE_GROUPS &np_diagnose_options, &np_current_options, NP_PLACE_GROUPS
 
 typedef struct {
-    const char *phases; /* a file, or NULL */
+    const char *phases, *inspector; /* paths, or NULL */
     double queued_s, preempted_s;
     uint32_t history;
 } np_diagnose_settings;
@@ -26,6 +26,7 @@ typedef struct {
     np_placed_job *best;
     GPtrArray *runs;
     GArray *phases;
+    np_inspector_log *inspector;
 } np_diagnosis;
 
 void np_diagnosis_free(np_diagnosis *diagnosis);

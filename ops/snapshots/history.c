@@ -85,12 +85,14 @@ np_status np_history_thin(np_context *context, const np_thinning *thinning, int6
     NP_TRY(np_store_load(context->store, context->cluster, 0, &newest, err));
     NP_TRY(np_store_snapshots(context->store, context->cluster, 0, 0, &entries, err));
     g_autoptr(GArray) doomed = g_array_new(false, false, sizeof(int64_t));
-    int64_t older = INT64_MIN;
+    int64_t older = INT64_MIN, first_probe = 0;
     for (guint i = entries->len; i-- > 0;) {
         const np_snapshot_entry *entry = &g_array_index(entries, np_snapshot_entry, i);
+        if (first_probe == 0 && entry->kind == NP_RUN_PROBE)
+            first_probe = entry->id;
         if (np_retention_keeps(&thinning->rule, now, entry->created, older))
             older = entry->created;
-        else if (entry->id != np_snapshot_origin(newest))
+        else if (entry->id != np_snapshot_origin(newest) && entry->id != first_probe)
             g_array_append_val(doomed, entry->id);
     }
     return np_store_delete(context->store, context->cluster, (const int64_t *)doomed->data,

@@ -27,7 +27,8 @@ NP_CHECKED np_status np_thinning_read(const np_options *options, np_thinning *ou
 /* The snapshot that this one descends from through checks: itself, if it has none. */
 int64_t np_snapshot_origin(const np_snapshot *snapshot);
 
-/* Deletes what the rule does not keep; never the newest snapshot, its origin or the pinned one. */
+/* Deletes what the rule does not keep; never the newest snapshot, its origin, the pinned one, or
+ * the first probe, which checks are held against. */
 NP_CHECKED np_status np_history_thin(np_context *context, const np_thinning *thinning, int64_t now,
                                      size_t *deleted, np_error *err);
 

@@ -1,9 +1,13 @@
 #include "placer/repair.h"
 
 #include "base/hostlist.h"
+#include "placer/repair/before.h"
 #include "placer/repair/moves.h"
 #include "placer/search/scope.h"
+#include <math.h>
 #include <string.h>
+
+#define UNASKED_MIGRATIONS 2
 
 typedef struct {
     np_network *network;
@@ -287,13 +291,24 @@ static void record_replacements(mending *m, const char *const *names, np_repair 
     }
 }
 
+static np_status price_old_hosts(const mending *m, np_repair *repair, np_error *err)
+{
+    repair->faulty_seconds = repair->sound_seconds = NAN;
+    for (uint32_t position = 0; position < m->count; position++)
+        if (m->old[position] == NP_NONE)
+            return NP_OK;
+    return np_price_old_hosts(m->network, &m->request, m->old, repair, err);
+}
+
 static np_status migrate(mending *m, const np_repair_request *wanted, np_repair *repair,
                          np_error *err)
 {
     memcpy(m->kept, repair->placement->hosts, m->count * sizeof *m->kept);
-    NP_TRY(np_propose_migrations(m->network, &m->request, wanted->migrations, m->kept,
-                                 repair->migrations, err));
-    repair->sought = wanted->migrations > 0;
+    bool unasked = wanted->migrations == 0 &&
+                   repair->placement->price.seconds > NP_REPAIR_SETBACK * repair->sound_seconds;
+    uint32_t most = unasked ? UNASKED_MIGRATIONS : wanted->migrations;
+    NP_TRY(np_propose_migrations(m->network, &m->request, most, m->kept, repair->migrations, err));
+    repair->sought = most > 0;
     repair->migrated = wanted->migrate;
     if (!wanted->migrate || repair->migrations->len == 0)
         return NP_OK;
@@ -337,7 +352,14 @@ np_status np_repair_job(np_network *network, const np_place_request *request,
     NP_TRY(fill_gaps(&m, request->unavailable, &mended->placement, err));
     NP_TRY(restore_spares(&m, request->constraints.spares, &mended->placement, err));
     record_replacements(&m, repair->hosts, mended);
+    NP_TRY(price_old_hosts(&m, mended, err));
     NP_TRY(migrate(&m, repair, mended, err));
+    double setback = mended->placement->price.seconds / mended->sound_seconds;
+    if (setback > NP_REPAIR_SETBACK)
+        g_ptr_array_add(mended->placement->notes,
+                        g_strdup_printf("The mended job communicates %.1f times as long as it did "
+                                        "before the fault.",
+                                        setback));
     *out = g_steal_pointer(&mended);
     return NP_OK;
 }

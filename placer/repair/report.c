@@ -1,6 +1,7 @@
 #include "placer/repair.h"
 
 #include "base/units.h"
+#include <math.h>
 
 static const char *target_of(const np_repair *repair, const np_move *move)
 {
@@ -32,6 +33,9 @@ cJSON *np_repair_to_json(const np_repair *repair)
         cJSON_AddNumberToObject(item, "gain", migration->gain);
     }
     cJSON_AddBoolToObject(json, "migrated", repair->migrated);
+    np_json_add_known(json, "step_seconds_before_fault", repair->sound_seconds);
+    if (isfinite(repair->faulty_seconds))
+        cJSON_AddNumberToObject(json, "step_seconds_before_repair", repair->faulty_seconds);
     return json;
 }
 
@@ -45,6 +49,19 @@ static void append_moves(GString *text, const np_repair *repair, const GArray *m
             g_string_append_printf(text, " (%s)", move->reason);
         g_string_append_c(text, '\n');
     }
+}
+
+static void append_steps(GString *text, const np_repair *repair)
+{
+    g_string_append_printf(text, "Predicted step: %s",
+                           np_quantity(repair->placement->price.seconds, NP_DURATION).text);
+    if (isfinite(repair->faulty_seconds))
+        g_string_append_printf(text, "; %s before the repair",
+                               np_quantity(repair->faulty_seconds, NP_DURATION).text);
+    if (isfinite(repair->sound_seconds))
+        g_string_append_printf(text, "; %s before the fault",
+                               np_quantity(repair->sound_seconds, NP_DURATION).text);
+    g_string_append(text, ".\n");
 }
 
 char *np_repair_explain(const np_repair *repair)
@@ -68,10 +85,10 @@ char *np_repair_explain(const np_repair *repair)
     if (repair->sought && repair->migrations->len == 0)
         g_string_append(text, "No small migration was found that saves 1% or more.\n");
     if (repair->migrations->len > 0 && !repair->migrated)
-        g_string_append(text, "--migrate makes these moves too.\n");
+        g_string_append_printf(text, "--migrations %u --migrate makes these moves too.\n",
+                               repair->migrations->len);
     if (!placement->relative && placement->price.seconds > 0)
-        g_string_append_printf(text, "Predicted step: %s.\n",
-                               np_quantity(placement->price.seconds, NP_DURATION).text);
+        append_steps(text, repair);
     for (uint32_t i = 0; i < placement->notes->len; i++)
         g_string_append_printf(text, "%s\n", (const char *)placement->notes->pdata[i]);
     return g_string_free(text, false);

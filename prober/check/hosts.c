@@ -132,6 +132,17 @@ static void judge_health(np_check *check)
     }
 }
 
+static void note_unseen_ports(np_check *check, uint32_t host)
+{
+    const np_fabric *fabric = check->snapshot->fabric;
+    uint32_t unseen = 0;
+    for (uint32_t rail = 0; rail < fabric->rail_count; rail++)
+        unseen += check->links[np_fabric_port(fabric, host, rail)] < NP_LINK_WATCHED;
+    if (unseen > 0)
+        np_run_add_reading(check->run, host, NULL, NP_READING_UNSEEN_PORTS, unseen,
+                           (double)check->snapshot->created);
+}
+
 void np_check_hosts(np_check *check)
 {
     np_snapshot *snapshot = check->snapshot;
@@ -154,6 +165,7 @@ void np_check_hosts(np_check *check)
     for (uint32_t index = 0; index < snapshot->hosts->len; index++) {
         np_host *host = np_snapshot_host(snapshot, index);
         judge_speed(snapshot->fabric, index, host, usual);
+        note_unseen_ports(check, index);
     }
     judge_health(check);
 }

@@ -84,9 +84,7 @@ void np_check_watched(np_check *check)
     for (int i = 0; i < NP_WATCH_WINDOWS; i++) {
         g_auto(np_job_window) window = np_job_window_read(check->snapshot, check->windows[i]);
         verdicts[i] = np_job_verdict_new(fabric);
-        np_judge_peaks(&window, check->baseline, check->tolerance, &verdicts[i]);
-        if (window.transfers->len > 0)
-            np_judge_waits(&window, check->baseline, check->tolerance, &verdicts[i]);
+        np_job_window_judge(&window, check->baseline, check->tolerance, &verdicts[i]);
         slowness = fmin(slowness, verdicts[i].slowness);
     }
     for (uint32_t link = 0; link < np_fabric_link_count(fabric); link++)

@@ -46,10 +46,9 @@ np_job_verdict np_job_verdict_new(const np_fabric *fabric);
 void np_job_verdict_clear(np_job_verdict *verdict);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_job_verdict, np_job_verdict_clear)
 
-/* `capacity` is for each directed link, and NaN where it is unknown. waits.c: */
-void np_judge_waits(const np_job_window *window, const double *capacity, double tolerance,
-                    np_job_verdict *verdict);
+/* `capacity` is for each directed link, and NaN where it is unknown. */
+typedef void np_job_judge(const np_job_window *window, const double *capacity, double tolerance,
+                          np_job_verdict *verdict);
 
-/* peaks.c */
-void np_judge_peaks(const np_job_window *window, const double *capacity, double tolerance,
-                    np_job_verdict *verdict);
+/* The first calls the others, which are in waits.c and peaks.c. */
+np_job_judge np_job_window_judge, np_judge_waits, np_judge_peaks;

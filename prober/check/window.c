@@ -139,3 +139,11 @@ void np_job_verdict_clear(np_job_verdict *verdict)
     g_free(verdict->gbit);
     g_clear_pointer(&verdict->slow_pairs, g_array_unref);
 }
+
+void np_job_window_judge(const np_job_window *window, const double *capacity, double tolerance,
+                         np_job_verdict *verdict)
+{
+    np_judge_peaks(window, capacity, tolerance, verdict);
+    if (window->transfers->len > 0)
+        np_judge_waits(window, capacity, tolerance, verdict);
+}

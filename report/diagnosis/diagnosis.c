@@ -1,7 +1,10 @@
+#include "matrix/readings.h"
 #include "report/diagnosis/layers.h"
 
 static const np_finding_kind no_network = {NP_LAYER_NETWORK, NP_NO_DATA, "no-bandwidth",
                                            "Measure it with netplace probe."};
+static const np_finding_kind unchecked = {NP_LAYER_NETWORK, NP_NO_DATA, "unchecked-links",
+                                          "Run netplace check again, or once the job has ended."};
 static const np_finding_kind network_fine = {NP_LAYER_NETWORK, NP_FINE, "network-fine"};
 
 bool *np_case_involved(const np_case *facts)
@@ -14,6 +17,22 @@ bool *np_case_involved(const np_case *facts)
     return involved;
 }
 
+uint32_t np_inquiry_unseen_hosts(const np_inquiry *inquiry)
+{
+    const GPtrArray *runs = inquiry->snapshot->runs;
+    const np_run *run = runs->len > 0 ? runs->pdata[runs->len - 1] : NULL;
+    if (run == NULL)
+        return 0;
+    g_autofree uint32_t *hosts = np_snapshot_map_hosts(inquiry->snapshot, run);
+    uint32_t count = 0;
+    for (guint i = 0; i < run->readings->len; i++) {
+        const np_reading *reading = &g_array_index(run->readings, np_reading, i);
+        count += g_str_equal(reading->name, NP_READING_UNSEEN_PORTS) &&
+                 hosts[reading->host] != NP_NONE && inquiry->involved[hosts[reading->host]];
+    }
+    return count;
+}
+
 np_findings *np_diagnose(const np_case *facts)
 {
     const np_snapshot *snapshot = np_matrix_snapshot(facts->matrix);
@@ -21,12 +40,17 @@ np_findings *np_diagnose(const np_case *facts)
     np_inquiry inquiry = {facts, snapshot, involved, np_findings_new()};
 
     np_diagnose_compute(&inquiry);
+    np_diagnose_collectives(&inquiry);
     np_diagnose_links(&inquiry);
     np_diagnose_transport(&inquiry);
     np_diagnose_latency(&inquiry);
     if (np_matrix_chosen(facts->matrix, NP_BANDWIDTH).transport == NULL)
         np_findings_add(inquiry.findings, &no_network, NULL,
                         "No pair's bandwidth has been measured.");
+    else if (np_inquiry_unseen_hosts(&inquiry) > 0)
+        np_findings_add(inquiry.findings, &unchecked, NULL,
+                        "The last check could not see the links of %u hosts.",
+                        np_inquiry_unseen_hosts(&inquiry));
     else if (np_findings_verdict(inquiry.findings, NP_LAYER_NETWORK) > NP_NOTICE)
         np_findings_add(inquiry.findings, &network_fine, NULL,
                         "No host, pair or uplink stands out from its peers.");

@@ -1,4 +1,5 @@
 /* The host, pair or uplink to blame. */
+#include "base/statistics.h"
 #include "base/units.h"
 #include "matrix/outliers.h"
 #include "matrix/readings.h"
@@ -8,10 +9,14 @@
 #include <math.h>
 
 #define OVERSUBSCRIBED 2.0
+#define LAGGING_SHARE 0.9 /* of the median NIC: as far as netplace accept lets one fall short */
 
 static const np_finding_kind bad_host = {
     NP_LAYER_NETWORK, NP_PROBLEM, "host",
     "Leave it out: netplace repair replaces it in a running order."};
+static const np_finding_kind lagging_host = {
+    NP_LAYER_NETWORK, NP_NOTICE, "lagging-host",
+    "A ring runs at its pace. Have netplace accept test it again, or leave it out with --exclude."};
 static const np_finding_kind bad_pair = {
     NP_LAYER_NETWORK, NP_PROBLEM, "pair",
     "Keep the two from being neighbours: netplace place does."};
@@ -42,6 +47,28 @@ static void blame_hosts(const np_inquiry *inquiry)
                             "%s gets %s at best, where %s is usual.", host->name,
                             np_quantity(outlier->value, NP_RATE).text,
                             np_quantity(outlier->usual, NP_RATE).text);
+    }
+}
+
+/* Those that are not slow enough to be left out of placements. */
+static void note_lagging_hosts(const np_inquiry *inquiry)
+{
+    uint32_t count = inquiry->snapshot->hosts->len;
+    g_autofree double *rates = g_new(double, count + 1);
+    size_t known = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        rates[known] = np_host_known_gbit(inquiry->facts->matrix, i);
+        known += !isnan(rates[known]);
+    }
+    double usual = np_median(rates, known);
+    for (uint32_t i = 0; i < count; i++) {
+        const np_host *host = np_snapshot_host(inquiry->snapshot, i);
+        double gbit = np_host_known_gbit(inquiry->facts->matrix, i);
+        if (inquiry->involved[i] && host->health == NP_HEALTHY && gbit < LAGGING_SHARE * usual &&
+            gbit >= NP_SLOW_SHARE * usual)
+            np_findings_add(inquiry->findings, &lagging_host, NP_HOSTS(host->name),
+                            "%s gets %s, %.0f%% of what is usual.", host->name,
+                            np_quantity(gbit, NP_RATE).text, 100 * gbit / usual);
     }
 }
 
@@ -157,6 +184,7 @@ static void blame_errors(const np_inquiry *inquiry)
 void np_diagnose_links(const np_inquiry *inquiry)
 {
     blame_hosts(inquiry);
+    note_lagging_hosts(inquiry);
     blame_pairs(inquiry);
     blame_errors(inquiry);
     const np_fabric *fabric = inquiry->snapshot->fabric;

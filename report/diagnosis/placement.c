@@ -13,6 +13,11 @@ static const np_finding_kind no_order = {NP_LAYER_PLACEMENT, NP_NO_DATA, "no-ord
 static const np_finding_kind poor = {
     NP_LAYER_PLACEMENT, NP_PROBLEM, "poor-placement",
     "Launch with the hostfile of netplace place, or move a few ranks with netplace repair."};
+static const np_finding_kind broken = {NP_LAYER_PLACEMENT, NP_PROBLEM, "unusable-host",
+                                       "Replace it with netplace repair."};
+static const np_finding_kind unproven = {
+    NP_LAYER_PLACEMENT, NP_NO_DATA, "unchecked-placement",
+    "Run netplace check while the job runs, or netplace probe once it has ended."};
 static const np_finding_kind good = {NP_LAYER_PLACEMENT, NP_FINE, "good-placement"};
 static const np_finding_kind no_rival = {NP_LAYER_PLACEMENT, NP_NOTICE, "no-alternative",
                                          "Add hosts, or lift a constraint."};
@@ -33,6 +38,21 @@ static const np_finding_kind no_data_host = {
     NP_LAYER_PLACEMENT, NP_NO_DATA, "no-data-distance",
     "Probe the data's host with the others, and name it as --near."};
 
+/* Returns whether there is any. */
+static bool blame_unusable_hosts(const np_inquiry *inquiry)
+{
+    bool any = false;
+    for (uint32_t i = 0; i < inquiry->facts->landed->host_count; i++) {
+        const np_host *host = np_snapshot_host(inquiry->snapshot, inquiry->facts->landed->hosts[i]);
+        any |= host->health > NP_SLOW;
+        if (host->health > NP_SLOW)
+            np_findings_add(inquiry->findings, &broken, NP_HOSTS(host->name),
+                            "Node rank %u is on %s, which is %s.", i, host->name,
+                            np_health_names[host->health]);
+    }
+    return any;
+}
+
 static void judge_order(const np_inquiry *inquiry)
 {
     const np_case *facts = inquiry->facts;
@@ -40,6 +60,9 @@ static void judge_order(const np_inquiry *inquiry)
         np_findings_add(inquiry->findings, &no_order, NULL, "Where the job runs is not known.");
         return;
     }
+    if (blame_unusable_hosts(inquiry))
+        return;
+    uint32_t unseen = np_inquiry_unseen_hosts(inquiry);
     double seconds = facts->landed->price.seconds;
     double ratio = facts->best != NULL ? seconds / facts->best->price.seconds : NAN;
     if (isinf(seconds))
@@ -56,6 +79,11 @@ static void judge_order(const np_inquiry *inquiry)
                         ratio, np_quantity(seconds, NP_DURATION).text,
                         np_quantity(facts->best->price.seconds, NP_DURATION).text,
                         facts->sizes_known ? "" : ", at an assumed size");
+    else if (unseen > 0)
+        np_findings_add(inquiry->findings, &unproven, NULL,
+                        "On earlier figures it is as good as any, but the last check could not see "
+                        "the links of %u of its hosts.",
+                        unseen);
     else
         np_findings_add(inquiry->findings, &good, NULL,
                         "The best placement found is at most %.0f%% faster.",

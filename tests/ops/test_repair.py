@@ -100,6 +100,21 @@ class TestRepair(ProgramTest):
         made = self.repair(*flags, "--migrate", order="a0,a1,b0,a3,a4")
         self.assertEqual(made["hosts"], MEMBERS["a"])
 
+    def test_a_repair_that_slows_the_job_says_so_and_proposes_more(self):
+        fabric = topologies.racks({"a": ["a0", "a1", "a2"], "b": MEMBERS["b"]}, uplink=25)
+        fabric["hosts"]["a1"]["mbit"] = 10_000
+        topologies.store(self, fabric, a1=SLOW)
+        flags = "--order=a0,a1,a2", "--allreduce-bytes=1GiB"
+        result = self.netplace_json("repair", *flags)
+        sound = result["step_seconds_before_fault"]
+        self.assertAlmostEqual(result["step_seconds_before_repair"] / sound, 10, delta=0.1)
+        self.assertAlmostEqual(result["step_seconds"] / sound, 4, delta=0.1)
+        self.assertEqual([round(one["gain"], 2) for one in result["migrations"]], [0.75])
+        self.assertRegex(self.netplace("repair", *flags).stderr,
+                         r"(?s)--migrations 1 --migrate.*before the repair.*4.0 times as long")
+        made = self.netplace_json("repair", *flags, "--migrations=1", "--migrate")
+        self.assertAlmostEqual(made["step_seconds"] / sound, 1, delta=0.01)
+
     def test_waiting_pays_only_for_a_long_job(self):
         topologies.store(self, FABRIC, a0=BUSY, b0=BUSY, c0=BUSY)
 

@@ -1,5 +1,6 @@
 """netplace check on real agents and shaped links. What a rate must be is left to test_check.c."""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -39,6 +40,29 @@ case $1 in
 esac
 """
 
+# Sends to its neighbour without end, and says so once its connection has carried a job's worth. It
+# ends with its input.
+RING = """
+import os, socket, sys, threading, time
+listener = socket.create_server(("", 9000))
+def receive():
+    line = listener.accept()[0]
+    total = 0
+    while data := line.recv(1 << 16):
+        if total < 1.2e6 <= total + len(data):
+            print(flush=True)
+        total += len(data)
+def send():
+    while (line := socket.socket()).connect_ex((sys.argv[1], 9000)):
+        time.sleep(0.05)
+    while True:
+        line.sendall(bytes(1 << 16))
+for work in receive, send:
+    threading.Thread(target=work, daemon=True).start()
+sys.stdin.read()
+os._exit(0)
+"""
+
 # Marks each start of an engine.
 WRAP = '#!/bin/sh\ntouch "$HERE.own"\nexec "$@"\n'
 
@@ -58,6 +82,12 @@ class Check(ProgramTest):
         done = self.netplace("check", *self.fabric.flags, "--tolerance", 70, "--format", "json",
                              *flags, prefix=self.fabric.control, status=status)
         return json.loads(done.stdout) if done.stdout else done.stderr
+
+    def check_with_webhook(self, *flags, status):
+        with subprocess.Popen([*self.fabric.control, sys.executable, "-c", WEBHOOK], text=True,
+                              stdout=subprocess.PIPE) as hook:
+            url = f"http://127.0.0.1:{int(hook.stdout.readline())}/alarm"
+            return self.check("--webhook", url, *flags, status=status), json.load(hook.stdout)
 
     def equip(self):
         """Gives each host a GPU and an RDMA port, and returns the flag that uses them."""
@@ -133,11 +163,8 @@ class Check(ProgramTest):
     def test_a_slow_nic_raises_every_alarm(self):
         self.assertEqual(self.check()["coverage"]["without_baseline"], 5)
         self.fabric.set_rate(self.hosts[2], 2)
-        with subprocess.Popen([*self.fabric.control, sys.executable, "-c", WEBHOOK], text=True,
-                              stdout=subprocess.PIPE) as hook:
-            url = f"http://127.0.0.1:{int(hook.stdout.readline())}/alarm"
-            report = self.check("--webhook", url, "--prometheus", "check.prom", status=4)
-            self.assertEqual(json.load(hook.stdout)["degraded"], report["degraded"])
+        report, posted = self.check_with_webhook("--prometheus", "check.prom", status=4)
+        self.assertEqual(posted["degraded"], report["degraded"])
         self.assertEqual([(found["kind"], found["hosts"]) for found in report["degraded"]],
                          [("host", [self.hosts[2]])])
         self.assertIn(f'host_degraded{{cluster="lab",host="{self.hosts[2]}",kind="host"}} 1\n',
@@ -145,6 +172,28 @@ class Check(ProgramTest):
         self.assertNotIn(self.hosts[2], self.netplace("place", "--nodes", 4).stdout)
         self.netplace("history", "--pin", report["snapshot"])
         self.assertEqual(self.check()["baseline"], "pinned")
+
+    def test_a_nic_that_slows_under_a_job_is_named_replaced_and_confirmed(self):
+        self.check()
+        job, slow, ranks = self.hosts[:4], self.hosts[1], []
+        self.fabric.set_rate(slow, 4)
+        with contextlib.ExitStack() as running:
+            for host, peer in zip(job, job[1:] + job[:1]):
+                rank = running.enter_context(subprocess.Popen(
+                    [*self.fabric.on(host), sys.executable, "-c", RING, peer],
+                    stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+                ranks.append(rank)
+            for rank in ranks:
+                rank.stdout.readline()
+            report = self.check("--tolerance", 50, status=4)
+        [found] = report["degraded"]
+        self.assertEqual((found["hosts"], found["certainty"], report["rounds"]),
+                         ([slow], "likely", 0))
+        self.assertIn(slow, self.findings()["host"])
+        mended = self.netplace_json("repair", "--order", ",".join(job))
+        self.assertEqual([move["from"] for move in mended["replacements"]], [slow])
+        [confirmed] = self.check(status=4)["degraded"]
+        self.assertEqual((confirmed["since"], confirmed.get("certainty")), (found["since"], None))
 
     def test_checking_nothing_is_no_success(self):
         report = self.check("--busy", ",".join(self.hosts[1:]), status=1)

@@ -55,6 +55,14 @@ TEST(nothing_known_is_no_data_and_never_fine)
         assert_true(g_str_has_prefix(*line, "no data"));
 }
 
+TEST(a_host_just_above_the_limit_for_slow_ones_is_noticed)
+{
+    g_autoptr(np_snapshot) snapshot = test_racks(HOSTS, 2, 100, 400);
+    snapshot->fabric->ports[3].gbit[NP_DOWN] = 78;
+    g_autofree char *text = diagnosed(snapshot, NULL);
+    assert_contains(text, "notice lagging-host: h3 gets 78 Gbit/s, 78% of what is usual");
+}
+
 TEST(a_healthy_cluster_raises_nothing)
 {
     g_autoptr(np_snapshot) snapshot = test_racks(HOSTS, 2, 100, 400);
@@ -170,6 +178,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_known_is_no_data_and_never_fine),
+        cmocka_unit_test(a_host_just_above_the_limit_for_slow_ones_is_noticed),
         cmocka_unit_test(a_healthy_cluster_raises_nothing),
         cmocka_unit_test(gpus_are_blamed_by_name),
         cmocka_unit_test(the_network_fault_is_told_by_its_kind),

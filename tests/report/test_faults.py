@@ -40,15 +40,15 @@ class Faults(ProgramTest):
         self.assertEqual(self.spans("host=R1H3"), self.spans())
         self.assertEqual(self.spans("host=r0h0"), [])
 
-    def test_a_fall_of_all_lasts_until_a_probe_accepts_it(self):
+    def test_a_fall_of_all_lasts_until_a_pin_accepts_it(self):
         self.measure(100, 100, 100, run="probe")
         for _ in range(12):
             self.measure(50, 50, 50, run="check")
         self.assertEqual(self.spans(), [(f"rack{rack}", 1, 2, None) for rack in range(3)])
         self.measure(50, 50, 50, run="probe")
-        self.assertEqual(self.health()["summary"], "no host or link at fault")
-        self.netplace("history", "--pin", 1)
         self.assertEqual(self.health()["summary"], "3 uplinks at fault")
+        self.netplace("history", "--pin", 13)
+        self.assertEqual(self.health()["summary"], "no host or link at fault")
 
     def test_a_link_that_was_not_filled_has_not_fallen(self):
         self.measure(100, 100, 100)

@@ -10,7 +10,8 @@
 /* Sorting into groups takes more rounds the more groups there are, which the ports only bound. */
 static uint32_t patience(uint32_t ports)
 {
-    return 12 + 5 * g_bit_storage(ports);
+    uint32_t bits = g_bit_storage(ports);
+    return 12 + bits * bits;
 }
 
 static uint32_t rounds_at(const np_planner *planner, uint32_t node, np_round_kind kind)

@@ -234,26 +234,20 @@ static uint32_t weighted_streams(const np_matcher *self)
 
 /* When all blocks send at once, the large ones hold the small ones back, whose uplinks then have
  * room: two small groups look like one. So a third of the blocks at a time are in focus, and the
- * others only give them partners. Ports that are in no block have a turn of their own. */
+ * others only give them partners. A third may load nothing, so every other turn is for all. */
 void np_matcher_focus(np_matcher *self, uint32_t turn)
 {
     self->auditing = turn < NP_AUDIT_ROUNDS;
-
-    /* A third of a few ports may load nothing, so every other turn is for all of them. */
-    bool few = self->division->port_count <= NP_FEW_PORTS;
-    if (few && turn % 2 == 0)
+    if (turn % 2 == 0)
         return;
-    turn /= 1 + few;
     self->in_focus = g_new0(bool, self->guess->block_count);
     uint32_t blocks = 0;
     for (uint32_t block = 0; block < self->guess->block_count; block++)
         blocks += self->guess->size[block] > 1;
     g_assert(blocks > 0);
     uint32_t cycle = MIN(blocks, FOCUS_CYCLE);
-    turn %= cycle + (self->guess->block_count > blocks + 1);
     for (uint32_t block = 0, nth = 0; block < self->guess->block_count; block++)
-        self->in_focus[block] =
-            self->guess->size[block] > 1 ? nth++ % cycle == turn : turn == cycle;
+        self->in_focus[block] = self->guess->size[block] > 1 && nth++ % cycle == turn / 2 % cycle;
 }
 
 static bool is_in_focus(const np_matcher *self, uint32_t port)

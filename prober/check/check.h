@@ -44,7 +44,7 @@ NP_CHECKED np_status np_check_links(np_check *check, np_error *err);
 
 bool np_check_is_degraded(const np_check *check, uint32_t link, const double gbit[2]);
 
-/* watch.c: what the windows say of the links that jobs use. It comes first. */
+/* watched.c: what the windows say of the links that jobs use. It comes first. */
 void np_check_watched(np_check *check);
 
 /* latency.c: judges the run's pings. */

@@ -1,102 +1,149 @@
-/* Takes what every window of a watch agrees on into the check. */
+/* Turns the readings of a watch into traffic on a snapshot's ports. */
 #include "base/units.h"
-#include "prober/check/check.h"
+#include "matrix/readings.h"
+#include "prober/check/watch.h"
 #include <math.h>
+#include <string.h>
 
-#define MOST_PAIRS 16
+#define BUSY_BYTES (1 << 20)
 
-static void set_rates(np_check *check, uint32_t index, const double gbit[2], double confidence)
+/* A port by its address, and by "HOST DEVICE" for each of its devices. */
+static GHashTable *index_ports(const np_snapshot *snapshot)
 {
-    np_link *link = np_fabric_link(check->snapshot->fabric, index);
-    link->gbit[NP_UP] = gbit[NP_UP];
-    link->gbit[NP_DOWN] = gbit[NP_DOWN];
-    link->origin = NP_LINK_MEASURED;
-    link->measured_at = check->snapshot->created;
-    link->confidence = confidence;
-    check->changed[index] = true;
+    GHashTable *ports = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    uint32_t rails = snapshot->fabric->rail_count;
+    for (uint32_t port = 0; port < np_fabric_uplink(snapshot->fabric, 0); port++) {
+        const np_host *host = np_snapshot_host(snapshot, port / rails);
+        if (port % rails >= host->nic_count)
+            continue;
+        const np_nic *nic = &host->nics[port % rails];
+        if (nic->address != NULL)
+            g_hash_table_insert(ports, g_strdup(nic->address), GUINT_TO_POINTER(port + 1));
+        g_auto(GStrv) devices = g_strsplit(nic->device ?: "", "+", -1);
+        for (char **device = devices; *device != NULL; device++)
+            g_hash_table_insert(ports, g_strdup_printf("%u %s", port / rails, *device),
+                                GUINT_TO_POINTER(port + 1));
+    }
+    return ports;
 }
 
-static void take_link(np_check *check, const np_job_verdict *verdicts, uint32_t index)
+static uint32_t port_named(GHashTable *ports, const char *name)
 {
-    const np_link *link = np_fabric_link(check->snapshot->fabric, index);
-    const double *usual = &check->baseline[2 * (size_t)index];
-    double confidence = 1, before[] = {link->gbit[NP_UP], link->gbit[NP_DOWN]};
-    double most[] = {NAN, NAN};
-    bool cleared = false, doubted = false;
-    for (const np_job_verdict *one = verdicts; one < verdicts + NP_WATCH_WINDOWS; one++) {
-        confidence = fmin(confidence, one->confidence[index]);
-        doubted |= one->confidence[index] > 0;
-        cleared |= one->cleared[index];
-        for (int way = NP_UP; way <= NP_DOWN; way++)
-            most[way] = fmax(most[way], one->gbit[2 * (size_t)index + (size_t)way]);
+    return GPOINTER_TO_UINT(g_hash_table_lookup(ports, name)) - 1;
+}
+
+static void read_port(np_job_window *window, GHashTable *ports, uint32_t host,
+                      const np_reading *reading)
+{
+    static const char *const moved[] = {NP_READING_WATCHED_SENT, NP_READING_WATCHED_RECEIVED};
+    static const char *const peaks[] = {NP_READING_PEAK_SENT, NP_READING_PEAK_RECEIVED};
+    g_autofree char *key = g_strdup_printf("%u %s", host, reading->device);
+    size_t port = port_named(ports, key);
+    for (size_t way = NP_UP; port != NP_NONE && way <= NP_DOWN; way++) {
+        double *sum = g_str_equal(reading->name, moved[way])   ? window->bytes
+                      : g_str_equal(reading->name, peaks[way]) ? window->peak_gbit
+                                                               : NULL;
+        if (sum != NULL)
+            sum[2 * port + way] = fmax(sum[2 * port + way], 0) + reading->value;
     }
-    bool known = link->origin == NP_LINK_MEASURED && np_check_is_degraded(check, index, before);
-    if (confidence > 0 && np_check_is_degraded(check, index, most)) {
-        check->links[index] = NP_LINK_WATCHED;
-        if (!known)
-            set_rates(check, index, most, confidence);
-    } else if (doubted) {
-        check->links[index] = NP_LINK_UNCONFIRMED;
-    } else if (cleared) {
-        check->links[index] = NP_LINK_WATCHED;
-        if (known && most[NP_UP] + most[NP_DOWN] > 0 && !np_check_is_degraded(check, index, most)) {
-            double now[] = {fmin(most[NP_UP], usual[NP_UP]), fmin(most[NP_DOWN], usual[NP_DOWN])};
-            set_rates(check, index, now, NP_WATCH_LIKELY);
-            np_changes_add_link(check->changes, check->snapshot, NULL, index, before, now);
+}
+
+/* A pair of addresses has its wait in the reading after its bytes. */
+static void read_transfer(np_job_window *window, GHashTable *ports, const np_reading *bytes,
+                          const np_reading *wait)
+{
+    g_auto(GStrv) ends = g_strsplit(bytes->device, " ", 2);
+    if (g_strv_length(ends) != 2 || !g_str_equal(wait->name, NP_READING_WAITED))
+        return;
+    np_job_transfer transfer = {port_named(ports, ends[0]), port_named(ports, ends[1]),
+                                bytes->value, wait->value};
+    uint32_t rails = window->fabric->rail_count;
+    if (transfer.from != NP_NONE && transfer.to != NP_NONE &&
+        transfer.from / rails != transfer.to / rails)
+        g_array_append_val(window->transfers, transfer);
+}
+
+static double *unknowns(size_t count)
+{
+    double *values = g_new(double, count);
+    for (size_t i = 0; i < count; i++)
+        values[i] = NAN;
+    return values;
+}
+
+np_job_window np_job_window_read(const np_snapshot *snapshot, const np_run *run)
+{
+    size_t ways = 2 * (size_t)np_fabric_uplink(snapshot->fabric, 0);
+    np_job_window window = {snapshot->fabric,
+                            0,
+                            g_new0(bool, snapshot->hosts->len),
+                            unknowns(ways),
+                            unknowns(ways),
+                            g_array_new(false, false, sizeof(np_job_transfer))};
+    g_autoptr(GHashTable) ports = index_ports(snapshot);
+    g_autofree uint32_t *hosts = np_snapshot_map_hosts(snapshot, run);
+    for (guint i = 0; i < run->readings->len; i++) {
+        const np_reading *reading = &g_array_index(run->readings, np_reading, i);
+        if (hosts[reading->host] == NP_NONE)
+            continue;
+        window.answered[hosts[reading->host]] = true;
+        if (reading->device == NULL)
+            window.seconds = fmax(window.seconds, reading->value);
+        else if (g_str_equal(reading->name, NP_READING_DELIVERED) && i + 1 < run->readings->len)
+            read_transfer(&window, ports, reading, reading + 1);
+        else
+            read_port(&window, ports, hosts[reading->host], reading);
+    }
+    return window;
+}
+
+void np_job_window_clear(np_job_window *window)
+{
+    g_free(window->answered);
+    g_free(window->bytes);
+    g_free(window->peak_gbit);
+    g_clear_pointer(&window->transfers, g_array_unref);
+}
+
+bool np_job_window_mark_busy(const np_job_window *window, np_guard *guard)
+{
+    uint32_t rails = window->fabric->rail_count;
+    bool moved = false;
+    for (uint32_t way = 0; way < 2 * np_fabric_uplink(window->fabric, 0); way++)
+        moved |= window->bytes[way] >= BUSY_BYTES;
+    for (bool spread = true; spread;) {
+        spread = false;
+        for (guint i = 0; i < window->transfers->len; i++) {
+            const np_job_transfer *one = &g_array_index(window->transfers, np_job_transfer, i);
+            char **from = &guard->busy[one->from / rails], **to = &guard->busy[one->to / rails];
+            if ((*from == NULL) == (*to == NULL))
+                continue;
+            *(*from == NULL ? from : to) = g_strdup("it has a job's connection to a busy host");
+            spread = true;
         }
     }
+    return moved;
 }
 
-static bool has_pair(const np_job_verdict *verdict, const np_job_transfer *pair)
+np_job_verdict np_job_verdict_new(const np_fabric *fabric)
 {
-    for (guint i = 0; i < verdict->slow_pairs->len; i++) {
-        const np_job_transfer *one = &g_array_index(verdict->slow_pairs, np_job_transfer, i);
-        if (one->from == pair->from && one->to == pair->to)
-            return true;
-    }
-    return false;
+    size_t links = np_fabric_link_count(fabric);
+    return (np_job_verdict){g_new0(bool, links), g_new0(double, links), unknowns(2 * links),
+                            g_array_new(false, false, sizeof(np_job_transfer)), 1};
 }
 
-static void take_pairs(np_check *check, const np_job_verdict *verdicts)
+void np_job_verdict_clear(np_job_verdict *verdict)
 {
-    uint32_t rails = check->snapshot->fabric->rail_count;
-    const GArray *pairs = verdicts[NP_WATCH_WINDOWS - 1].slow_pairs;
-    for (guint i = 0; i < MIN(pairs->len, MOST_PAIRS); i++) {
-        const np_job_transfer *pair = &g_array_index(pairs, np_job_transfer, i);
-        np_route route = {pair->from / rails, pair->to / rails, pair->from % rails,
-                          pair->to % rails};
-        double gbit = pair->bytes / NP_BYTES_PER_GBIT / pair->waited_s;
-        double wired = np_guard_wired_gbit(check->guard, route);
-        if (!has_pair(verdicts, pair) || !(gbit < (1 - check->tolerance) * wired))
-            continue;
-        np_changes_add_pair(check->changes, np_snapshot_host(check->snapshot, route.from)->name,
-                            np_snapshot_host(check->snapshot, route.to)->name, NP_BANDWIDTH, wired,
-                            gbit);
-        np_changes_last(check->changes)->confidence = NP_WATCH_POSSIBLE;
-    }
+    g_free(verdict->cleared);
+    g_free(verdict->confidence);
+    g_free(verdict->gbit);
+    g_clear_pointer(&verdict->slow_pairs, g_array_unref);
 }
 
-void np_check_watched(np_check *check)
+void np_job_window_judge(const np_job_window *window, const double *capacity, double tolerance,
+                         np_job_verdict *verdict)
 {
-    const np_fabric *fabric = check->snapshot->fabric;
-    np_job_verdict verdicts[NP_WATCH_WINDOWS];
-    double slowness = INFINITY;
-    for (int i = 0; i < NP_WATCH_WINDOWS; i++) {
-        g_auto(np_job_window) window = np_job_window_read(check->snapshot, check->windows[i]);
-        verdicts[i] = np_job_verdict_new(fabric);
-        np_job_window_judge(&window, check->baseline, check->tolerance, &verdicts[i]);
-        slowness = fmin(slowness, verdicts[i].slowness);
-    }
-    for (uint32_t link = 0; link < np_fabric_link_count(fabric); link++)
-        if (check->guard->closed[link])
-            take_link(check, verdicts, link);
-    take_pairs(check, verdicts);
-    if (slowness * (1 - check->tolerance) > 1)
-        np_snapshot_note(check->snapshot,
-                         "Throughout the running job, transfers take %.1f times as long as their "
-                         "links explain. Either all links have slowed, or processors or a limit on "
-                         "each stream set the pace.",
-                         slowness);
-    for (int i = 0; i < NP_WATCH_WINDOWS; i++)
-        np_job_verdict_clear(&verdicts[i]);
+    np_judge_peaks(window, capacity, tolerance, verdict);
+    if (window->transfers->len > 0)
+        np_judge_waits(window, capacity, tolerance, verdict);
 }

@@ -40,8 +40,8 @@ bool np_wants_colour(int fd)
            g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
-static const np_option_group common_options = {
-    "Common options",
+static const np_option_group global_options = {
+    "Global options",
     (const np_option[]){
         {"db", NP_OPTION_TEXT, "PATH|URL", NULL,
          "a SQLite file or a postgresql:// URL; by default NETPLACE_DB, or else a file in your "
@@ -68,5 +68,5 @@ const np_option_group **np_command_groups(const np_command *command)
     g_autofree const np_option_group **own =
         np_groups_join(operation != NULL ? operation->groups : NULL,
                        command->groups ?: NP_GROUPS(&np_text_or_json_options));
-    return np_groups_join(own, NP_GROUPS(&common_options));
+    return np_groups_join(own, NP_GROUPS(&global_options));
 }

@@ -10,7 +10,7 @@ typedef struct np_command np_command;
 typedef struct {
     const np_command *command;
 
-    /* The command's groups, and the common one. */
+    /* The command's groups, and the global one. */
     np_options *options;
     const char *const *operands; /* ends with NULL */
     np_progress *progress;       /* draws on standard error; cancelled by Ctrl-C and SIGTERM */
@@ -22,7 +22,8 @@ struct np_command {
     const char *operands; /* "FILE..."; NULL if it takes none */
     const char *summary;
     const char *example;
-    const char *operation;                /* of the table, whose options it takes; may be NULL */
+    const char *common;    /* the options that its help leads with: "hosts nodes"; may be NULL */
+    const char *operation; /* of the table, whose options it takes; may be NULL */
     const np_option_group *const *groups; /* besides those; NULL for --format text|json alone */
     const char *columns;                  /* for np_print_table */
     bool winds_down; /* it watches `progress`; other commands die of Ctrl-C at once */
@@ -47,5 +48,5 @@ void np_print_json(const cJSON *json);
 /* Whether to colour what goes to this file descriptor: a terminal, and no NO_COLOR. */
 bool np_wants_colour(int fd);
 
-/* The command's groups, then the common one. Free the array with g_free. */
+/* The command's groups, then the global one. Free the array with g_free. */
 const np_option_group **np_command_groups(const np_command *command);

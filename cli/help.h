@@ -12,8 +12,16 @@ typedef struct {
     char *meaning;       /* with the default */
 } np_help_entry;
 
-/* np_help_entry elements, for each option that the command takes. */
+/* np_help_entry elements, for each option that the command takes, its common ones first. */
 GArray *np_help_entries(const np_command *command);
+
+typedef struct {
+    const np_command *command;
+    const char *heading; /* its topic's title, on the first of a topic; else NULL */
+} np_help_topic_entry;
+
+/* np_help_topic_entry elements, for each command. */
+GArray *np_help_topics(void);
 
 /* Free these three with g_free. */
 char *np_help_usage(const np_command *command);

@@ -19,7 +19,7 @@ const np_option_group np_serve_options = {
          "where to listen; anything but loopback needs tokens", .local = true},
         {"tls-cert", NP_OPTION_TEXT, "FILE", NULL, "serve HTTPS with this PEM certificate chain",
          .local = true},
-        {"tls-key", NP_OPTION_TEXT, "FILE", NULL, "its private key", .local = true},
+        {"tls-key", NP_OPTION_TEXT, "FILE", NULL, "the private key of --tls-cert", .local = true},
         {"anonymous", NP_OPTION_CHOICE, "none|reader|user|admin", NULL,
          "on loopback, the role of requests without a token; by default none, but admin for "
          "you and root until the first token is made"},

@@ -19,6 +19,7 @@ const np_command np_command_accept = {
     .name = "accept",
     .summary = "test whether a cluster is what was paid for, and exit 4 if it is not",
     .example = "netplace accept --hosts 'gpu[01-16]' --nic-rate 400Gbit/s --oversubscription 1",
+    .common = "hosts nic-rate oversubscription soak output",
     .operation = "accept",
     .groups = NP_GROUPS(&np_acceptance_output_options, &np_text_or_json_options),
     .winds_down = true,

@@ -59,6 +59,7 @@ const np_command np_command_check = {
     .name = "check",
     .summary = "measure again around running jobs, and exit 4 if anything got slow",
     .example = "netplace check --hosts hosts.txt --prometheus netplace.prom",
+    .common = "hosts busy tolerance webhook prometheus keep",
     .operation = "check",
     .groups = NP_GROUPS(&np_alarm_options, &np_text_or_json_options),
     .winds_down = true,

@@ -94,6 +94,7 @@ const np_command np_command_cloud_acquire = {
     .summary = "rent more instances than a job needs, keep the best, and print its launch file",
     .example = "netplace cloud acquire --provider aws --template gpu-nodes --nodes 16 --spare 8 "
                "--price 55 > hostfile",
+    .common = "provider template launch-spec nodes spare price dry-run yes",
     .groups = (const np_option_group *const[]){&np_launch_file_options, NP_ACQUIRE_GROUPS,
                                                &np_roster_options, NULL},
     .winds_down = true,

@@ -16,6 +16,7 @@ const np_command np_command_diagnose = {
     .name = "diagnose",
     .summary = "say why a job is slow: its GPUs, the network, its placement or its own code",
     .example = "netplace diagnose --order hostfile --allreduce-bytes 2GiB --phases phases.csv",
+    .common = "order phases inspector",
     .operation = "diagnose",
     .run = run,
 };

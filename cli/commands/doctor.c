@@ -43,6 +43,7 @@ const np_command np_command_doctor = {
     .name = "doctor",
     .summary = "check the database, ssh, ports, interfaces, GPUs and cloud credentials",
     .example = "netplace doctor --hosts 'gpu[01-16]'",
+    .common = "hosts provider",
     .groups = (const np_option_group *const[]){NP_DOCTOR_GROUPS, &np_text_or_json_options, NULL},
     .winds_down = true,
     .run = run,

@@ -41,6 +41,7 @@ const np_command np_command_import = {
     .operands = "FILE|FOLDER...",
     .summary = "store measurements and wiring that you already have",
     .example = "netplace import pairs.csv --metric bandwidth --unit Gbit/s",
+    .common = "metric unit names merge",
     .operation = "import",
     .run = run,
 };

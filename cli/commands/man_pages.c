@@ -68,14 +68,18 @@ static np_status run(const np_call *call, np_error *err)
     g_mkdir_with_parents(folder, 0777);
     g_autoptr(GString) page = start_page("netplace", NP_TAGLINE, "netplace COMMAND [OPTION...]");
     append_line(page, ".SH COMMANDS", "Each has a page of its own, such as netplace-place(1).");
-    for (const np_command *const *command = np_commands; *command != NULL; command++) {
-        append_line(page, ".TP\n.B", (*command)->name);
-        append_line(page, ".", (*command)->summary);
-        NP_TRY(save_command_page(folder, *command, paths, err));
+    g_autoptr(GArray) listed = np_help_topics();
+    for (guint i = 0; i < listed->len; i++) {
+        const np_help_topic_entry *entry = &g_array_index(listed, np_help_topic_entry, i);
+        if (entry->heading != NULL)
+            append_line(page, ".SS", entry->heading);
+        append_line(page, ".TP\n.B", entry->command->name);
+        append_line(page, ".", entry->command->summary);
+        NP_TRY(save_command_page(folder, entry->command, paths, err));
     }
     append_line(page, ".SH EXIT STATUS",
-                "0 done, 1 failed, 2 bad usage or input, 3 no placement fits, 4 a check found a "
-                "degradation.");
+                "0 done, 1 failed, 2 bad usage or input, 3 no placement fits, 4 check found a "
+                "degradation, or accept a broken promise.");
     g_string_append(page, ".SH ENVIRONMENT\n");
     for (size_t i = 0; i < G_N_ELEMENTS(variables); i++) {
         append_line(page, ".TP\n.B", variables[i][0]);

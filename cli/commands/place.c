@@ -24,6 +24,8 @@ const np_command np_command_place = {
     .name = "place",
     .summary = "choose a job's hosts and their rank order",
     .example = "netplace place --nodes 16 --pp 4 --allreduce-bytes 2GiB --pipeline-bytes 4GiB",
+    .common = "nodes hosts probe gpus-per-node tp pp model global-batch seq-length trace exclude "
+              "reserve format",
     .groups = (const np_option_group *const[]){NP_BOOKING_GROUPS, &np_launch_file_options,
                                                &np_circuit_options, &np_roster_options,
                                                NP_PROBE_FIRST_GROUPS, NULL},

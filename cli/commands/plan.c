@@ -51,6 +51,7 @@ const np_command np_command_plan = {
     .name = "plan",
     .summary = "rank the parallel layouts that fit a model, each placed on this fabric",
     .example = "netplace plan --nodes 16 --parameters 70B --global-batch 512 --seq-length 8192",
+    .common = "nodes gpus-per-node gpu model parameters global-batch seq-length",
     .operation = "plan",
     .run = run,
 };

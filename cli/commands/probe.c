@@ -14,6 +14,7 @@ const np_command np_command_probe = {
     .name = "probe",
     .summary = "measure the network between hosts, and find the links that they share",
     .example = "netplace probe --hosts 'gpu[01-16]'",
+    .common = "hosts engine interface max-time exhaustive",
     .operation = "probe",
     .winds_down = true,
     .run = run,

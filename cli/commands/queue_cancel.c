@@ -3,7 +3,7 @@
 const np_command np_command_queue_cancel = {
     .name = "queue cancel",
     .operands = "ID",
-    .summary = "stop one of those, or keep it from starting",
+    .summary = "stop a server's measurement, or keep it from starting",
     .example = "netplace queue cancel 3",
     .operation = "queue cancel",
     .columns = "id operation state created error",

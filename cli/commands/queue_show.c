@@ -3,7 +3,7 @@
 const np_command np_command_queue_show = {
     .name = "queue show",
     .operands = "ID",
-    .summary = "show how far one of those has come",
+    .summary = "show the progress or the result of a server's measurement",
     .example = "netplace queue show 3",
     .operation = "queue show",
     .columns = "id operation state stage fraction error",

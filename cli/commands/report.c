@@ -28,6 +28,7 @@ const np_command np_command_report = {
     .name = "report",
     .summary = "write one HTML page: findings, heat map, shared links, a job's traffic, history",
     .example = "netplace report --nodes 16 > report.html",
+    .common = "output order phases",
     .operation = "report",
     .groups = NP_GROUPS(&output_options),
     .run = run,

@@ -17,7 +17,7 @@ static const np_option_group record_options = {
     "A job that is on record",
     (const np_option[]){
         {"placement", NP_OPTION_COUNT, "ID", NULL,
-         "run on the hosts that it holds, and renew its hold meanwhile"},
+         "run on this reservation's hosts, and renew it meanwhile"},
         {NULL},
     },
 };
@@ -150,6 +150,7 @@ const np_command np_command_run = {
     .operands = "-- COMMAND...",
     .summary = "place a job, and start it with its ranks in that order",
     .example = "netplace run --nodes 16 -- torchrun train.py",
+    .common = "order nodes hosts probe launcher reserve spares restarts dry-run",
     .groups =
         (const np_option_group *const[]){&np_run_options, &np_current_options, &record_options,
                                          &np_roster_options, NP_BOOKING_GROUPS, &output_options,

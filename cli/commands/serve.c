@@ -21,6 +21,7 @@ const np_command np_command_serve = {
     .name = "serve",
     .summary = "offer placements and reservations over HTTP",
     .example = "netplace serve --db postgresql://netplace@db/netplace --listen 127.0.0.1:8470",
+    .common = "listen tls-cert tls-key inventory",
     .groups = (const np_option_group *const[]){&np_serve_options, &np_launch_options,
                                                &np_text_or_json_options, NULL},
     .winds_down = true,

@@ -75,6 +75,7 @@ const np_command np_command_simulate = {
     .name = "simulate",
     .summary = "replay jobs on a cluster under several placement policies",
     .example = "netplace simulate --fabric torus --jobs 2000 --seeds 3 --plot torus.svg",
+    .common = "fabric trace jobs policies seeds plot",
     .groups = (const np_option_group *const[]){&output_options, &np_text_or_json_options,
                                                NP_SIMULATE_GROUPS, NULL},
     .run = run,

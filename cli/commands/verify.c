@@ -73,6 +73,7 @@ const np_command np_command_verify = {
     .name = "verify",
     .summary = "time a job's real traffic in the chosen order and in the order as given",
     .example = "netplace verify --nodes 16 --allreduce-bytes 1GiB",
+    .common = "nodes order hosts step-limit collectives",
     .operation = "verify",
     .winds_down = true,
     .run = run,

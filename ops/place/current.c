@@ -6,9 +6,10 @@
 const np_option_group np_current_options = {
     "A job that is placed already",
     (const np_option[]){
-        {"order", NP_OPTION_TEXT, "FILE|LIST", NULL, "its hostfile, in rank order", .local = true},
+        {"order", NP_OPTION_TEXT, "FILE|LIST", NULL,
+         "the hostfile of a job that is placed already, in rank order", .local = true},
         {"order-list", NP_OPTION_TEXT, "LIST", NULL,
-         "the same as a host list that is never read as a file, for requests"},
+         "--order as a host list that is never read as a file, for requests"},
         {NULL},
     },
 };

@@ -14,8 +14,8 @@ enum { TRIAL_BYTES = 64 << 10, TRIAL_SECONDS = 5, MOST_LINES = 8 };
 const np_option_group np_doctor_options = {
     "What to check",
     (const np_option[]){
-        {"hosts", NP_OPTION_TEXT, "FILE|LIST", NULL, "the hosts; by default the Slurm allocation",
-         .local = true},
+        {"hosts", NP_OPTION_TEXT, "FILE|LIST", NULL,
+         "the hosts to try; by default the Slurm allocation", .local = true},
         {0},
     },
 };

@@ -38,8 +38,7 @@ const np_option_group np_run_options = {
          "for torchrun, Accelerate and DeepSpeed",
          NP_INTO(run_settings, per)},
         {"restarts", NP_OPTION_COUNT, "N", "0",
-         "start the job again after this many failures, with stand-ins for hosts that are down or "
-         "cut off",
+         "restart a failed job up to this many times, replacing hosts that are down or cut off",
          NP_INTO(run_settings, restarts)},
         {"no-watch", NP_OPTION_FLAG, NULL, NULL,
          "do not check that the hosts reach each other, before the job or beside it",

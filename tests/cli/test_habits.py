@@ -33,6 +33,21 @@ class Habits(ProgramTest):
                 if word.startswith("--"):
                     self.assertRegex(page, rf"\n  {word}\b", command)
 
+    def test_the_overview_lists_each_command_once_and_the_main_ones_first(self):
+        listed = [command.replace(" ", "_").replace("-", "_") for command in self.commands()]
+        self.assertCountEqual(listed, [path.stem for path in SOURCE.glob("cli/commands/*.c")])
+        self.assertEqual(listed[:4], ["probe", "show", "place", "run"])
+
+    def test_a_long_help_leads_with_a_few_common_options_and_repeats_none(self):
+        for command in self.commands():
+            page = self.netplace(*command.split(), "--help").stdout
+            flags = re.findall(r"(?m)^  (--\S+)", page)
+            self.assertEqual(len(flags), len(set(flags)), command)
+            if len(flags) > 30:
+                first = page.split("\n\n")[3]
+                self.assertTrue(first.startswith("Common options:"), command)
+                self.assertLess(first.count("\n  --"), 15, command)
+
     def test_each_command_has_json_a_version_and_an_answer_to_a_typo(self):
         for command in map(str.split, self.commands()):
             self.assertRegex(self.netplace(*command, "-h").stdout, r"--format \S*json")

@@ -140,7 +140,7 @@ class TestCluster(ProgramTest):
         (self.folder / "deploy").symlink_to(MANIFESTS.parent)
         self.write("db", "postgresql://netplace@db/netplace")
         self.write("agent-token", "sixteen-characters")
-        run_page(self, "kubernetes.md")
+        run_page(self, "schedulers.md", since="## Setting up on Kubernetes")
         self.assertEqual(len({labels["netplace/tier-1"] for labels in node_labels().values()}), 3)
         wanted = re.findall(r'"secretKeyRef": {"key": "(.*?)", "name": "netplace"', json.dumps(
             cluster.get("daemonsets,cronjobs", "--namespace=netplace")))

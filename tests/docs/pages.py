@@ -18,17 +18,22 @@ set -v
 """
 
 
-def commands_of(name):
-    """Its indented blocks that call netplace or kubectl, or what one of them has defined."""
-    blocks = re.findall(r"(?:^    .*\n)+", PAGES[name].read_text(), re.M)
+def commands_of(name, since="# ", until=None):
+    """Its indented blocks that call netplace or kubectl, or what one of them has defined. `since`
+    and `until` are headings, for a page whose parts need different surroundings."""
+    text = PAGES[name].read_text()
+    text = text[text.index(since):text.index(until) if until else None]
+    blocks = re.findall(r"(?:^    .*\n)+", re.sub(r"(?ms)^```.*?^```", "", text), re.M)
     calls = r"^    (netplace |kubectl |api[ (]|NETPLACE_\w+=)"
     return "".join(re.sub(r"(?m)^    ", "", block) for block in blocks
                    if re.search(calls, block, re.M))
 
 
-def run_page(test, name, prefix=(), stand_ins=None):
+def run_page(test, name, prefix=(), stand_ins=None, **part):
     """`stand_ins` replaces what a reader would have to fill in. Returns all that was printed."""
-    script = commands_of(name).replace("netplace serve &", "netplace serve & await_server")
+    script = commands_of(name, **part)
+    test.assertTrue(script, name)
+    script = script.replace("netplace serve &", "netplace serve & await_server")
     for shown, instead in (stand_ins or {}).items():
         test.assertIn(shown, script)
         script = script.replace(shown, instead)

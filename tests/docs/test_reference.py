@@ -17,7 +17,6 @@ HOSTS = [f"gpu{number:02}" for number in range(1, 65)]
 ELSEWHERE = {
     "first-job.md", "platform.md", "from-cron.md",  # test_manual.py
     "cloud-providers.md",  # cloud/test_moto.py and test_schemas.py
-    "kubernetes.md",  # deploy/test_kubernetes.py runs it against a real API server
 }
 MODEL = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
          "intermediate_size": 14336, "vocab_size": 32000, "num_local_experts": 8,
@@ -122,9 +121,11 @@ class OnEmulatedHosts(ProgramTest):
         self.write("jobs.csv", "timestamp,duration,nodes\n0,600,8\n60,600,16\n")
         self.follow("simulator.md")
 
-    def test_slurm(self):
+    def test_schedulers(self):
+        """deploy/test_kubernetes.py runs the rest against a real API server."""
         self.env["SLURM_JOB_NODELIST"] = "gpu[01-08]"
-        self.assertIn("node 5", self.follow("slurm.md"))
+        self.assertIn("node 5", self.follow("schedulers.md", until="## Setting up on Kubernetes"))
+        self.assertIn("SwitchName=", (self.folder / "topology.conf").read_text())
 
     def test_torus(self):
         self.follow("torus.md", stand_ins={"-- COMMAND": "--dry-run -- true", " ID": " 1"})

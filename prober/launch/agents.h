@@ -38,7 +38,7 @@ NP_CHECKED np_status np_agents_start_sparing(np_snapshot *snapshot,
 
 /* Asks every agent of an engine from np_agents_start what its host is doing and how it is, and
  * appends the readings to `run`, adding hosts to it as needed. No data link carries anything.
- * docs/agents.md lists the readings. Counters only grow, so two calls give a rate. With `gpus`,
+ * docs/engines.md lists the readings. Counters only grow, so two calls give a rate. With `gpus`,
  * nvidia-smi is run as well, which can take seconds. The exec engine has no readings. */
 NP_CHECKED np_status np_agents_inspect(np_engine *engine, bool gpus, np_run *run, np_error *err);
 

@@ -1,4 +1,4 @@
-/* What the coordinator, an agent and an engine's process say to each other. docs/agents.md tells
+/* What the coordinator, an agent and an engine's process say to each other. docs/architecture.md tells
  * the order. A frame is a 32-bit length and then that many bytes. */
 #pragma once
 

@@ -71,9 +71,9 @@ class OnEmulatedHosts(ProgramTest):
                      stand_ins={"400Gbit/s": f"1Mbit/s --rsh {fabric.rsh}"})
         self.assertIn("gpu02,,eth0,pass", (self.folder / "evidence.csv").read_text())
 
-    def test_agents(self):
+    def test_engines(self):
         agent = "netplace-agent --token-file token"
-        self.follow("agents.md", stand_ins={agent: (
+        self.follow("engines.md", stand_ins={agent: (
             f"for host in $(cat hosts); do {self.fabric.rsh} $host exec {agent} >$host.log & "
             "until [ -s $host.log ]; do kill -0 $!; sleep .1; done; done")})
 

@@ -1,4 +1,4 @@
--- What users query. docs/store.md describes these views; their columns are only ever added to.
+-- What users query. docs/operations.md describes these views; their columns are only ever added to.
 
 CREATE VIEW snapshots AS
 SELECT cluster, id AS snapshot, parent, created, kind, host_count, run_count,

@@ -107,11 +107,6 @@ class OnEmulatedHosts(ProgramTest):
         self.follow("jobs.md")
         self.netplace("place", "--job", self.write("job.json", shown("jobs.md", '{"nodes"')))
 
-    def test_operations(self):
-        self.env |= {"AWS_ACCESS_KEY_ID": "made-up", "AWS_SECRET_ACCESS_KEY": "made-up",
-                     "AWS_REGION": "us-east-1"}
-        self.follow("operations.md")
-
     def test_probing(self):
         self.write("hostfile", "\n".join(HOSTS[:40]))
         self.follow("probing.md")

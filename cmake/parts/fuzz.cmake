@@ -1,5 +1,5 @@
 # Each tests/fuzz/fuzz_NAME.c is a libFuzzer target, with its seeds in tests/fuzz/seeds/NAME.
-# An ordinary build replays the seeds as the test fuzz/NAME. docs/fuzzing.md has the rest.
+# An ordinary build replays the seeds as the test fuzz/NAME. docs/architecture.md has the rest.
 option(NETPLACE_FUZZ "Build the fuzz targets with libFuzzer; needs Clang" OFF)
 if(NETPLACE_FUZZ)
     target_compile_options(netplace_core PRIVATE -fsanitize=fuzzer-no-link)

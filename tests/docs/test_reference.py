@@ -24,8 +24,8 @@ MODEL = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32
 
 
 def shown(name, start):
-    """The page's indented block that starts so."""
-    return re.search(rf"(?m)^    {re.escape(start)}.*\n(    .*\n)*", PAGES[name].read_text())[0]
+    """The page's fenced block that starts so."""
+    return re.search(rf"(?s)```\w+\n({re.escape(start)}.*?)```", PAGES[name].read_text())[1]
 
 
 class OnEmulatedHosts(ProgramTest):
@@ -107,6 +107,12 @@ class OnEmulatedHosts(ProgramTest):
         self.follow("jobs.md")
         self.netplace("place", "--job", self.write("job.json", shown("jobs.md", '{"nodes"')))
 
+    def test_placement(self):
+        (self.folder / "examples").symlink_to(SOURCE / "examples")
+        printed = self.follow("placement.md", stand_ins={
+            "4GB > hostfile": "4GB 2>&1", "-- COMMAND": "--dry-run -- true", " ID": " 1"})
+        self.assertIn(shown("placement.md", "Placed 8 ranks"), printed)
+
     def test_probing(self):
         self.write("hostfile", "\n".join(HOSTS[:40]))
         self.follow("probing.md")
@@ -121,9 +127,6 @@ class OnEmulatedHosts(ProgramTest):
         self.env["SLURM_JOB_NODELIST"] = "gpu[01-08]"
         self.assertIn("node 5", self.follow("schedulers.md", until="## Setting up on Kubernetes"))
         self.assertIn("SwitchName=", (self.folder / "topology.conf").read_text())
-
-    def test_torus(self):
-        self.follow("torus.md", stand_ins={"-- COMMAND": "--dry-run -- true", " ID": " 1"})
 
 
 class OnMockClouds(CloudTest):

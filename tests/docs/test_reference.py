@@ -114,8 +114,7 @@ class OnEmulatedHosts(ProgramTest):
         self.assertIn(shown("placement.md", "Placed 8 ranks"), printed)
 
     def test_probing(self):
-        self.write("hostfile", "\n".join(HOSTS[:40]))
-        self.follow("probing.md")
+        self.assertIn("Replayed 20 hosts", self.follow("probing.md"))
 
     def test_simulator(self):
         self.configure("jobs = 100")

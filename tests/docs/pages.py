@@ -29,6 +29,11 @@ def commands_of(name, since="# ", until=None):
                    if re.search(calls, block, re.M))
 
 
+def shown(name, start):
+    """The page's fenced block that starts so."""
+    return re.search(rf"(?s)```\w+\n({re.escape(start)}.*?)```", PAGES[name].read_text())[1]
+
+
 def run_page(test, name, prefix=(), stand_ins=None, **part):
     """`stand_ins` replaces what a reader would have to fill in. Returns all that was printed."""
     script = commands_of(name, **part)

@@ -3,7 +3,7 @@
 import functools
 import re
 
-from tests.docs.pages import PAGES, commands_of, run_page
+from tests.docs.pages import PAGES, commands_of, run_page, shown
 from tests.support.agents import script
 from tests.support.postgres import Postgres
 from tests.support.program import SOURCE, ProgramTest
@@ -52,7 +52,9 @@ class WalkThroughs(ProgramTest):
         self.assertIn("--node-rank=3", printed)
         self.assertEqual(len((self.folder / "launched").read_text().splitlines()), 4)
 
-    def test_from_cron(self):
-        self.walk_through("from-cron.md")
+    def test_watching_a_cluster(self):
+        self.write("hostfile", "gpu01\ngpu02\ngpu03\ngpu04")
+        self.write("phases.csv", shown("check.md", "phase,"))
+        self.walk_through("check.md")
         self.assertIn("netplace_check_", (self.folder / "netplace.prom").read_text())
         self.assertIn("<h1>training</h1>", (self.folder / "report.html").read_text())

@@ -1,12 +1,11 @@
 """The commands of the README and of each reference page run. A page that needs nothing of its own
 runs on 64 emulated hosts whose wiring is stored, so a new one is covered with no test written."""
 
-import re
 import shutil
 import subprocess
 
 from tests.cloud.harness import NO_CLOUD, Aws, CloudTest
-from tests.docs.pages import PAGES, commands_of, run_page
+from tests.docs.pages import PAGES, commands_of, run_page, shown
 from tests.support import topologies
 from tests.support.agents import script
 from tests.support.program import SOURCE, ProgramTest
@@ -15,17 +14,12 @@ from tools.fabric import Fabric
 SEEDS = SOURCE / "tests" / "fuzz" / "seeds"
 HOSTS = [f"gpu{number:02}" for number in range(1, 65)]
 ELSEWHERE = {
-    "first-job.md", "platform.md", "from-cron.md",  # test_manual.py
+    "first-job.md", "platform.md", "check.md",  # test_manual.py
     "cloud-providers.md",  # cloud/test_moto.py and test_schemas.py
 }
 MODEL = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
          "intermediate_size": 14336, "vocab_size": 32000, "num_local_experts": 8,
          "num_experts_per_tok": 2}
-
-
-def shown(name, start):
-    """The page's fenced block that starts so."""
-    return re.search(rf"(?s)```\w+\n({re.escape(start)}.*?)```", PAGES[name].read_text())[1]
 
 
 class OnEmulatedHosts(ProgramTest):
@@ -89,10 +83,6 @@ class OnEmulatedHosts(ProgramTest):
             admin: f"stop_jobs; export NETPLACE_API_TOKEN=$({admin})",
             "key.pem": "key.pem & await_server", "//netplace:": "//localhost:", " 17 ": " 2 "})
         self.assertRegex(printed, r'(?s)"held".*\n2 +released')
-
-    def test_diagnose(self):
-        self.write("phases.csv", shown("diagnose.md", "phase,"))
-        self.follow("diagnose.md")
 
     def test_import(self):
         (self.folder / "nccl-logs").mkdir()

@@ -49,7 +49,7 @@ void np_session_observe(np_session *session,
  * ends early if it can: a measurement with NP_EINTERRUPTED, a search with the best so far. */
 void np_session_cancel(np_session *session);
 
-/* Any operation of the HTTP API, by the name that docs/library.md gives it, such as "diff" or
+/* Any operation of the HTTP API, by the name that docs/api.md gives it, such as "diff" or
  * "host list". `operands` ends with NULL, and may be NULL: an id or a name where the operation
  * works on one, or the files of an import. `result` may be NULL. */
 NP_CHECKED np_status np_session_call(np_session *session, const char *operation,

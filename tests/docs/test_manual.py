@@ -2,6 +2,7 @@
 
 import functools
 import re
+import subprocess
 
 from tests.docs.pages import PAGES, commands_of, run_page, shown
 from tests.support.agents import script
@@ -42,15 +43,23 @@ class WalkThroughs(ProgramTest):
         self.assertEqual(sorted(re.findall(r"(?m)^\d$", printed)), list("0123"))
         self.assertEqual(len((self.folder / "hostfile").read_text().splitlines()), 4)
 
-    def test_as_a_platforms_api(self):
+    def test_the_service(self):
         (self.folder / "examples").symlink_to(SOURCE / "examples")
         script(self, "bin/mpirun", '#!/bin/sh\ncp "$2" launched')
+        subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj",
+                        "/CN=localhost", "-keyout", "key.pem", "-out", "chain.pem"],
+                       cwd=self.folder, check=True, capture_output=True)
+        self.env["NETPLACE_CA_FILE"] = "chain.pem"
+        admin = "netplace token create --role admin"
         with Postgres() as postgres:
-            printed = self.walk_through("platform.md", stand_ins={
-                "postgresql://netplace@db/netplace": postgres.new_database()})
+            printed = self.walk_through("api.md", stand_ins={
+                "postgresql://netplace@db/netplace": postgres.new_database(),
+                admin: f"stop_jobs; export NETPLACE_API_TOKEN=$({admin})",
+                "key.pem": "key.pem & await_server", "//netplace:": "//localhost:", " 17 ": " 4 "})
         self.assertEqual(re.findall(r'"state":\s*"(\w+)"', printed), ["held"] * 3 + ["released"])
         self.assertIn("--node-rank=3", printed)
         self.assertEqual(len((self.folder / "launched").read_text().splitlines()), 4)
+        self.assertRegex(printed, r"\n4 +released")
 
     def test_watching_a_cluster(self):
         self.write("hostfile", "gpu01\ngpu02\ngpu03\ngpu04")

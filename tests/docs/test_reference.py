@@ -2,11 +2,9 @@
 runs on 64 emulated hosts whose wiring is stored, so a new one is covered with no test written."""
 
 import shutil
-import subprocess
 
 from tests.cloud.harness import NO_CLOUD, Aws, CloudTest
 from tests.docs.pages import PAGES, commands_of, run_page, shown
-from tests.support import topologies
 from tests.support.agents import script
 from tests.support.program import SOURCE, ProgramTest
 from tools.fabric import Fabric
@@ -14,7 +12,7 @@ from tools.fabric import Fabric
 SEEDS = SOURCE / "tests" / "fuzz" / "seeds"
 HOSTS = [f"gpu{number:02}" for number in range(1, 65)]
 ELSEWHERE = {
-    "first-job.md", "platform.md", "check.md",  # test_manual.py
+    "first-job.md", "api.md", "check.md",  # test_manual.py
     "cloud-providers.md",  # cloud/test_moto.py and test_schemas.py
 }
 MODEL = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
@@ -70,19 +68,6 @@ class OnEmulatedHosts(ProgramTest):
         self.follow("engines.md", stand_ins={agent: (
             f"for host in $(cat hosts); do {self.fabric.rsh} $host exec {agent} >$host.log & "
             "until [ -s $host.log ]; do kill -0 $!; sleep .1; done; done")})
-
-    def test_api(self):
-        hosts = [f"n{number}" for number in range(128)]
-        self.write("topology.json", topologies.racks(topologies.dealt(hosts, 8)))
-        subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj",
-                        "/CN=localhost", "-keyout", "key.pem", "-out", "chain.pem"],
-                       cwd=self.folder, check=True, capture_output=True)
-        self.env["NETPLACE_CA_FILE"] = "chain.pem"
-        admin = "netplace token create --role admin"
-        printed = self.follow("api.md", stand_ins={
-            admin: f"stop_jobs; export NETPLACE_API_TOKEN=$({admin})",
-            "key.pem": "key.pem & await_server", "//netplace:": "//localhost:", " 17 ": " 2 "})
-        self.assertRegex(printed, r'(?s)"held".*\n2 +released')
 
     def test_import(self):
         (self.folder / "nccl-logs").mkdir()

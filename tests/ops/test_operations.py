@@ -157,7 +157,7 @@ class EveryInterface(ProgramTest):
         table = (SOURCE / "api" / "operations.c").read_text()
         names = set(re.findall(r'^ +ROW\("(.*?)"', table, re.M))
         self.assertEqual({step[0] for step in STORY + MEASURING}, names)
-        manual = (SOURCE / "docs" / "library.md").read_text()
+        manual = (SOURCE / "docs" / "api.md").read_text()
         self.assertEqual([name for name in names if f"`{name}`" not in manual], [])
 
     def test_one_story_has_one_set_of_answers(self):

@@ -122,7 +122,7 @@ class Customer(contextlib.ExitStack):
         """The arguments of its example for this cloud, with fewer instances."""
         (self.folder / "examples").symlink_to(SOURCE / "examples")
         shown = re.search(rf"netplace cloud (acquire --provider {self.cloud.name} .*) > hostfile",
-                          commands_of("cloud-providers.md").replace("\\\n", " "))
+                          commands_of("cloud.md", since="## AWS").replace("\\\n", " "))
         self.cloud.launch, usual = shown[1].split()[1:], self.cloud.launch
         arguments, self.cloud.launch = self.acquire(), usual
         return arguments

@@ -11,10 +11,7 @@ from tools.fabric import Fabric
 
 SEEDS = SOURCE / "tests" / "fuzz" / "seeds"
 HOSTS = [f"gpu{number:02}" for number in range(1, 65)]
-ELSEWHERE = {
-    "first-job.md", "api.md", "check.md",  # test_manual.py
-    "cloud-providers.md",  # cloud/test_moto.py and test_schemas.py
-}
+ELSEWHERE = {"first-job.md", "api.md", "check.md"}  # test_manual.py
 MODEL = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
          "intermediate_size": 14336, "vocab_size": 32000, "num_local_experts": 8,
          "num_experts_per_tok": 2}
@@ -105,6 +102,7 @@ class OnEmulatedHosts(ProgramTest):
 
 class OnMockClouds(CloudTest):
     def test_cloud(self):
+        """cloud/test_moto.py and test_schemas.py run each vendor's example."""
         user = self.customer(Aws, 24)
         self.folder = user.folder
         self.env = user.env | {"AWS_REGION": "us-east-1"}
@@ -113,5 +111,6 @@ class OnMockClouds(CloudTest):
         user.write(".config/netplace/config", "[cloud acquire]\nyes = true\nno-watchdog = true\n"
                    + "".join(f"{flag[2:]} = {value}\n" for flag, value in flags))
         lease = "$(netplace cloud list | grep -om1 '^np-[0-9a-f]*')"
-        run_page(self, "cloud.md", stand_ins={"gpu-nodes": "gpu", "np-3f2a9c41d07b": lease})
+        run_page(self, "cloud.md", until="## AWS",
+                 stand_ins={"gpu-nodes": "gpu", "np-1b785e4fa01a": lease})
         self.assertEqual((user.cloud.mistakes, len(user.cloud.alive())), ([], 0))

@@ -38,9 +38,9 @@ class WalkThroughs(ProgramTest):
             self.write(".config/netplace/config", f"[all]\nrsh = {fabric.rsh}\n")
             return run_page(self, name, fabric.control, **more)
 
-    def test_before_a_launch(self):
-        printed = self.walk_through("first-job.md")
-        self.assertEqual(sorted(re.findall(r"(?m)^\d$", printed)), list("0123"))
+    def test_getting_started(self):
+        printed = self.walk_through("first-job.md", stand_ins={"--nodes 12": "--nodes 4"})
+        self.assertEqual(sorted(re.findall(r"(?m)^rank (\d) on gpu", printed)), list("0123"))
         self.assertEqual(len((self.folder / "hostfile").read_text().splitlines()), 4)
 
     def test_the_service(self):

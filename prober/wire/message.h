@@ -1,5 +1,5 @@
-/* What the coordinator, an agent and an engine's process say to each other. docs/architecture.md tells
- * the order. A frame is a 32-bit length and then that many bytes. */
+/* What the coordinator, an agent and an engine's process say to each other. docs/architecture.md
+ * tells the order. A frame is a 32-bit length and then that many bytes. */
 #pragma once
 
 #include "prober/wire/auth.h"

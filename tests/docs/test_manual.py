@@ -11,6 +11,11 @@ from tests.support.program import SOURCE, ProgramTest
 from tools.fabric import Fabric
 
 
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 class Manual(ProgramTest):
     def test_each_command_shown_has_the_flags_that_it_is_shown_with(self):
         help_of = functools.cache(lambda *words: self.netplace(*words, "--help").stdout)
@@ -23,11 +28,20 @@ class Manual(ProgramTest):
                     self.assertRegex(page_of_help, rf"\n  {flag} ", f"{page}: {line}")
 
     def test_links_lead_somewhere_and_the_readme_lists_each_page(self):
-        for name, page in PAGES.items():
-            for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-                self.assertTrue((page.parent / target).exists(), f"{name}: {target}")
-            if name != "README.md":
-                self.assertIn(f"(docs/{name})", PAGES["README.md"].read_text())
+        for page in [*PAGES.values(), SOURCE / "CHANGELOG.md"]:
+            for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
+                target = page.parent / file if file else page
+                self.assertTrue(target.exists(), f"{page.name}: {file}")
+                if anchor:
+                    self.assertIn(anchor, anchors_of(target), f"{page.name}: {file}")
+        for name in PAGES.keys() - {"README.md"}:
+            self.assertIn(f"(docs/{name})", PAGES["README.md"].read_text())
+
+    def test_the_pages_that_the_source_names_exist(self):
+        for folder in {path.parent for path in SOURCE.glob("*/*.c")}:
+            for path in folder.rglob("*.[ch]"):
+                for name in re.findall(r"docs/([a-z-]+\.md)", path.read_text()):
+                    self.assertIn(name, PAGES, path)
 
 
 class WalkThroughs(ProgramTest):

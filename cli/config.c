@@ -63,7 +63,7 @@ static np_status refuse_repeated_lists(const char *text, const np_command *comma
             (strcmp(section, EVERY_COMMAND) == 0 || strcmp(section, command->name) == 0) &&
             !g_hash_table_add(seen, g_strconcat(section, "]", line, NULL)))
             return np_error_set(err, NP_EINVAL,
-                                "line %zu: %s stands twice in [%s]; part its values with \";\"",
+                                "line %zu: %s is set twice in [%s]; separate its values with \";\"",
                                 lines.number, line, section);
     }
     return NP_OK;

@@ -10,7 +10,7 @@ static const struct {
     {"loaded", offsetof(np_evidence, loaded), NULL},
     {"cut_short", offsetof(np_evidence, cut_short), "the probe was cut short"},
     {"unexplained", offsetof(np_evidence, unexplained), "some measurements are unexplained"},
-    {"cpu_bound", offsetof(np_evidence, cpu_bound), "processors set the pace"},
+    {"cpu_bound", offsetof(np_evidence, cpu_bound), "the hosts were CPU-bound"},
     {"one_machine", offsetof(np_evidence, one_machine), "all hosts are one machine"},
     {"burst_credits", offsetof(np_evidence, burst_credits), "burst credits may run out"},
 };

@@ -23,11 +23,11 @@ const np_option_group np_token_options = {
     (const np_option[]){
         {"role", NP_OPTION_CHOICE, "reader|user|admin", "user", "what it may do",
          NP_INTO(token_settings, role)},
-        {"tenant", NP_OPTION_TEXT, "NAME", NP_DEFAULT_TENANT, "whose placements it makes and sees",
-         NP_INTO(token_settings, tenant)},
+        {"tenant", NP_OPTION_TEXT, "NAME", NP_DEFAULT_TENANT,
+         "the tenant whose placements the token makes and sees", NP_INTO(token_settings, tenant)},
         {"name", NP_OPTION_TEXT, "TEXT", NULL, "what it is for", NP_INTO(token_settings, name)},
-        {"expires-in", NP_OPTION_DURATION, "TIME", NULL, "how long it works; by default for good",
-         NP_INTO(token_settings, expires_in)},
+        {"expires-in", NP_OPTION_DURATION, "TIME", NULL,
+         "how long the token is valid; by default forever", NP_INTO(token_settings, expires_in)},
         {0},
     },
 };
@@ -40,7 +40,7 @@ typedef struct {
 const np_option_group np_tenant_options = {
     "The tenant",
     (const np_option[]){
-        {"max-hosts", NP_OPTION_COUNT, "N", NULL, "the most that it may hold at once",
+        {"max-hosts", NP_OPTION_COUNT, "N", NULL, "the most hosts that the tenant may hold at once",
          NP_INTO(tenant_settings, max_hosts)},
         {"pools", NP_OPTION_LIST, "NAME,...", NULL,
          "keep it to hosts with such a value of the label \"pool\", and other tenants off them",

@@ -290,8 +290,8 @@ static np_status decide(decision *d, GPtrArray *notes, np_error *err)
     return status == NP_ENOFIT ? search_allowed(d, err) : status;
 }
 
-/* A spare stands in only within its NVLink domain or group of --spread, so the job's zones take
- * turns to get one. Sorts `hosts`, which are in order of merit, by their turns. */
+/* A spare can replace a host only within its NVLink domain or group of --spread, so the job's zones
+ * take turns to get one. Sorts `hosts`, which are in order of merit, by their turns. */
 static void deal_over_zones(const uint32_t *zone_of, const decision *d, np_placement *placement,
                             GArray *hosts)
 {
@@ -312,13 +312,13 @@ static void deal_over_zones(const uint32_t *zone_of, const decision *d, np_place
     g_array_sort_with_data(hosts, by_key, turns);
     covered = MIN(covered, placement->spare_count);
     if (covered < zones)
-        g_ptr_array_add(placement->notes,
-                        g_strdup_printf("A spare stands in only within its %s, and %u of the "
-                                        "job's %u have none.",
-                                        d->rules->nvlink.zones.group_of != NULL
-                                            ? "NVLink domain"
-                                            : "group of --spread",
-                                        zones - covered, zones));
+        g_ptr_array_add(
+            placement->notes,
+            g_strdup_printf("A spare can replace a host only within its %s, and %u of the "
+                            "job's %u have none.",
+                            d->rules->nvlink.zones.group_of != NULL ? "NVLink domain"
+                                                                    : "group of --spread",
+                            zones - covered, zones));
 }
 
 /* The nearest hosts that can reach the job: its own spares first, and the slow ones last. */

@@ -37,7 +37,8 @@ static np_status run(const np_call *call, np_error *err)
 
 const np_command np_command_cloud_list = {
     .name = "cloud list",
-    .summary = "show the leases and their instances; with --provider, also those only tags tell of",
+    .summary =
+        "show the leases and their instances; with --provider, also those found by their tags",
     .example = "netplace cloud list --provider aws --region us-east-1",
     .groups = (const np_option_group *const[]){&np_cloud_options, &np_text_or_json_options, NULL},
     .run = run,

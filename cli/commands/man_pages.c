@@ -7,7 +7,7 @@ static const char *const variables[][2] = {
     {"NETPLACE_API_TOKEN, NETPLACE_CA_FILE", "the token for that server, and who signed for it"},
     {"NETPLACE_TOKEN", "the token of standing agents"},
     {"NETPLACE_WEBHOOK", "where a check sends its alarms"},
-    {"NETPLACE_CONFIG", "the file of standing options; by default ~/.config/netplace/config"},
+    {"NETPLACE_CONFIG", "the file of default options; by default ~/.config/netplace/config"},
     {"NO_COLOR", "turns colour off"},
 };
 

@@ -170,7 +170,7 @@ static np_status check_label(const char *text, np_error *err)
 {
     if (!g_regex_match_simple("^[\\p{Ll}\\p{Lo}\\p{N}_-]*$", text, G_REGEX_DOLLAR_ENDONLY, 0))
         return np_error_set(err, NP_EINVAL,
-                            "\"%.80s\" cannot stand in a Google label, which takes lower-case "
+                            "\"%.80s\" cannot be used in a Google label, which takes lower-case "
                             "letters, digits, _ and -",
                             text);
     return NP_OK;

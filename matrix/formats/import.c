@@ -49,7 +49,7 @@ const np_option_group np_import_options = {
          "those with this many",
          NP_INTO(np_import_settings, gpus)},
         {"collective", NP_OPTION_TEXT, "NAME", NULL,
-         "the nccl-tests collective that becomes cells, such as all-reduce; by default "
+         "the nccl-tests collective that gives the pairs' rates, such as all-reduce; by default "
          "send-receive",
          NP_INTO(np_import_settings, collective)},
         {"levels", NP_OPTION_TEXT, "LABEL,...", NULL,

@@ -231,7 +231,7 @@ static np_status add_paths(np_import *import, const GPtrArray *levels, bool apar
     if (apart && g_hash_table_size(fabrics) > 1)
         np_snapshot_note(import->snapshot,
                          "The nodes are on %u separate fabrics, and no job spans two of them. "
-                         "With --levels they stand under one root.",
+                         "With --levels they are joined under one root.",
                          g_hash_table_size(fabrics));
     return NP_OK;
 }
@@ -252,7 +252,7 @@ np_status np_labels_wire(np_import *import, np_error *err)
     if (*list != '\0')
         np_snapshot_note(import->snapshot, "The wiring comes from the labels %s.", list);
     else if (import->snapshot->hosts->len > 0)
-        np_snapshot_note(import->snapshot, "No label says where the nodes stand; name the labels "
+        np_snapshot_note(import->snapshot, "No label says where the nodes are; name the labels "
                                            "that do with --levels.");
     return NP_OK;
 }

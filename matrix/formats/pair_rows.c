@@ -212,7 +212,7 @@ static np_status read_row(pair_rows *self, const np_row *row, np_error *err)
     if (self->header.count > 0 && row->count > self->header.count)
         return np_error_set(err, NP_EINVAL,
                             "line %zu: %zu fields under a header of %zu; a comma in a number needs "
-                            "quotes where commas also part the fields",
+                            "quotes where commas also separate the fields",
                             row->line, row->count, self->header.count);
     uint32_t from = 0;
     uint32_t to = 0;

@@ -224,7 +224,7 @@ static np_status wire_switches(const slurm *self, choice *chosen, np_error *err)
     }
     if (chosen->overlaps)
         np_snapshot_note(self->import->snapshot,
-                         "Some nodes or switches stand below several switches; each was put below "
+                         "Some nodes or switches are below several switches; each was put below "
                          "the smallest that lists it.");
     if (trees > 1)
         np_snapshot_note(self->import->snapshot,

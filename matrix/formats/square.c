@@ -206,7 +206,7 @@ static np_status read_rows(square *self, np_error *err)
         if (row->count > first + self->receivers->len)
             return np_error_set(err, NP_EINVAL,
                                 "line %zu: %zu values for %u hosts; a decimal comma needs quotes "
-                                "where commas also part the fields",
+                                "where commas also separate the fields",
                                 row->line, row->count - first, self->receivers->len);
         uint32_t from = 0;
         NP_TRY(find_sender(self, row, number, &from, err));

@@ -36,7 +36,7 @@ static np_status find_member(const cJSON *file, const char *key, const cJSON **o
     const cJSON *inside = np_loose_get(np_loose_get(file, "torus"), key);
     const cJSON *beside = np_loose_get(file, key);
     if (inside != NULL && beside != NULL)
-        return np_error_set(err, NP_EINVAL, "\"%s\" stands both inside \"torus\" and beside it",
+        return np_error_set(err, NP_EINVAL, "\"%s\" is given both inside \"torus\" and beside it",
                             key);
     *out = inside != NULL ? inside : beside;
     *out = cJSON_IsNull(*out) ? NULL : *out;

@@ -140,7 +140,7 @@ static void judge_health(np_acceptance *self)
              gpu++, gpus++)
             known += judge_gpu(self, criterion, host, gpu, lanes);
     np_criterion_say(criterion, known == gpus ? NP_PASS : NP_UNKNOWN,
-                     "%u of %u GPUs told their ECC errors", known, gpus);
+                     "%u of %u GPUs reported their ECC errors", known, gpus);
 }
 
 /* One from before the test may have been mended by a reset since. */

@@ -26,7 +26,7 @@ const char *np_why_unknown(const np_acceptance *self, const np_rate_result *resu
         return "; the NICs state no rate, so give --nic-rate";
     if (result->verdict != NP_RATE_UNKNOWN)
         return "";
-    return result->cpu_bound ? "; the hosts' processors set the pace"
+    return result->cpu_bound ? "; the hosts were CPU-bound"
                              : "; too few tests could tell what held it back";
 }
 

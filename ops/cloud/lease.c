@@ -195,9 +195,9 @@ static np_status check_scope(const np_context *context, const np_lease *lease, n
     g_autofree char *former = np_command_shown(lease->scope);
     g_autofree char *shown = np_command_shown(command);
     if (check_stand_in(context, lease, cloud, strcmp(former, shown) == 0, err) != NP_OK)
-        return np_error_prefix(
-            err, "the lease %s was made with %.300s, and %.300s cannot stand in for it", lease->id,
-            former, cloud->scope);
+        return np_error_prefix(err,
+                               "the lease %s was made with %.300s, and %.300s cannot replace it",
+                               lease->id, former, cloud->scope);
     return NP_OK;
 }
 

@@ -173,7 +173,7 @@ static void check_mtu(cJSON *checks, const np_snapshot *hosts, const GArray *liv
         count += !isnan(known[count]);
     }
     if (count == 0) {
-        add_check(checks, "MTU", "skipped", "the hosts do not tell it", NULL);
+        add_check(checks, "MTU", "skipped", "the hosts do not report it", NULL);
         return;
     }
     np_median(known, count); /* sorts them */

@@ -94,8 +94,8 @@ void np_check_watched(np_check *check)
     if (slowness * (1 - check->tolerance) > 1)
         np_snapshot_note(check->snapshot,
                          "Throughout the running job, transfers take %.1f times as long as their "
-                         "links explain. Either all links have slowed, or processors or a limit on "
-                         "each stream set the pace.",
+                         "links explain. Either all links have slowed, or the job is CPU-bound or "
+                         "limited for each stream.",
                          slowness);
     for (int i = 0; i < NP_WATCH_WINDOWS; i++)
         np_job_verdict_clear(&verdicts[i]);

@@ -165,7 +165,7 @@ static void report_evidence(const np_fit *fit, np_snapshot *snapshot)
                          "may share its links, or it has links that were not found.",
                          test.misses, test.flows);
     if (evidence->cpu_bound)
-        np_snapshot_note(snapshot, "The hosts' processors set the pace, so the network may be "
+        np_snapshot_note(snapshot, "The hosts were CPU-bound, so the network may be "
                                    "faster than these rates.");
     uint32_t open[2] = {0};
     count_unmeasured(fit, open);

@@ -173,7 +173,7 @@ static np_status name_rails(np_cluster *cluster, np_error *err)
         told = true;
         np_snapshot_note(cluster->snapshot,
                          "NCCL sends from several GPUs of %s on %s, so their rails were measured "
-                         "on shared NICs. NCCL parts them from 2.28.",
+                         "on shared NICs. NCCL 2.28 and later keep them apart.",
                          cluster->fleet->agents[host].name, shared);
     }
     return NP_OK;

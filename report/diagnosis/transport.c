@@ -57,8 +57,8 @@ static void judge_streams(const np_inquiry *inquiry, const GArray *samples)
                         "One stream gets %.0f%% of what %u get together, over %zu pairs.",
                         100 * share, np_matrix_chosen(matrix, NP_BANDWIDTH).streams, count);
     if (bound > 0)
-        np_findings_add(inquiry->findings, &processor, NULL,
-                        "The processor set the pace of %zu of %u samples.", bound, samples->len);
+        np_findings_add(inquiry->findings, &processor, NULL, "%zu of %u samples were CPU-bound.",
+                        bound, samples->len);
 }
 
 /* Only a pair whose cell is still unknown: a later sample may have got through. */

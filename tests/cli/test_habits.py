@@ -132,7 +132,7 @@ class Habits(ProgramTest):
 
     def test_a_bad_config_file_is_named_and_not_quoted(self):
         cases = {"[all]\nnodse = 2": "--nodes", "[plaec]": "plaec", "s3cret": "[all]",
-                 "[place]\nexclude = a\nnodes = 2\n exclude=b": "line 4: exclude stands twice"}
+                 "[place]\nexclude = a\nnodes = 2\n exclude=b": "line 4: exclude is set twice"}
         for text, cause in cases.items():
             self.env["NETPLACE_CONFIG"] = self.write("config", text)
             message = self.netplace("place", status=2).stderr

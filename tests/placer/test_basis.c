@@ -34,7 +34,7 @@ TEST(each_doubt_is_named_and_withholds_the_claims)
         {{.loaded = true}, "not tested on unseen flows"},
         {{.loaded = true, .held_out_flows = 9, .cut_short = true}, "cut short"},
         {{.loaded = true, .held_out_flows = 9, .unexplained = true}, "unexplained"},
-        {{.loaded = true, .held_out_flows = 9, .cpu_bound = true}, "processors"},
+        {{.loaded = true, .held_out_flows = 9, .cpu_bound = true}, "CPU-bound"},
         {{.loaded = true, .held_out_flows = 9, .one_machine = true}, "one machine"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

@@ -17,15 +17,18 @@ static bool slurm_is_set_up(void)
 static np_status add_slurm_nodes(const np_call *call, np_error *err)
 {
     if (!g_str_has_prefix(np_options_text(call->options, "format"), "slurm") ||
-        np_options_given(call->options, "slurm-nodes") || !slurm_is_set_up())
+        np_options_given(call->options, "slurm-nodes"))
         return NP_OK;
     g_auto(np_process_result) listed = {0};
     const char *argv[] = {"sinfo", "--all", "--noheader", "--format=%N", NULL};
-    if (np_process_run(argv, NULL, SINFO_WAIT_S, &listed, err) == NP_OK && listed.exit_code == 0)
+    bool set_up = slurm_is_set_up();
+    if (set_up && np_process_run(argv, NULL, SINFO_WAIT_S, &listed, err) == NP_OK &&
+        listed.exit_code == 0)
         return np_options_set(call->options, "slurm-nodes", g_strstrip(listed.output), err);
     np_progress_note(call->progress,
-                     "sinfo failed, so only the snapshot's hosts are listed. Slurm will not "
-                     "schedule its other nodes; name them all with --slurm-nodes.");
+                     "%s, so only the snapshot's hosts are listed. Slurm will not "
+                     "schedule any other nodes; name them all with --slurm-nodes.",
+                     set_up ? "sinfo failed" : "Slurm is not set up here");
     return NP_OK;
 }
 

@@ -67,7 +67,8 @@ np_status np_advise_wait(const np_place_request *request, const np_wait_request 
     if (isnan(advice.wait_s) || placement->torus != NULL)
         return NP_OK;
     NP_TRY(price_better_hosts(placement, *request, &advice, err));
-    if (isnan(advice.share))
+    bool compute_unknown = isnan(advice.share);
+    if (compute_unknown)
         advice.share = (1 - wait->compute_share) * (advice.slowdown - 1);
     advice.cost_s = wait->job_s * fmax(advice.share, 0);
     advice.start_now = advice.cost_s == 0 || advice.cost_s < wait->factor * advice.wait_s;
@@ -80,6 +81,12 @@ np_status np_advise_wait(const np_place_request *request, const np_wait_request 
                                     advice.slowdown, np_quantity(advice.cost_s, NP_DURATION).text,
                                     advice.start_now ? "under" : "over", wait->factor,
                                     np_quantity(advice.wait_s, NP_DURATION).text));
+    if (compute_unknown && advice.cost_s > 0)
+        g_ptr_array_add(
+            placement->notes,
+            g_strdup_printf(
+                "This assumes that compute is %.0f%% of a step; --compute-share sets that.",
+                100 * wait->compute_share));
     *out = advice;
     return NP_OK;
 }

@@ -156,6 +156,8 @@ class Slurm(SchedulerTest):
                              "b": {"parent": "s", "health": "unreachable"},
                              "c": {"parent": None, "health": "unreachable"}}})
         self.assertEqual(self.leaves(), ["a.example,b", "c"])
+        self.assertIn("--slurm-nodes", self.netplace("export", "--format=slurm").stderr)
+        self.assertEqual(self.netplace("export", "--format=slurm", "--slurm-nodes=a").stderr, "")
         self.assertEqual(self.lines("slurm", "--slurm-nodes=a,b,c,cpu[1-2]"),
                          ["SwitchName=root-hosts Nodes=c,cpu[1-2]", "SwitchName=s Nodes=a,b",
                           "SwitchName=root Switches=root-hosts,s"])

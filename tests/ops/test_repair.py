@@ -124,5 +124,7 @@ class TestRepair(ProgramTest):
         self.assertAlmostEqual(advice("3h")["slowdown"], 4)
         self.assertAlmostEqual(advice("3h")["cost_seconds"], 3 * 3600 * 0.1 * 3)
         self.assertTrue(advice("3h")["start_now"])
+        guessed = self.netplace("place", "--nodes=5", "--expected-wait=2h", "--job-length=3h")
+        self.assertIn("compute is 70% of a step", guessed.stderr)
         self.assertFalse(advice("4h")["start_now"])
         self.assertTrue(advice("4h", "--wait-factor=1")["start_now"])

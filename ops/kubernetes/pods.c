@@ -293,6 +293,19 @@ static void add_pod(GHashTable *jobs, const cJSON *object)
     job->runs |= !succeeded && !np_tree_is(object, "status/phase", "Failed");
 }
 
+/* After an outage the pods still run, so they get the same hosts again, or an error. */
+static np_status hold_again(np_context *context, const np_pod *pod, const np_record *expired,
+                            np_job_request *request, np_error *err)
+{
+    g_autofree const char **own = g_new0(const char *, expired->hosts->len + 1);
+    memcpy(own, expired->hosts->pdata, expired->hosts->len * sizeof *own);
+    g_autofree char *seat = NULL;
+    if (reserve(context, pod, own, expired, request, &seat, err) != NP_OK)
+        return np_error_prefix(err, "placement %" G_GINT64_FORMAT " expired under its running pods",
+                               expired->id);
+    return NP_OK;
+}
+
 /* A failed pod may be replaced, so its job's hold is left to lapse. */
 static np_status follow_job(np_context *context, const job_pods *job, cJSON *result, np_error *err)
 {
@@ -301,6 +314,11 @@ static np_status follow_job(np_context *context, const job_pods *job, cJSON *res
     g_autoptr(np_record) changed = NULL;
     NP_TRY(np_job_request_read(context, job->pod.options, &request, err));
     NP_TRY(find_latest(context, &job->pod, request, &latest, err));
+    if (latest != NULL && latest->state == NP_RECORD_EXPIRED && job->runs) {
+        NP_TRY(hold_again(context, &job->pod, latest, request, err));
+        g_clear_pointer(&latest, np_record_free);
+        NP_TRY(find_latest(context, &job->pod, request, &latest, err));
+    }
     if (latest == NULL || latest->state != NP_RECORD_HELD ||
         (!job->runs && job->succeeded < np_record_host_count(latest)))
         return NP_OK;

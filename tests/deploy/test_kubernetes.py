@@ -253,6 +253,10 @@ class TestExtender(ProgramTest):
         self.start_scheduler(self.config)
         hosts = self.start_job("long")
         self.env["KUBECONFIG"] = cluster.kubeconfig_of("netplace-scheduler")
+        lapsed, = self.call("/reservations")["items"]
+        self.netplace("reservation", "renew", lapsed["id"], "--ttl", "1s")
+        wait_for(lambda: not self.call("/reservations")["items"], "the hold to expire")
+        self.netplace("kubernetes", "renew")
         hold, = self.call("/reservations")["items"]
         self.netplace("reservation", "renew", hold["id"], "--ttl", "10m")
         pods = cluster.kubectl("get", "pods", "--selector=job-name=long", "--output=name").split()

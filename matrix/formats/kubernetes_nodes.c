@@ -24,7 +24,7 @@ static const char *const gpu_resources[] = {"nvidia.com/gpu", "nvidia.com/gpu.sh
                                             "amd.com/gpu", NULL};
 
 typedef struct {
-    GHashTable *taints; /* how many GPU nodes have each taint that a job may tolerate */
+    GHashTable *taints; /* for each that a job may tolerate, a set of the np_host that have it */
     bool offers_gpus;   /* some node has them as a resource */
 } node_list;
 
@@ -153,11 +153,13 @@ static void read_taints(node_list *list, np_host *host, const cJSON *taints)
         bool failing = false;
         for (size_t i = 0; i < G_N_ELEMENTS(failing_taints); i++)
             failing |= g_str_has_prefix(key, failing_taints[i]);
-        guint count = GPOINTER_TO_UINT(g_hash_table_lookup(list->taints, key));
-        if (failing)
+        if (failing) {
             blame(host, NP_UNHEALTHY, "it has the taint %.80s", key);
-        else if (host->health < NP_UNHEALTHY && host->gpu_count > 0)
-            g_hash_table_insert(list->taints, g_strdup(key), GUINT_TO_POINTER(count + 1));
+            continue;
+        }
+        if (!g_hash_table_contains(list->taints, key))
+            g_hash_table_insert(list->taints, g_strdup(key), g_hash_table_new(NULL, NULL));
+        g_hash_table_add(g_hash_table_lookup(list->taints, key), host);
     }
 }
 
@@ -190,7 +192,8 @@ static np_status read_node(np_import *import, const cJSON *node, np_error *err)
 static np_status read_nodes(np_import *import, const np_source *source, np_error *err)
 {
     if (import->state == NULL) {
-        node_list list = {g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+        node_list list = {g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+                                                (GDestroyNotify)g_hash_table_unref)};
         import->state = g_memdup2(&list, sizeof list);
     }
     g_autoptr(cJSON) yaml = NULL;
@@ -205,23 +208,35 @@ static np_status read_nodes(np_import *import, const np_source *source, np_error
     return NP_OK;
 }
 
-/* A taint that every GPU node has only keeps other pods away. */
-static void note_taints(np_snapshot *snapshot, const node_list *list)
+/* Of the nodes that a job could get, those in the set; with none, all. */
+static uint32_t count_candidates(const np_snapshot *snapshot, bool need_gpus, GHashTable *among)
 {
-    uint32_t candidates = 0;
+    uint32_t count = 0;
     for (uint32_t i = 0; i < snapshot->hosts->len; i++) {
         const np_host *host = np_snapshot_host(snapshot, i);
-        candidates += host->health < NP_UNHEALTHY && host->gpu_count > 0;
+        count += np_host_usable(host) && (host->gpu_count > 0 || !need_gpus) &&
+                 (among == NULL || g_hash_table_contains(among, host));
     }
+    return count;
+}
+
+/* A taint that all of those have only keeps other pods away. */
+static void note_taints(np_snapshot *snapshot, const node_list *list)
+{
+    bool has_gpus = count_candidates(snapshot, true, NULL) > 0;
+    uint32_t candidates = count_candidates(snapshot, has_gpus, NULL);
     g_autoptr(GList) keys = g_list_sort(g_hash_table_get_keys(list->taints), (GCompareFunc)strcmp);
     size_t noted = 0;
-    for (const GList *key = keys; key != NULL; key = key->next) {
-        guint count = GPOINTER_TO_UINT(g_hash_table_lookup(list->taints, key->data));
-        if (count < candidates && noted++ < MAX_TAINTS_NOTED)
-            np_snapshot_note(snapshot,
-                             "The taint %.80s is on %u of the nodes. They are placed all the same, "
-                             "so --exclude them if the job does not tolerate it.",
-                             (const char *)key->data, count);
+    for (const GList *key = keys; key != NULL && noted < MAX_TAINTS_NOTED; key = key->next) {
+        uint32_t count =
+            count_candidates(snapshot, has_gpus, g_hash_table_lookup(list->taints, key->data));
+        if (count == 0 || count == candidates)
+            continue;
+        noted++;
+        np_snapshot_note(snapshot,
+                         "The taint %.80s is on %u of the nodes. They are placed all the same, "
+                         "so --exclude them if the job does not tolerate it.",
+                         (const char *)key->data, count);
     }
 }
 
@@ -243,11 +258,14 @@ static np_status finish(np_import *import, np_error *err)
 {
     const node_list *list = import->state;
 
-    /* Where a DRA driver hands GPUs out, they are no resource of a node's. */
-    for (uint32_t i = 0; !list->offers_gpus && i < import->snapshot->hosts->len; i++) {
+    /* Where a DRA driver hands GPUs out, they are no resource of any node's. Elsewhere, a node that
+     * is labelled with a GPU and offers none has no working driver or device plugin. */
+    for (uint32_t i = 0; i < import->snapshot->hosts->len; i++) {
         np_host *host = np_snapshot_host(import->snapshot, i);
-        if (host->health < NP_UNHEALTHY)
+        if (!list->offers_gpus && host->health < NP_UNHEALTHY)
             add_gpus(host, np_labels_number(&host->labels, "nvidia.com/gpu.count"));
+        if (list->offers_gpus && host->gpu_count == 0 && np_labels_gpu_model(&host->labels) != NULL)
+            blame(host, NP_UNHEALTHY, "none of its GPUs is allocatable");
     }
     NP_TRY(np_labels_wire(import, err));
     note_left_out(import->snapshot);

@@ -43,6 +43,17 @@ class Kubernetes(SchedulerTest):
         self.nodes(node("dead"), node("a", allocatable=0), flags=["--merge"])
         self.assertEqual(self.placed(2), ["b", "dead"])
 
+    def test_a_labelled_gpu_that_no_plugin_offers_does_not_work(self):
+        model = {"cloud.google.com/gke-accelerator": "nvidia-h100-80gb"}
+        self.assertIn("Of b, Kubernetes says that none of its GPUs is allocatable",
+                      self.nodes(node("a", model), node("b", model, None)))
+
+    def test_taints_are_noted_on_the_nodes_that_a_job_could_get(self):
+        for labels in {}, {"nvidia.com/gpu.count": "8"}:
+            self.assertIn("The taint team is on 1 of the nodes",
+                          self.nodes(node("a", labels, None, taint="team"), node("b", labels, None)))
+        self.assertNotIn("taint", self.nodes(node("a", None, None, taint="system"), node("b")))
+
     def test_shared_gpus_count_once(self):
         for item in (node("a", {"nvidia.com/gpu.count": "8", "nvidia.com/gpu.replicas": "4"}, 32),
                      node("a", {"nvidia.com/gpu.replicas": "2"}, 16,

@@ -99,7 +99,7 @@ const paint = remembering(
     pen.globalAlpha = 1;
     const scale = cell / map.hosts_per_block;
     for (const weak of [false, true]) {
-      [pen.strokeStyle, pen.lineWidth] = weak ? [ALERT, 7] : ["#000", 2];
+      [pen.strokeStyle, pen.lineWidth] = weak ? [ALERT, 7] : ["#000", 4];
       for (const { name, first, size } of map.groups) {
         if (weakGroups.has(name) === weak && (weak || size * scale >= 12))
           pen.strokeRect(

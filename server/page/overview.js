@@ -22,14 +22,20 @@ import {
 import { act, action, apiPath, ask, useDiagnosis, useHealth, useHeld } from "./server.js";
 
 const FAULTS_ON_A_CARD = 3;
+// As long as a placement takes figures for fresh.
+const FRESH_MS = 7 * 86_400_000;
 
-/** A fallen link shows only against history, so nothing is called sound before that is read.
+/** @param {Health} health */
+const isOld = (health) => Date.now() - Date.parse(health.oldest_rate ?? health.created) > FRESH_MS;
+
+/** A fallen link shows only against history, so no verdict passes for whole before that is read.
  * @param {ReturnType<typeof useHealth>} answer */
 function verdict({ data, withHistory }) {
-  if (data && lasting(data).length > 0) return badge("problem", data.summary);
-  if (withHistory.data)
-    return badge(withHistory.data.conclusive ? "fine" : "plain", withHistory.data.summary);
-  return badge("plain", withHistory.problem ? "unknown" : "reading history…");
+  const faults = data && lasting(data).length > 0 && badge("problem", data.summary);
+  const read = withHistory.data;
+  if (read)
+    return faults || badge(read.conclusive && !isOld(read) ? "fine" : "plain", read.summary);
+  return [faults, " ", badge("plain", withHistory.problem ? "history unread" : "reading history…")];
 }
 
 /** @param {Cluster} cluster @param {ReturnType<typeof useHealth>} answer */
@@ -97,6 +103,13 @@ const trust = (health) =>
       " ",
       sentence(health.trust),
     ),
+    isOld(health) &&
+      h(
+        "p",
+        { id: "old" },
+        badge("notice", "old"),
+        " Some figures are over a week old, and the network may have changed. netplace check measures again.",
+      ),
     facts([
       [
         "Links",

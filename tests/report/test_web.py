@@ -244,6 +244,22 @@ class Page(ProgramTest):
         page.click("#reserve")
         page.expect("#placement", "Placement 3")
 
+    def test_a_verdict_says_that_history_is_unread_or_that_its_figures_are_old(self):
+        store_checks(self)
+        old = self.netplace_json("export")
+        old["fabric"]["ports"][0]["measured_at"] = "2020-01-01T00:00:00Z"
+        self.netplace("import", self.write("old.json", old), "--cluster", "lab")
+        self.serve()
+        proxy = Proxy(self, self.server)
+        self.url = proxy.url
+        proxy.held = r"health\?$"
+        page = self.browser
+        page.open(f"{self.url}/#cluster=lab")
+        page.expect("#verdict", "1 host at fault reading history")
+        page.find("#old")
+        proxy.opened.set()
+        self.assertNotIn("history", page.expect("#verdict", "4 uplinks at fault"))
+
     def test_a_server_that_is_away_leaves_dated_data_and_a_plain_message(self):
         store_checks(self)
         self.serve()

@@ -22,7 +22,7 @@ set(measure_no_rate deploy/exports ops/doctor ops/launch ops/pytorch)
 set(run_alone engines/rdma)
 
 # These wait for real deadlines, so their classes run side by side, as FOLDER/NAME/CLASS, and first.
-set(mostly_wait cloud/contract cloud/launch ops/run)
+set(mostly_wait cloud/contract cloud/exec cloud/launch ops/run)
 
 function(netplace_test name)
     add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -16,10 +16,11 @@ static char *option_name(const cJSON *member)
     return g_strdelimit(g_strdup(member->string), "_", '-');
 }
 
-static bool is_command(const np_option *option)
+/* Only what names something on this machine can be a command. */
+static bool may_hold_secret(const np_option *option, const char *value)
 {
-    static const char *const names[] = {"COMMAND", "PROGRAM", "WORDS", NULL};
-    return option->value_name != NULL && g_strv_contains(names, option->value_name);
+    return option->local && !g_file_test(value, G_FILE_TEST_IS_REGULAR) &&
+           np_command_may_hold_secret(value);
 }
 
 /* An encrypted command is an object, which also says what may be shown of it. */
@@ -47,7 +48,7 @@ static np_status make_storable(const np_lease *lease, cJSON *settings, const np_
         const np_option *option = np_options_find(options, name);
         if (!cJSON_IsString(member))
             continue;
-        if (is_command(option) && np_command_may_hold_secret(member->valuestring)) {
+        if (may_hold_secret(option, member->valuestring)) {
             NP_TRY(encrypt_command(lease, settings, member, err));
         } else if (strstr(option->value_name, "FILE") &&
                    g_file_test(member->valuestring, G_FILE_TEST_IS_REGULAR)) {
@@ -106,7 +107,8 @@ static np_status ask_again(const np_lease *lease, const cJSON *member, const np_
                            np_error *err)
 {
     const char *value = np_json_text(member, "shown") ?: cJSON_GetStringValue(member) ?: "...";
-    g_autofree char *shown = is_command(option) ? np_command_shown(value) : g_strdup(value);
+    g_autofree char *shown =
+        may_hold_secret(option, value) ? np_command_shown(value) : g_strdup(value);
     return np_error_set(
         err, NP_EINVAL, "the lease %s was made with --%s %.300s; give that again, since %s",
         lease->id, option->name, shown,
@@ -164,6 +166,11 @@ static bool own_command_fails(const np_context *context, const np_lease *lease)
             np_cloud_list(cloud, &(np_cloud_query){lease->id}, &listed, &err) != NP_OK);
 }
 
+static bool is_emptied(const np_lease *lease)
+{
+    return lease->state == NP_LEASE_RELEASED && lease->confirmed && lease->expected == 0;
+}
+
 /* A key may be replaced, or the program moved, while the instances run. NP_ECONFLICT says that the
  * lease is another command's business. */
 static np_status check_stand_in(const np_context *context, const np_lease *lease, np_cloud *cloud,
@@ -174,7 +181,7 @@ static np_status check_stand_in(const np_context *context, const np_lease *lease
         return same_program || own_command_fails(context, lease)
                    ? err->status
                    : np_error_set(err, NP_ECONFLICT, "%s", err->message);
-    if (listed->len == 0 && !(np_lease_is_emptied(lease) && own_command_fails(context, lease)))
+    if (listed->len == 0 && !(is_emptied(lease) && own_command_fails(context, lease)))
         return np_error_set(err, NP_ECONFLICT, "it lists none of the lease's instances");
     if (listed->len > 0 && lists_any_lease(cloud))
         return np_error_set(err, NP_ECONFLICT, "it lists instances even for a made-up lease");
@@ -224,11 +231,6 @@ void np_lease_mark_emptied(np_lease *lease)
 {
     lease->confirmed = true;
     lease->expected = 0;
-}
-
-bool np_lease_is_emptied(const np_lease *lease)
-{
-    return lease->state == NP_LEASE_RELEASED && lease->confirmed && lease->expected == 0;
 }
 
 double np_lease_price(const np_lease *lease)

@@ -32,7 +32,6 @@ NP_CHECKED np_status np_lease_open_cloud(const np_context *context, const np_lea
 
 /* A lease is marked released before its instances are, and emptied once that has succeeded. */
 void np_lease_mark_emptied(np_lease *lease);
-bool np_lease_is_emptied(const np_lease *lease);
 
 /* An instance's hourly price, or NaN. */
 double np_lease_price(const np_lease *lease);

@@ -1,14 +1,15 @@
+/* Polls the instances until enough are ready: listed as running, done with their startup scripts,
+ * and able to start an agent. */
 #include "ops/cloud/readiness.h"
 
 #include "base/http.h"
 #include "base/process.h"
+#include "base/ssh.h"
 #include "base/units.h"
 #include "cloud/command.h"
 #include "cloud/renewal.h"
 #include "prober/launch/agents.h"
 #include <math.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <string.h>
 
 #define FIRST_POLL_S 0.05
@@ -24,8 +25,6 @@
 #define USUAL_READY_COMMAND                                                                        \
     "! systemctl list-jobs | grep -q -e cloud-final -e google-startup-scripts"
 #define READY_TIMEOUT_S 60.0
-/* sshd turns logins away past ten at once, and a jump host would see them all. */
-enum { LOGINS_AT_ONCE = 8 };
 
 typedef struct {
     GHashTable *set_up;   /* IDs */
@@ -35,7 +34,7 @@ typedef struct {
     np_error silence;     /* why the last one that did not answer did not */
     uint32_t ready, pending, listed;
     double started, grew_at, enough_at;
-} roll;
+} readiness;
 
 np_status np_acquisition_list(np_acquisition *acquisition, bool hints, GPtrArray **out,
                               np_error *err)
@@ -51,11 +50,11 @@ np_status np_acquisition_list(np_acquisition *acquisition, bool hints, GPtrArray
     return NP_OK;
 }
 
-static bool awaited(const roll *call, const np_instance *instance)
+static bool awaited(const readiness *found, const np_instance *instance)
 {
     return instance->state == NP_RUNNING && instance->host != NULL &&
-           !g_hash_table_contains(call->answered, instance->id) &&
-           !g_hash_table_contains(call->hosts, instance->host);
+           !g_hash_table_contains(found->answered, instance->id) &&
+           !g_hash_table_contains(found->hosts, instance->host);
 }
 
 bool np_acquisition_logs_in(const np_acquisition *acquisition)
@@ -70,15 +69,9 @@ typedef struct {
     np_error unready;
 } setup_check;
 
-typedef struct {
-    setup_check *checks; /* those without an instance are not due */
-    guint count;
-    np_progress *progress;
-    atomic_uint next;
-} setup_queue;
-
-static void run_setup_check(setup_check *check, np_progress *progress)
+static void run_setup_check(void *item, void *progress)
 {
+    setup_check *check = item;
     g_auto(np_process_result) result = {0};
     if (np_progress_cancelled(progress))
         np_error_write(&check->unready, NP_EINTERRUPTED, "interrupted");
@@ -95,29 +88,18 @@ static void run_setup_check(setup_check *check, np_progress *progress)
                        result.exit_code, g_strstrip(errors));
 }
 
-static void *work_off(void *self)
+static void run_setup_checks(setup_check *checks, guint count, char **rsh, np_progress *progress)
 {
-    setup_queue *queue = self;
-    for (guint i; (i = queue->next++) < queue->count;)
-        if (queue->checks[i].instance != NULL)
-            run_setup_check(&queue->checks[i], queue->progress);
-    return NULL;
+    uint32_t at_once = np_ssh_logins_at_once(rsh, checks[0].instance->host,
+                                             checks[count - 1].instance->host, count);
+    GThreadPool *pool = g_thread_pool_new(run_setup_check, progress, (int)at_once, false, NULL);
+    for (guint i = 0; i < count; i++)
+        g_thread_pool_push(pool, &checks[i], NULL);
+    g_thread_pool_free(pool, false, true);
 }
 
-static void run_setup_checks(setup_queue *queue)
-{
-    pthread_t others[LOGINS_AT_ONCE - 1];
-    guint started = 0;
-    while (started < MIN(G_N_ELEMENTS(others), queue->count) &&
-           pthread_create(&others[started], NULL, work_off, queue) == 0)
-        started++;
-    work_off(queue);
-    while (started > 0)
-        pthread_join(others[--started], NULL);
-}
-
-static np_status check_setup(const np_acquisition *acquisition, const GPtrArray *listed, roll *call,
-                             np_error *err)
+static np_status check_setup(const np_acquisition *acquisition, const GPtrArray *listed,
+                             readiness *found, np_error *err)
 {
     np_launch_settings launch = np_launch_settings_read(acquisition->options);
     bool asks = np_acquisition_logs_in(acquisition) && launch.engine_command == NULL;
@@ -127,125 +109,123 @@ static np_status check_setup(const np_acquisition *acquisition, const GPtrArray 
     g_autofree char *remote = np_command_join((char *[]){
         "sh", "-c", "sh -c \"$0\" >/dev/null 2>&1; echo netplace-ready=$?", (char *)ready, NULL});
     g_autofree setup_check *checks = g_new0(setup_check, listed->len);
+    guint count = 0;
     for (guint i = 0; i < listed->len; i++) {
         const np_instance *instance = listed->pdata[i];
-        if (!awaited(call, instance) || g_hash_table_contains(call->set_up, instance->id))
-            continue;
-        g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-        g_strv_builder_addv(words, (const char **)rsh);
-        g_strv_builder_add_many(words, instance->host, remote, NULL);
-        checks[i] = (setup_check){instance, g_strv_builder_end(words)};
+        if (awaited(found, instance) && !g_hash_table_contains(found->set_up, instance->id))
+            checks[count++] = (setup_check){instance, np_ssh_words(rsh, instance->host, remote)};
     }
-    if (asks)
-        run_setup_checks(&(setup_queue){checks, listed->len, acquisition->context->progress});
-    for (setup_check *check = checks; check < checks + listed->len; check++) {
+    if (asks && count > 0)
+        run_setup_checks(checks, count, rsh, acquisition->context->progress);
+    for (setup_check *check = checks; check < checks + count; check++) {
         if (check->unready.status != NP_OK)
-            np_error_write(&call->silence, NP_EFAILED, "%s: %s", check->instance->host,
+            np_error_write(&found->silence, NP_EFAILED, "%s: %s", check->instance->host,
                            check->unready.message);
-        else if (check->instance != NULL)
-            g_hash_table_add(call->set_up, g_strdup(check->instance->id));
+        else
+            g_hash_table_add(found->set_up, g_strdup(check->instance->id));
         g_strfreev(check->argv);
     }
     return NP_OK;
 }
 
-static bool is_due(const roll *call, const np_instance *instance)
+static bool is_due(const readiness *found, const np_instance *instance)
 {
-    return awaited(call, instance) && g_hash_table_contains(call->set_up, instance->id);
+    return awaited(found, instance) && g_hash_table_contains(found->set_up, instance->id);
 }
 
 /* An instance answers once an agent starts on it, which is just what the probe will need. */
-static np_status call_roll(const np_acquisition *acquisition, const GPtrArray *listed, roll *call,
-                           np_error *err)
+static np_status try_agents(const np_acquisition *acquisition, const GPtrArray *listed,
+                            readiness *found, np_error *err)
 {
     g_autoptr(np_snapshot) hosts = np_snapshot_new(np_date_now());
     for (guint i = 0; i < listed->len; i++)
-        if (is_due(call, listed->pdata[i]))
+        if (is_due(found, listed->pdata[i]))
             np_snapshot_add_host(hosts, ((np_instance *)listed->pdata[i])->host);
     if (hosts->hosts->len == 0)
         return NP_OK;
     /* Agents choose their addresses by what they have in common, so none starts alone if it need
      * not. And what one lacks shows only beside as many sound ones. */
-    guint wanted = MAX(hosts->hosts->len + g_hash_table_size(call->ailing), 2);
+    guint wanted = MAX(hosts->hosts->len + g_hash_table_size(found->ailing), 2);
     for (guint i = 0; i < listed->len && hosts->hosts->len < wanted; i++) {
         const np_instance *instance = listed->pdata[i];
-        if (instance->host != NULL && g_hash_table_contains(call->answered, instance->id))
+        if (instance->host != NULL && g_hash_table_contains(found->answered, instance->id))
             np_snapshot_add_host(hosts, instance->host);
     }
     g_autoptr(np_engine) engine = NULL;
     np_launch_settings launch = np_launch_settings_read(acquisition->options);
-    np_status status = np_agents_start(hosts, &launch, NULL, &engine, &call->silence);
+    np_status status = np_agents_start(hosts, &launch, NULL, &engine, &found->silence);
     if (status == NP_EINVAL)
-        return np_error_set(err, status, "%s", call->silence.message);
+        return np_error_set(err, status, "%s", found->silence.message);
     for (guint i = 0; status == NP_OK && i < listed->len; i++) {
         const np_instance *instance = listed->pdata[i];
-        if (!is_due(call, instance))
+        if (!is_due(found, instance))
             continue;
         const np_host *host = np_snapshot_host(hosts, np_snapshot_find_host(hosts, instance->host));
         if (host->health == NP_UNHEALTHY)
-            g_hash_table_add(call->ailing, g_strdup(instance->id));
+            g_hash_table_add(found->ailing, g_strdup(instance->id));
         else
-            g_hash_table_remove(call->ailing, instance->id);
+            g_hash_table_remove(found->ailing, instance->id);
         if (host->health >= NP_UNHEALTHY) {
-            np_error_write(&call->silence, NP_EFAILED, "%s: %s", host->name, host->health_reason);
+            np_error_write(&found->silence, NP_EFAILED, "%s: %s", host->name, host->health_reason);
         } else {
-            g_hash_table_add(call->answered, g_strdup(instance->id));
-            g_hash_table_add(call->hosts, g_strdup(instance->host));
+            g_hash_table_add(found->answered, g_strdup(instance->id));
+            g_hash_table_add(found->hosts, g_strdup(instance->host));
         }
     }
     return NP_OK;
 }
 
-static void count(const np_acquisition *acquisition, GPtrArray *listed, roll *call)
+static void count(const np_acquisition *acquisition, GPtrArray *listed, readiness *found)
 {
     uint32_t expected = acquisition->lease->expected;
-    call->grew_at = listed->len > call->listed ? np_clock() : call->grew_at;
-    call->listed = listed->len;
-    bool complete =
-        !np_cloud_has_tags(acquisition->cloud) && np_clock() - call->grew_at > UNCOUNTED_PATIENCE_S;
-    call->ready = 0;
-    call->pending = complete ? 0 : expected - MIN(expected, listed->len);
+    found->grew_at = listed->len > found->listed ? np_clock() : found->grew_at;
+    found->listed = listed->len;
+    bool complete = !np_cloud_has_tags(acquisition->cloud) &&
+                    np_clock() - found->grew_at > UNCOUNTED_PATIENCE_S;
+    found->ready = 0;
+    found->pending = complete ? 0 : expected - MIN(expected, listed->len);
     for (guint i = 0; i < listed->len; i++) {
         np_instance *instance = listed->pdata[i];
         if (instance->state == NP_RUNNING &&
-            (instance->host == NULL || !g_hash_table_contains(call->answered, instance->id)))
+            (instance->host == NULL || !g_hash_table_contains(found->answered, instance->id)))
             instance->state = NP_STARTING;
-        call->ready += instance->state == NP_RUNNING;
-        call->pending += instance->state == NP_STARTING;
+        found->ready += instance->state == NP_RUNNING;
+        found->pending += instance->state == NP_STARTING;
     }
     /* One that ails may be broken for good, so it gets a straggler's time and no more. */
-    if (call->ready + g_hash_table_size(call->ailing) >= acquisition->nodes && call->enough_at == 0)
-        call->enough_at = np_clock();
+    if (found->ready + g_hash_table_size(found->ailing) >= acquisition->nodes &&
+        found->enough_at == 0)
+        found->enough_at = np_clock();
 }
 
-static bool waited_enough(const np_acquisition *acquisition, const roll *call)
+static bool waited_enough(const np_acquisition *acquisition, const readiness *found)
 {
     double limit_s = acquisition->asked.boot_timeout;
     if (isnan(limit_s))
         limit_s = CLAMP(acquisition->asked.hold / 2, LEAST_PATIENCE_S, MOST_PATIENCE_S);
     /* Everything is paid for while it waits, so stragglers get half as long again. */
-    double grace_s = fmax(LEAST_PATIENCE_S, (call->enough_at - call->started) / 2);
-    return call->pending == 0 || np_clock() - call->started > limit_s ||
-           (call->enough_at > 0 && np_clock() - call->enough_at > grace_s);
+    double grace_s = fmax(LEAST_PATIENCE_S, (found->enough_at - found->started) / 2);
+    return found->pending == 0 || np_clock() - found->started > limit_s ||
+           (found->enough_at > 0 && np_clock() - found->enough_at > grace_s);
 }
 
-static void explain(const np_acquisition *acquisition, const roll *call, np_error *shortfall)
+static void explain(const np_acquisition *acquisition, const readiness *found, np_error *shortfall)
 {
-    const char *why = call->silence.status != NP_OK ? call->silence.message
-                      : call->ready < call->listed  ? "the others do not run, or have no address"
-                                                    : "the provider lists no more";
-    if (call->listed < acquisition->lease->expected && np_cloud_has_tags(acquisition->cloud))
+    const char *why = found->silence.status != NP_OK ? found->silence.message
+                      : found->ready < found->listed ? "the others do not run, or have no address"
+                                                     : "the provider lists no more";
+    if (found->listed < acquisition->lease->expected && np_cloud_has_tags(acquisition->cloud))
         np_progress_note(acquisition->context->progress,
                          "%u instances were launched but are not listed; run netplace cloud gc "
                          "after the deadline",
-                         acquisition->lease->expected - call->listed);
-    if (call->ready < acquisition->nodes)
+                         acquisition->lease->expected - found->listed);
+    if (found->ready < acquisition->nodes)
         np_error_write(shortfall, NP_EFAILED,
-                       "%u of the instances answer, and the job needs %u: %s", call->ready,
+                       "%u of the instances answer, and the job needs %u: %s", found->ready,
                        acquisition->nodes, why);
-    else if (call->ready < call->listed)
+    else if (found->ready < found->listed)
         np_progress_note(acquisition->context->progress, "going on with %u of %u instances: %s",
-                         call->ready, call->listed, why);
+                         found->ready, found->listed, why);
 }
 
 np_status np_acquisition_wait_until_ready(np_acquisition *acquisition, GPtrArray **out,
@@ -256,7 +236,8 @@ np_status np_acquisition_wait_until_ready(np_acquisition *acquisition, GPtrArray
     g_autoptr(GHashTable) hosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) set_up = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) ailing = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    roll call = {set_up, answered, ailing, hosts, .started = np_clock(), .grew_at = np_clock()};
+    readiness found = {
+        set_up, answered, ailing, hosts, .started = np_clock(), .grew_at = np_clock()};
     double tell_at = np_clock() + TELL_EVERY_S;
     for (unsigned polls = 0;; polls++) {
         g_autoptr(GPtrArray) listed = NULL;
@@ -264,21 +245,21 @@ np_status np_acquisition_wait_until_ready(np_acquisition *acquisition, GPtrArray
                         err));
         NP_TRY(np_acquisition_list(acquisition, false, &listed, err));
         np_renewal_cover(acquisition->renewal, listed);
-        NP_TRY(check_setup(acquisition, listed, &call, err));
-        NP_TRY(call_roll(acquisition, listed, &call, err));
-        count(acquisition, listed, &call);
+        NP_TRY(check_setup(acquisition, listed, &found, err));
+        NP_TRY(try_agents(acquisition, listed, &found, err));
+        count(acquisition, listed, &found);
         np_progress_step(progress, "waiting for the instances to answer",
-                         call.ready / (call.ready + call.pending + 1.0));
-        if (waited_enough(acquisition, &call))
+                         found.ready / (found.ready + found.pending + 1.0));
+        if (waited_enough(acquisition, &found))
             break;
         /* A missing key looks like a slow boot, and should not take the whole wait to show. */
-        if (call.ready == 0 && call.silence.status != NP_OK && np_clock() > tell_at) {
-            np_progress_note(progress, "still waiting: %s", call.silence.message);
+        if (found.ready == 0 && found.silence.status != NP_OK && np_clock() > tell_at) {
+            np_progress_note(progress, "still waiting: %s", found.silence.message);
             tell_at = np_clock() + TELL_EVERY_S;
         }
     }
     NP_TRY(np_acquisition_list(acquisition, true, out, err));
-    count(acquisition, *out, &call);
-    explain(acquisition, &call, shortfall);
+    count(acquisition, *out, &found);
+    explain(acquisition, &found, shortfall);
     return NP_OK;
 }

@@ -234,8 +234,7 @@ static void note_weak_uplinks(review *self)
     }
 }
 
-/* The host, or its rail where one alone is slow. */
-static char *name_slow_rail(const np_snapshot *snapshot, const np_outlier *found)
+char *np_slow_part_name(const np_snapshot *snapshot, const np_outlier *found)
 {
     const np_fabric *fabric = snapshot->fabric;
     const char *name = np_snapshot_host(snapshot, found->from)->name;
@@ -255,7 +254,7 @@ static void note_slow_hosts(review *self)
     g_autoptr(GArray) slow = np_slow_hosts(self->matrix, NP_BANDWIDTH);
     for (guint i = 0; i < slow->len; i++) {
         const np_outlier *found = &g_array_index(slow, np_outlier, i);
-        g_autofree char *subject = name_slow_rail(self->snapshot, found);
+        g_autofree char *subject = np_slow_part_name(self->snapshot, found);
         note_host(self, found->from, against_peers(subject, "gets", found), found->value,
                   found->usual);
     }

@@ -3,6 +3,7 @@
 
 #include "matrix/history/change.h"
 #include "matrix/matrix.h"
+#include "matrix/outliers.h"
 
 typedef struct {
     int64_t snapshot; /* 0: there is no such moment */
@@ -55,6 +56,9 @@ GPtrArray *np_fault_log_sorted(const np_fault_log *log);
 /* Such as "2 hosts and 1 uplink at fault", of the last snapshot. Free with g_free. */
 char *np_fault_log_summary(const np_fault_log *log);
 cJSON *np_fault_log_to_json(const np_fault_log *log);
+
+/* Of one of np_slow_hosts: the host, or its rail where one alone is slow. Free with g_free. */
+char *np_slow_part_name(const np_snapshot *snapshot, const np_outlier *found);
 
 /* Uplinks well below their level's median, as np_outlier elements whose `from` is the switch. */
 GArray *np_weak_uplinks(const np_fabric *fabric);

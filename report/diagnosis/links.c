@@ -29,7 +29,7 @@ static const np_finding_kind thin_uplink = {
 static const np_finding_kind link_errors = {NP_LAYER_NETWORK, NP_PROBLEM, "link-errors",
                                             "Have the cable or the transceiver checked."};
 
-static void blame_hosts(const np_inquiry *inquiry)
+static void blame_hosts(const np_inquiry *inquiry, bool *blamed)
 {
     g_autoptr(GArray) slow = np_slow_hosts(inquiry->facts->matrix, NP_BANDWIDTH);
     for (uint32_t i = 0; i < inquiry->snapshot->hosts->len; i++) {
@@ -42,16 +42,18 @@ static void blame_hosts(const np_inquiry *inquiry)
     for (guint i = 0; i < slow->len; i++) {
         const np_outlier *outlier = &g_array_index(slow, np_outlier, i);
         const np_host *host = np_snapshot_host(inquiry->snapshot, outlier->from);
+        g_autofree char *part = np_slow_part_name(inquiry->snapshot, outlier);
+        blamed[outlier->from] = true;
         if (inquiry->involved[outlier->from] && host->health == NP_HEALTHY)
             np_findings_add(inquiry->findings, &bad_host, NP_HOSTS(host->name),
-                            "%s gets %s at best, where %s is usual.", host->name,
+                            "%s gets %s at best, where %s is usual.", part,
                             np_quantity(outlier->value, NP_RATE).text,
                             np_quantity(outlier->usual, NP_RATE).text);
     }
 }
 
 /* Those that are not slow enough to be left out of placements. */
-static void note_lagging_hosts(const np_inquiry *inquiry)
+static void note_lagging_hosts(const np_inquiry *inquiry, const bool *blamed)
 {
     uint32_t count = inquiry->snapshot->hosts->len;
     g_autofree double *rates = g_new(double, count + 1);
@@ -64,8 +66,8 @@ static void note_lagging_hosts(const np_inquiry *inquiry)
     for (uint32_t i = 0; i < count; i++) {
         const np_host *host = np_snapshot_host(inquiry->snapshot, i);
         double gbit = np_host_known_gbit(inquiry->facts->matrix, i);
-        if (inquiry->involved[i] && host->health == NP_HEALTHY && gbit < LAGGING_SHARE * usual &&
-            gbit >= NP_SLOW_SHARE * usual)
+        if (inquiry->involved[i] && host->health == NP_HEALTHY && !blamed[i] &&
+            gbit < LAGGING_SHARE * usual && gbit >= NP_SLOW_SHARE * usual)
             np_findings_add(inquiry->findings, &lagging_host, NP_HOSTS(host->name),
                             "%s gets %s, %.0f%% of what is usual.", host->name,
                             np_quantity(gbit, NP_RATE).text, 100 * gbit / usual);
@@ -183,8 +185,9 @@ static void blame_errors(const np_inquiry *inquiry)
 
 void np_diagnose_links(const np_inquiry *inquiry)
 {
-    blame_hosts(inquiry);
-    note_lagging_hosts(inquiry);
+    g_autofree bool *blamed = g_new0(bool, inquiry->snapshot->hosts->len + 1);
+    blame_hosts(inquiry, blamed);
+    note_lagging_hosts(inquiry, blamed);
     blame_pairs(inquiry);
     blame_errors(inquiry);
     const np_fabric *fabric = inquiry->snapshot->fabric;

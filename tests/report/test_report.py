@@ -2,7 +2,7 @@
 
 import xml.etree.ElementTree as ElementTree
 
-from tests.report.clusters import store_checks, store_rails
+from tests.report.clusters import LONG, store_checks, store_rails
 from tests.support.browser import PHONE, Browser
 from tests.support.isolation import isolate_network
 from tests.support.program import BUILD, ProgramTest
@@ -90,6 +90,12 @@ class Report(ProgramTest):
         self.assertGreaterEqual(browser.smallest_text(), 9)
         self.assertEqual(browser.evaluate("getComputedStyle(document.querySelector('.problem'))"
                                           ".color"), "rgb(0, 0, 0)")
+
+    def test_a_slow_rail_is_one_finding_that_names_it(self):
+        store_rails(self)
+        findings = self.read().text("#findings")
+        self.assertIn(f"Rail 2 of {LONG.format('02')} gets 100 Gbit/s", findings)
+        self.assertEqual(findings.count(LONG.format("02")), 1)
 
     def test_hosts_keep_their_labels_past_a_hundred(self):
         self.netplace("import", self.write("tree.json", numbered(8, 16)))

@@ -1,6 +1,7 @@
 /* Turns a request's constraints into rules over host numbers. */
 #include "base/hostlist.h"
 #include "matrix/listed.h"
+#include "matrix/merge.h"
 #include "placer/search/scope.h"
 #include <string.h>
 
@@ -10,7 +11,7 @@ const char *const np_bar_reasons[] = {
     [NP_BARRED_UNLISTED] = "not in --hosts",
     [NP_BARRED_HEALTH] = "unhealthy or unreachable",
     [NP_BARRED_BUSY] = "busy or held for another job",
-    [NP_BARRED_EXCLUDED] = "ruled out by --exclude",
+    [NP_BARRED_EXCLUDED] = "excluded",
     [NP_BARRED_POOL] = "outside --pool",
     [NP_BARRED_SELECTOR] = "not matched by --select",
     [NP_BARRED_GPU_COUNT] = "with fewer GPUs than --gpus-per-node",
@@ -133,18 +134,25 @@ static np_bar gpu_bar(const np_host *host, const np_place_request *request)
                                                                  : NP_ALLOWED;
 }
 
-static np_bar bar_of(const np_rules *rules, const np_place_request *request, const np_host *host,
-                     uint32_t number, const GArray *selectors)
+/* What keeps a host out even when it is free and well. */
+static np_bar choice_bar(const np_place_request *request, const np_host *host,
+                         const GArray *selectors)
 {
     const char *pool = request->constraints.pool;
+    if (pool != NULL && g_strcmp0(np_pairs_get(&host->labels, "pool"), pool) != 0)
+        return NP_BARRED_POOL;
+    return is_selected(host, selectors) ? NP_ALLOWED : NP_BARRED_SELECTOR;
+}
+
+static np_bar bar_of(const np_rules *rules, const np_place_request *request, const np_host *host,
+                     uint32_t number, np_bar by_choice)
+{
     if (host->busy || (request->unavailable != NULL && request->unavailable[number]))
         return NP_BARRED_BUSY;
     if (!np_host_usable(host))
         return NP_BARRED_HEALTH;
-    if (pool != NULL && g_strcmp0(np_pairs_get(&host->labels, "pool"), pool) != 0)
-        return NP_BARRED_POOL;
-    if (!is_selected(host, selectors))
-        return NP_BARRED_SELECTOR;
+    if (by_choice != NP_ALLOWED)
+        return by_choice;
     if (np_rules_zones(rules) != NULL && np_rules_zones(rules)[number] == NP_NONE)
         return NP_BARRED_NO_ZONE;
     np_bar bar = gpu_bar(host, request);
@@ -158,23 +166,23 @@ static bool is_open(const np_rules *rules, uint32_t host)
 }
 
 /* Among GPU hosts, one that lists none is storage, a login host, or has lost its driver. Where few
- * hosts list any, the others' are only unknown. */
-static void bar_hosts_without_gpus(np_rules *rules, const np_snapshot *snapshot, uint32_t job_size)
+ * hosts list any, the others' are only unknown, unless Kubernetes has counted them. `with` counts
+ * the GPU hosts that the user asked for, free or not. */
+static void bar_hosts_without_gpus(np_rules *rules, const np_snapshot *snapshot, uint32_t with,
+                                   uint32_t job_size)
 {
-    uint32_t with = 0, without = 0;
-    for (uint32_t host = 0; host < snapshot->hosts->len; host++) {
-        bool has_gpus = np_snapshot_host(snapshot, host)->gpu_count > 0;
-        with += is_open(rules, host) && has_gpus;
-        without += is_open(rules, host) && !has_gpus;
-    }
-    for (uint32_t host = 0; host < snapshot->hosts->len; host++) {
-        if (!is_open(rules, host) || rules->required[host] ||
-            np_snapshot_host(snapshot, host)->gpu_count > 0)
+    uint32_t without = 0;
+    for (uint32_t i = 0; i < snapshot->hosts->len; i++)
+        without += is_open(rules, i) && np_snapshot_host(snapshot, i)->gpu_count == 0;
+    for (uint32_t i = 0; i < snapshot->hosts->len; i++) {
+        const np_host *host = np_snapshot_host(snapshot, i);
+        if (!is_open(rules, i) || rules->required[i] || host->gpu_count > 0)
             continue;
-        if (host == rules->near)
-            rules->bar[host] = NP_BARRED_DATA_HOST;
-        else if (with >= MIN(job_size, without))
-            rules->bar[host] = NP_BARRED_NO_GPUS;
+        bool counted = np_pairs_get(&host->aliases, NP_KUBERNETES_ALIAS) != NULL;
+        if (i == rules->near)
+            rules->bar[i] = NP_BARRED_DATA_HOST;
+        else if (with >= (counted ? 1 : MIN(job_size, without)))
+            rules->bar[i] = NP_BARRED_NO_GPUS;
     }
 }
 
@@ -188,14 +196,17 @@ static np_status bar_hosts(np_rules *rules, const np_snapshot *snapshot,
     g_autofree bool *excluded = g_new0(bool, count + 1);
     NP_TRY(mark_hosts(snapshot, request->constraints.excluded, "--exclude", excluded, err));
 
+    uint32_t with_gpus = 0;
     memset(rules->bar, NP_BARRED_UNLISTED, count);
     for (uint32_t i = 0; i < (request->offered != NULL ? request->offered_count : count); i++) {
         uint32_t host = request->offered != NULL ? request->offered[i] : i;
-        rules->bar[host] = excluded[host] ? NP_BARRED_EXCLUDED
-                                          : bar_of(rules, request, np_snapshot_host(snapshot, host),
-                                                   host, selectors);
+        const np_host *facts = np_snapshot_host(snapshot, host);
+        np_bar by_choice = choice_bar(request, facts, selectors);
+        rules->bar[host] =
+            excluded[host] ? NP_BARRED_EXCLUDED : bar_of(rules, request, facts, host, by_choice);
+        with_gpus += !excluded[host] && by_choice == NP_ALLOWED && facts->gpu_count > 0;
     }
-    bar_hosts_without_gpus(rules, snapshot, request->job->host_count);
+    bar_hosts_without_gpus(rules, snapshot, with_gpus, request->job->host_count);
     for (uint32_t host = 0; host < count; host++) {
         rules->required_count += rules->required[host];
         if (rules->required[host] && rules->bar[host] != NP_ALLOWED)

@@ -175,6 +175,19 @@ class PlaceTest(ProgramTest):
         self.assertIn("1 with no known GPU", self.refusal(21))
         self.assertEqual(self.place(1, "--hosts", "d1")["hosts"], ["d1"])
 
+    def test_a_job_does_not_fall_back_on_hosts_without_gpus_when_the_others_are_held(self):
+        self.reimport(lambda name: {"gpus": [{"model": "H100"}] * 8 if name[0] == "d" else []})
+        self.assertEqual(per_rack(self.place(3, "--reserve")["hosts"]), {"d": 3})
+        self.assertIn("18 with no known GPU", self.refusal(2))
+
+    def test_nodes_in_which_kubernetes_found_no_gpu_never_fill_a_job_up(self):
+        nodes = [{"kind": "Node", "metadata": {"name": name},
+                  "status": {"allocatable": {"nvidia.com/gpu": "8"} if name == "gpu" else {}}}
+                 for name in ("gpu", "cpu1", "cpu2")]
+        self.netplace("import", self.write("nodes.json", {"kind": "List", "items": nodes}),
+                      "--cluster=mixed")
+        self.assertIn("2 with no known GPU", self.refusal(2, "--cluster=mixed"))
+
     def test_nearness_holds_for_spread_replicas_and_nvlink_domains(self):
         self.reimport(lambda name: {"labels": {"nvlink-domain": name[0]}})
         for near, nearest in (("c0", "ac"), ("d0", "bd")):

@@ -237,17 +237,18 @@ static np_status plan_ssh(planning *p, np_error *err)
     return NP_OK;
 }
 
-/* With --per, the user answers for what a script does. */
-static np_status check_command(const np_user_command *command, bool has_per, np_progress *progress,
+/* With --per, the user answers for what a script does. One host has no order to lose. */
+static np_status check_command(const np_user_command *command, bool answers, np_progress *progress,
                                np_error *err)
 {
-    if (command->unreachable != NULL && !has_per)
+    if (command->unreachable != NULL && !answers)
         return np_error_set(err, NP_EINVAL,
-                            "the script gives torchrun %s, which would discard the order. Take its "
-                            "rendezvous flags out, or give the torchrun command itself after --",
+                            "the script %s, which would discard the order. Have it use $NODE_RANK "
+                            "and $MASTER_ADDR, or give the launcher's command itself after --; "
+                            "--per host starts it as it is",
                             command->unreachable);
     if (command->unreachable != NULL)
-        np_progress_note(progress, "The script has %s, with which torchrun discards the order.",
+        np_progress_note(progress, "The script %s, which discards the order.",
                          command->unreachable);
     if (command->replaced != NULL)
         np_progress_note(progress, "So that %s keeps the order, these flags are replaced:%s",
@@ -293,7 +294,7 @@ np_status np_run_plan_new(const np_roster *roster, const np_options *options,
     np_options_bind(options, &np_run_options, &asked);
     const char *per = asked.per;
     g_auto(np_user_command) command = np_user_command_read(words, roster->gpus_per_host);
-    NP_TRY(check_command(&command, per != NULL, progress, err));
+    NP_TRY(check_command(&command, per != NULL || roster->host_count == 1, progress, err));
     note_sick_hosts(roster, progress);
     bool per_host = per != NULL ? strcmp(per, "host") == 0 : command.launcher != NULL;
     bool bind = asked.bind;

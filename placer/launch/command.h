@@ -13,7 +13,7 @@ typedef struct {
     char *shell;
     const char *launcher; /* static: the one that it runs, or NULL */
     char *replaced;       /* the user's flags that were taken out, or NULL */
-    char *unreachable;    /* a flag inside a shell script that discards the order, or NULL */
+    char *unreachable;    /* how a script discards the order: "gives torchrun ...", or NULL */
 } np_user_command;
 
 /* `words` ends with NULL. Shell scripts that it names are read. */

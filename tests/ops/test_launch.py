@@ -80,6 +80,7 @@ class TestFiles(ProgramTest):
                              ("host", "python -m torch.distributed.launch t.py"),
                              ("host", "deepspeed --hostfile h t.py"),
                              ("rank", "python t.py --strategy deepspeed --fast"),
+                             ("rank", "pip show deepspeed torch"),
                              ("rank", "conda run -n deepspeed python t.py")]:
             self.assertEqual(json.loads(self.plan(*command.split()).stdout)["per"], per, command)
 
@@ -94,8 +95,36 @@ class TestFiles(ProgramTest):
                          "--master_port=29500 t.py\\nnode1 slots=8\\nnode2 slots=8\\n$")
 
     def test_a_script_that_would_discard_the_order_is_refused(self):
-        self.write("train.sh", "torchrun --nnodes 2 \\\n  --rdzv_backend c10d t.py\n")
-        self.assertIn("--rdzv_backend c10d", self.plan("bash", "train.sh", status=2).stderr)
+        for cause, script in [
+                ("--rdzv_backend c10d", "torchrun --nnodes 2 \\\n  --rdzv_backend c10d t.py"),
+                ("NODE_RANK=0", "export NODE_RANK=0\ntorchrun --node_rank $NODE_RANK t.py"),
+                ("--master_addr=gpu7", "torchrun --master_addr=gpu7 t.py"),
+                ("Accelerate without --machine_rank", "accelerate launch t.py"),
+                ("DeepSpeed without --no_ssh", "deepspeed --num_gpus 8 t.py")]:
+            self.write("train", f"#!/usr/bin/env bash\n{script}\n")
+            self.assertIn(cause, self.plan("bash", "train", status=2).stderr)
+
+    def test_a_script_that_keeps_the_order_starts_as_its_launcher_needs(self):
+        self.env["TMPDIR"] = str(self.folder)
+        for per, script in [("host", "# --standalone\nMASTER_ADDR=${MASTER_ADDR:-a}\ntorchrun t"),
+                            ("host", "accelerate launch --machine_rank $NODE_RANK t.py"),
+                            ("rank", "python t.py --strategy deepspeed --fast")]:
+            self.write("train.sh", f"{script}\n")
+            self.assertEqual(json.loads(self.plan("sh", "train.sh").stdout)["per"], per, script)
+
+    def test_a_launcher_after_sh_c_gets_its_flags_and_the_rest_stays_as_typed(self):
+        self.env["TMPDIR"] = str(self.folder)
+        self.write("torchrun", '#!/bin/sh\nprintf "[%s]" "$A" "$@" >&2\n')
+        (self.folder / "torchrun").chmod(0o755)
+        plan = self.plan("sh", "-ec", "echo torchrun 'a  b'; true install -U deepspeed x && A=1 "
+                         "./torchrun --rdzv_backend c10d \\\n --rdzv_endpoint \"$(echo a b):1\" "
+                         "--nproc_per_node $((2 * (1 + 3))) t.py 'c; d' 2>&1|cat")
+        self.assertIn("--rdzv_backend c10d", plan.stderr)
+        said = subprocess.check_output(json.loads(plan.stdout)["commands"][0][-3:], text=True,
+                                       cwd=self.folder, env=self.env | {"SLURM_PROCID": "1"})
+        self.assertEqual(said, "torchrun a  b\n[1][--nproc_per_node][8][--rdzv_backend=static]"
+                         "[--nnodes=2][--node_rank=1][--master_addr=x][--master_port=29500]"
+                         "[t.py][c; d]")
 
     def test_a_dry_run_over_ssh_shows_the_script_as_it_runs(self):
         printed = self.netplace("run", "--order=y,x", "--gpus-per-node=2", "--launcher=ssh",

@@ -146,10 +146,10 @@ class Fabric:
         (self.folder / f"cut-{host}").unlink()
         self._block(host, "del")
 
-    def processes(self) -> list[int]:
-        """Of all that runs on the hosts."""
+    def processes(self, hosts: Sequence[str] = ()) -> list[int]:
+        """Of all that runs on these hosts, or on any."""
         return [int(pid) for pid in self._shell(
-            "".join(f"ip netns pids {host}\n" for host in self.hosts)).split()]
+            "".join(f"ip netns pids {host}\n" for host in hosts or self.hosts)).split()]
 
     def above(self, name: str) -> list[str]:
         """The links from a host or a switch up to the root, by their lower ends."""

@@ -2,7 +2,8 @@
  * prints a line on how that went. A refusal counts as an answer.
  *
  * A firewall, a host with no bash or a name that only this machine knows looks like a cut. So a
- * host is blamed only if it reaches no neighbour, none reaches it, and one reaches another host. */
+ * host is blamed only if it reaches no neighbour and none reaches it, and if either one of those
+ * reaches another host, or its own lines have stopped. */
 #include "ops/run/watch.h"
 
 #include "base/process.h"
@@ -177,12 +178,14 @@ static bool reaches(const watched *host, int towards)
 
 static bool is_cut_off(const np_host_watch *watch, uint32_t at, double seconds)
 {
+    const watched *host = &watch->hosts[at];
     bool witnessed = false;
     for (int towards = 0; towards < SIDES; towards++) {
         const watched *other = &watch->hosts[neighbour(watch, at, towards)];
-        if (reaches(&watch->hosts[at], towards) || reaches(other, !towards))
+        if (reaches(host, towards) || reaches(other, !towards))
             return false;
-        witnessed |= fails(other, !towards, seconds) && reaches(other, towards);
+        bool fell_silent = host->heard > 0 && other->heard - host->heard >= CUT_S;
+        witnessed |= fails(other, !towards, seconds) && (reaches(other, towards) || fell_silent);
     }
     return witnessed;
 }

@@ -27,17 +27,17 @@ class RunTest(ProgramTest):
     def run_job(self, *arguments, **more):
         return self.netplace("run", *self.flags, *arguments, prefix=self.prefix, **more)
 
-    def start(self, *flags):
-        """Returns the first start's three hosts, once they run."""
+    def start(self, *flags, count=3):
+        """Returns the first start's hosts, once they run."""
         with open(self.folder / "errors", "w") as errors:
             self.job = subprocess.Popen([*self.prefix, NETPLACE, "run", *self.flags, *flags, "--",
                                          *RANK], env=self.env, cwd=self.folder, text=True,
                                         stdout=subprocess.PIPE, stderr=errors)
         self.addCleanup(self.finish)
-        return self.next_hosts()
+        return self.next_hosts(count)
 
-    def next_hosts(self):
-        lines = sorted(self.job.stdout.readline() for _ in range(3))
+    def next_hosts(self, count=3):
+        lines = sorted(self.job.stdout.readline() for _ in range(count))
         self.assertTrue(all(lines), self.said())
         return [line.split()[1] for line in lines]
 
@@ -90,6 +90,15 @@ class TestFaults(RunTest):
         self.assertEqual((first, third), ("0 node000", "2 node002"))
         self.assertRegex(second, "1 node00[345]")
         self.assertIn("node001 does not answer", done.stderr)
+
+    def test_of_two_hosts_the_one_that_falls_silent_is_replaced(self):
+        rsh = self.write("rsh", f'#!/bin/sh\n{self.fabric.rsh} "$@" | while read -r line; do '
+                         '[ -e mute.$1 ] || echo "$line"; done\n')
+        os.chmod(rsh, 0o755)
+        self.start("--order=node000,node001", "--restarts=1", f"--rsh={rsh}", count=2)
+        self.write("mute.node001", "")
+        self.fabric.cut("node001")
+        self.assertRegex(" ".join(self.next_hosts(2)), "node000 node00[2-5]")
 
     def test_hosts_that_drop_every_test_are_not_blamed(self):
         for host in self.fabric.hosts:

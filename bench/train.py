@@ -36,13 +36,16 @@ def place(*flags: str) -> Any:
 
 def rows(fabric: Fabric) -> Iterator[list[object]]:
     given = train(fabric, fabric.hosts[:8], "--trace", *JOBS)
-    for mesh, batch in JOBS.items():
-        job = ["--mesh", mesh, "--model=config.json", "--fp32", "--seq-length=256",
-               f"--global-batch={batch}"]
-        placed = place(*job, f"--measured-step={given[mesh]}s")
-        same = place("--trace", f"{mesh}.profile")["hosts"] == place(*job)["hosts"]
-        step = train(fabric, placed["hosts"], mesh)[mesh]
-        predicted = placed["training_step_seconds"]
+    described = {mesh: ["--mesh", mesh, "--model=config.json", "--fp32", "--seq-length=256",
+                        f"--global-batch={batch}"] for mesh, batch in JOBS.items()}
+    placed = {mesh: place(*described[mesh], f"--measured-step={given[mesh]}s") for mesh in JOBS}
+    steps: dict[str, float] = {}
+    for mesh in JOBS:
+        order = placed[mesh]["hosts"]
+        if mesh not in steps:  # PyTorch is slow to start, so jobs of one order share a start
+            steps |= train(fabric, order, *(job for job in JOBS if placed[job]["hosts"] == order))
+        same = place("--trace", f"{mesh}.profile")["hosts"] == place(*described[mesh])["hosts"]
+        step, predicted = steps[mesh], placed[mesh]["training_step_seconds"]
         yield [mesh, given[mesh], step, given[mesh] / step, given[mesh] / predicted,
                100 * (step / predicted - 1), "same" if same else "other"]
 

@@ -28,6 +28,7 @@ typedef struct {
     GArray *flows;     /* np_job_flow; in place of the groups, for NP_LISTED */
 
     double overlap; /* the share of the step's compute that it can hide behind */
+    double tail;    /* the share of its own time that runs when there is none */
 
     /* Where the GPU is known: its time on NVLink, which runs beside its time on the network, and
      * what NCCL's calls and hops add to either. */

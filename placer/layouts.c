@@ -9,8 +9,11 @@
 
 #define MOST_MICRO_BATCH 16
 #define MOST_VIRTUAL_STAGES 8
-#define FEWEST_TOKENS 2048    /* of a sequence on one rank, for context parallelism to pay */
-#define MOST_PLACED_RANKS 3e5 /* over all layouts that are placed */
+#define TORCHTITAN_VIRTUAL_STAGES 2 /* what its interleaved schedule takes by itself */
+#define FEWEST_TOKENS 2048          /* of a sequence on one rank, for context parallelism to pay */
+#define MOST_PLACED_RANKS 3e5       /* over all layouts that are placed */
+
+typedef enum { MEGATRON, TORCHTITAN, OTHER_FRAMEWORK, FRAMEWORKS } framework;
 
 typedef struct {
     np_job_spec spec;
@@ -22,6 +25,15 @@ typedef struct {
     GArray *layouts;
     double least_memory;
 } listing;
+
+static framework framework_of(const np_job_spec *spec)
+{
+    if (spec->strategy == NP_MEGATRON)
+        return MEGATRON;
+    bool shards = spec->strategy == NP_FSDP || spec->strategy == NP_HSDP;
+    return shards && spec->virtual_stages <= TORCHTITAN_VIRTUAL_STAGES ? TORCHTITAN
+                                                                       : OTHER_FRAMEWORK;
+}
 
 static bool allows(uint32_t asked, uint32_t value)
 {
@@ -60,7 +72,9 @@ static bool suits_layers(const np_job_spec *spec)
 static void add_best(listing *list, np_job_spec spec)
 {
     layout best = {.seconds = INFINITY};
-    uint32_t most_stages = list->asked->virtual_stages ?: spec.pp > 1 ? MOST_VIRTUAL_STAGES : 1;
+    uint32_t deepest =
+        spec.strategy == NP_MEGATRON ? MOST_VIRTUAL_STAGES : TORCHTITAN_VIRTUAL_STAGES;
+    uint32_t most_stages = list->asked->virtual_stages ?: spec.pp > 1 ? deepest : 1;
     for (spec.virtual_stages = list->asked->virtual_stages ?: 1;
          spec.virtual_stages <= most_stages && spec.virtual_stages <= spec.model.layers;
          spec.virtual_stages++) {
@@ -80,10 +94,12 @@ static void add_strategies(listing *list, np_job_spec spec, uint32_t data_degree
     spec.etp = spec.etp ?: spec.ep > 1 ? 1 : spec.tp;
     spec.distributed_optimizer = spec.overlap_gradients = spec.strategy == NP_MEGATRON;
     add_best(list, spec);
-    if (spec.strategy != NP_MEGATRON || spec.pp > 1)
+    if (spec.strategy != NP_MEGATRON || list->asked->virtual_stages > TORCHTITAN_VIRTUAL_STAGES)
         return;
     spec.distributed_optimizer = spec.overlap_gradients = false;
-    for (uint32_t copies = 1; copies < data_degree && data_degree % copies == 0; copies *= 2) {
+    /* A pipeline gathers its shards only once a step, so copies of them save it little. */
+    uint32_t most_copies = spec.pp > 1 ? 1 : MAX(data_degree / 2, 1);
+    for (uint32_t copies = 1; copies <= most_copies && data_degree % copies == 0; copies *= 2) {
         spec.strategy = copies == 1 ? NP_FSDP : NP_HSDP;
         spec.dp_shard = data_degree / copies;
         add_best(list, spec);
@@ -157,17 +173,52 @@ static char *megatron_flags(const np_job_spec *spec)
     return g_string_free(flags, false);
 }
 
+/* Its local batch is what one replica's pipeline works through. */
 static char *torchtitan_flags(const np_job_spec *spec, const np_job *job)
 {
+    uint32_t degree = np_job_data_degree(job);
     uint32_t copies = spec->strategy == NP_FSDP ? 1 : np_grid_size(&job->dense, NP_AXIS_DATA);
-    return g_strdup_printf(
-        "--parallelism.data_parallel_replicate_degree %u --parallelism.data_parallel_shard_degree "
-        "%u "
-        "--parallelism.tensor_parallel_degree %u --parallelism.context_parallel_degree %u "
-        "--parallelism.expert_parallel_degree %u --training.local_batch_size %u "
-        "--training.global_batch_size %u --activation_checkpoint.mode %s",
-        copies, np_job_data_degree(job) / copies, spec->tp, spec->cp, spec->ep, spec->micro_batch,
-        spec->global_batch, spec->recompute ? "full" : "none");
+    GString *flags = g_string_new(NULL);
+    g_string_printf(flags,
+                    "--parallelism.data_parallel_replicate_degree %u "
+                    "--parallelism.data_parallel_shard_degree %u "
+                    "--parallelism.tensor_parallel_degree %u "
+                    "--parallelism.context_parallel_degree %u "
+                    "--parallelism.expert_parallel_degree %u --training.local_batch_size %u "
+                    "--training.global_batch_size %u --activation_checkpoint.mode %s",
+                    copies, degree / copies, spec->tp, spec->cp, spec->ep,
+                    spec->pp > 1 ? spec->global_batch / degree : spec->micro_batch,
+                    spec->global_batch, spec->recompute ? "full" : "none");
+    if (spec->pp > 1)
+        g_string_append_printf(flags,
+                               " --parallelism.pipeline_parallel_degree %u "
+                               "--parallelism.pipeline_parallel_microbatch_size %u "
+                               "--parallelism.pipeline_parallel_schedule %s",
+                               spec->pp, spec->micro_batch,
+                               spec->schedule == NP_GPIPE           ? "GPipe"
+                               : spec->schedule == NP_ZERO_BUBBLE_V ? "ZBVZeroBubble"
+                               : spec->virtual_stages > 1           ? "Interleaved1F1B"
+                                                                    : "1F1B");
+    return g_string_free(flags, false);
+}
+
+/* What the plan chose, as `place` and `run` take it. */
+static char *own_flags(const np_job_spec *spec)
+{
+    g_auto(GStrv) strategies = g_strsplit(NP_STRATEGIES, "|", -1);
+    GString *flags = g_string_new(NULL);
+    g_string_printf(flags,
+                    "--strategy %s --tp %u --cp %u --pp %u --virtual-stages %u --micro-batch %u "
+                    "--sequence-parallel",
+                    strategies[spec->strategy], spec->tp, spec->cp, spec->pp, spec->virtual_stages,
+                    spec->micro_batch);
+    if (spec->ep > 1)
+        g_string_append_printf(flags, " --ep %u --etp %u", spec->ep, spec->etp);
+    if (spec->strategy == NP_HSDP && spec->dp_shard > 0)
+        g_string_append_printf(flags, " --dp-shard %u", spec->dp_shard);
+    if (spec->strategy == NP_MEGATRON)
+        g_string_append(flags, " --distributed-optimizer --overlap-grad-reduce");
+    return g_string_free(g_string_append(flags, spec->recompute ? " --recompute" : ""), false);
 }
 
 static cJSON *describe(const np_job_spec *spec, const np_job *job, const np_placement *placement)
@@ -177,32 +228,54 @@ static cJSON *describe(const np_job_spec *spec, const np_job *job, const np_plac
     cJSON_AddNumberToObject(described, "virtual_stages", spec->virtual_stages);
     cJSON_AddBoolToObject(described, "recompute", spec->recompute);
     cJSON_AddItemToObject(json, "job", described);
-    bool titan = (spec->strategy == NP_FSDP || spec->strategy == NP_HSDP) && spec->pp == 1;
+    g_autofree char *own = own_flags(spec);
+    np_json_add_text(json, "netplace", own);
+    bool titan = framework_of(spec) == TORCHTITAN;
     g_autofree char *flags = titan ? torchtitan_flags(spec, job) : megatron_flags(spec);
-    if (titan || spec->strategy == NP_MEGATRON)
+    if (framework_of(spec) != OTHER_FRAMEWORK)
         np_json_add_text(json, titan ? "torchtitan" : "megatron", flags);
     return json;
 }
 
-/* Leaves only those that were placed, the fastest first. */
+/* Leaves the `count` fastest, and after them the fastest of each framework that has none there. */
+static void keep_best(GArray *layouts, uint32_t placed, uint32_t count)
+{
+    layout *all = (layout *)layouts->data;
+    bool seen[FRAMEWORKS] = {false};
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < placed; i++) {
+        if (i < count || !seen[framework_of(&all[i].spec)])
+            all[kept++] = all[i];
+        seen[framework_of(&all[i].spec)] = true;
+    }
+    g_array_set_size(layouts, kept);
+}
+
+/* Those that were placed gather at the front, the fastest first. */
 static np_status place_promising(np_network *network, np_place_request request, GArray *layouts,
                                  uint32_t count, np_error *err)
 {
     layout *all = (layout *)layouts->data;
     double most = fmax(MOST_PLACED_RANKS / all->spec.hosts / all->spec.gpus_per_host, count);
+    double fastest[FRAMEWORKS] = {INFINITY, INFINITY, INFINITY};
     uint32_t placed = 0;
-    for (; placed < layouts->len && placed < most; placed++) {
-        if (placed >= count && all[placed].seconds >= all[count - 1].seconds)
-            break;
+    for (uint32_t i = 0; i < layouts->len; i++) {
+        layout next = all[i];
+        double *own = &fastest[framework_of(&next.spec)];
+        if (placed >= count && isfinite(*own) &&
+            (placed >= most || next.seconds >= fmax(*own, all[count - 1].seconds)))
+            continue;
         if (np_progress_cancelled(request.progress))
             return np_error_set(err, NP_EINTERRUPTED, "interrupted");
         g_autoptr(np_job) job = NULL;
         g_autoptr(np_placement) placement = NULL;
-        NP_TRY(place(network, request, &all[placed].spec, &job, &placement, err));
-        all[placed].seconds = placement->price.training_seconds;
-        qsort(all, placed + 1, sizeof *all, faster_first);
+        NP_TRY(place(network, request, &next.spec, &job, &placement, err));
+        next.seconds = placement->price.training_seconds;
+        *own = fmin(*own, next.seconds);
+        all[placed++] = next;
+        qsort(all, placed, sizeof *all, faster_first);
     }
-    g_array_set_size(layouts, MIN(placed, count));
+    keep_best(layouts, placed, count);
     return NP_OK;
 }
 

@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     double inside_seconds, latency_seconds; /* as in np_job_phase */
     double hidden_seconds;                  /* of compute, that it can hide behind */
+    double tail;                            /* as in np_job_phase */
     double stretch;                         /* by the pipeline's bubble */
 } np_exposure;
 
@@ -28,8 +29,8 @@ typedef struct {
 static inline double np_exposed_seconds(const np_exposure *exposure, double network_seconds)
 {
     double seconds = MAX(network_seconds, exposure->inside_seconds) + exposure->latency_seconds;
-    return exposure->stretch *
-           (seconds - (1 - NP_COST_OF_HIDDEN) * MIN(seconds, exposure->hidden_seconds));
+    double hidden = MIN((1 - exposure->tail) * seconds, exposure->hidden_seconds);
+    return exposure->stretch * (seconds - (1 - NP_COST_OF_HIDDEN) * hidden);
 }
 
 /* Flows that run at once. It lasts as long as its fullest link needs, plus `steps` times the

@@ -6,7 +6,11 @@
 static void print_layout(const cJSON *layout)
 {
     const cJSON *job = np_json_get(layout, "job");
-    printf("%-9s", np_json_text(job, "strategy") ?: "");
+    g_autofree char *strategy =
+        np_json_number(job, "dp_shard", 1) > 1
+            ? g_strdup_printf("hsdp/%.0f", np_json_number(job, "dp_shard", 1))
+            : g_strdup(np_json_text(job, "strategy") ?: "");
+    printf("%-9s", strategy);
     static const char *const degrees[] = {"tp", "cp", "pp", "ep", "dp"};
     for (size_t i = 0; i < G_N_ELEMENTS(degrees); i++)
         printf("%6.0f", np_json_number(job, degrees[i], 1));
@@ -26,11 +30,12 @@ static void print_plan(const cJSON *layouts)
     static const char *const frameworks[][2] = {{"megatron", "Megatron-LM"},
                                                 {"torchtitan", "torchtitan"}};
     for (size_t i = 0; i < G_N_ELEMENTS(frameworks); i++) {
-        const char *flags = NULL;
         cJSON_ArrayForEach (layout, layouts)
-            flags = flags ?: np_json_text(layout, frameworks[i][0]);
-        if (flags != NULL)
-            printf("\nThe first for %s:\n  %s\n", frameworks[i][1], flags);
+            if (np_json_text(layout, frameworks[i][0]) != NULL)
+                break;
+        if (layout != NULL)
+            printf("\nThe first for %s:\n  %s\nTo place or run it, add:\n  %s\n", frameworks[i][1],
+                   np_json_text(layout, frameworks[i][0]), np_json_text(layout, "netplace") ?: "");
     }
     puts("\nThese are estimates: time the first few before you choose.");
     np_listing_print("Notes", np_json_get(cJSON_GetArrayItem(layouts, 0), "notes"), SIZE_MAX);

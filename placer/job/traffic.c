@@ -66,7 +66,7 @@ static np_exposure exposure_of(const np_job *job, const np_job_phase *phase, dou
         return (np_exposure){.stretch = 1};
     bool between_microbatches = phase->axis == NP_AXIS_DATA || phase->axis == NP_AXIS_SHARD;
     return (np_exposure){phase->inside_seconds / rounds, phase->latency_seconds / rounds,
-                         phase->overlap * job->compute_seconds / rounds,
+                         phase->overlap * job->compute_seconds / rounds, phase->tail,
                          1 + (between_microbatches ? 0 : job->bubble)};
 }
 

@@ -5,10 +5,11 @@
 #include <math.h>
 
 #define BACKWARD_SHARE (2 / 3.0)
-#define DDP_BUCKET_BYTES (25 << 20)   /* bucket_cap_mb */
-#define MEGATRON_BUCKET_ELEMENTS 40e6 /* or a million for each rank, if that is more */
-#define ZERO_BUCKET_ELEMENTS 5e8      /* reduce_bucket_size */
-#define TENSORS_IN_A_BLOCK 3          /* a bucket holds whole ones */
+#define DDP_BUCKET_BYTES (25 << 20)      /* bucket_cap_mb */
+#define DDP_FIRST_BUCKET_BYTES (1 << 20) /* so that the exchange starts early */
+#define MEGATRON_BUCKET_ELEMENTS 40e6    /* or a million for each rank, if that is more */
+#define ZERO_BUCKET_ELEMENTS 5e8         /* reduce_bucket_size */
+#define TENSORS_IN_A_BLOCK 3             /* a bucket holds whole ones */
 
 static np_status check_divides(const char *degree, double size, double count, const char *what,
                                np_error *err)
@@ -184,14 +185,26 @@ static void size_sharded(const np_training *t, double parameters, np_job_phase *
     if (t->spec->strategy == NP_HSDP)
         size(replicas, times * parameters * t->gradient_bytes / shard_count, times * layers,
              BACKWARD_SHARE * overlap);
+    shards->tail = replicas->tail = 1 / (times * (layers + 1));
 }
 
 /* Gradients go in buckets behind the last backward pass, and updated shards of the weights behind
- * the first forward pass. ZeRO-2 keeps no whole gradients, so it scatters each microbatch's. */
-static void size_replicated(const np_training *t, double parameters, np_job_phase *gradients)
+ * the first forward pass. ZeRO-2 keeps no whole gradients, so it scatters each microbatch's.
+ * The last bucket hides nowhere, and holds the whole `embedding`. */
+static void size_replicated(const np_training *t, double parameters, double embedding,
+                            np_job_phase *gradients)
 {
+    if (parameters == 0)
+        return;
     double buckets = count_buckets(t, parameters), bytes = parameters * t->gradient_bytes;
-    double early = 1 - 1 / fmax(buckets, 1), weights = parameters * t->element_bytes;
+    double early = 1 - 1 / buckets, weights = parameters * t->element_bytes, last = 1 / buckets;
+    if (t->spec->strategy == NP_DDP && t->spec->bucket_bytes == 0 &&
+        bytes > DDP_FIRST_BUCKET_BYTES) {
+        early = 1 - DDP_FIRST_BUCKET_BYTES / bytes;
+        last *= early;
+    }
+    gradients->tail = fmin(fmax(last, embedding / parameters), 1) /
+                      (t->spec->strategy == NP_ZERO2 ? t->microbatches : 1);
     if (t->spec->strategy == NP_ZERO2)
         size(gradients, t->microbatches * scatter_share(t) * bytes + weights / 2,
              (t->microbatches + 1) * buckets / 2, BACKWARD_SHARE * early);
@@ -212,7 +225,7 @@ void np_training_exchanges(const np_training *t, const np_job *job, np_exchanges
         size_sharded(t, dense, &out->shards, &out->gradients, t->shards);
         size_sharded(t, experts, &out->expert_shards, &out->expert_gradients, t->expert_shards);
     } else {
-        size_replicated(t, dense, &out->gradients);
-        size_replicated(t, experts, &out->expert_gradients);
+        size_replicated(t, dense, t->model->vocabulary * t->model->hidden / t->tp, &out->gradients);
+        size_replicated(t, experts, 0, &out->expert_gradients);
     }
 }

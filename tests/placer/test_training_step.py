@@ -59,6 +59,25 @@ class TestTrainingStep(ProgramTest):
         self.assertIn("no layout fits",
                       self.netplace("plan", *MODEL, "--gpu=l4", "--nodes=1", status=3).stderr)
 
+    def test_a_plan_has_flags_for_both_frameworks_and_for_place(self):
+        layouts = self.netplace_json("plan", *MODEL, "--gpu=h100", "--pp=4")["layouts"]
+        for framework in "megatron", "torchtitan":
+            first = next(layout for layout in layouts if framework in layout)
+            self.assertRegex(first[framework], "pipeline.(model-)?parallel.(size|degree) 4")
+            placed = self.netplace_json("place", *MODEL, "--gpu=h100", "--effort=fast",
+                                        *first["netplace"].split())
+            self.assertEqual(placed["training_step_seconds"], first["training_step_seconds"])
+
+    def test_ddps_last_bucket_hides_behind_no_amount_of_compute(self):
+        def exposed_share(**model):
+            placed = self.netplace_json(
+                "place", "--nodes=8", "--strategy=ddp", "--compute-time=1h", "--model-json",
+                json.dumps(LLAMA_70B | {"hidden_size": 512, "intermediate_size": 2048} | model))
+            return (placed["training_step_seconds"] - 3600) / placed["step_seconds"]
+        self.assertLess(exposed_share(vocab_size=1), 0.2)
+        self.assertGreater(exposed_share(vocab_size=1, num_hidden_layers=1), 0.9)
+        self.assertGreater(exposed_share(tie_word_embeddings=True, num_hidden_layers=8), 0.6)
+
     def test_a_hostfile_remembers_its_job_through_a_repair(self):
         job = ["--nodes=4", "--gpus-per-node=2", "--strategy=hsdp", "--parameters=1B",
                "--measured-step=1min"]

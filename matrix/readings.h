@@ -9,6 +9,7 @@
 #define NP_READING_NVLINK_ERRORS "nvlink-errors"       /* summed over its links */
 #define NP_READING_GPU_PROCESSES "gpu-processes"
 #define NP_READING_GPU_ECC_ERRORS "ecc.errors.uncorrected.volatile.total"
+#define NP_READING_GPU_CLOCK "clocks.current.sm" /* MHz */
 #define NP_READING_GPU_LANES "pcie.link.width.current"
 
 /* The reasons that slow a busy GPU: its power cap, a hardware slowdown, heat, the power brake. */
@@ -32,12 +33,12 @@
 #define NP_READING_PCIE_LANES "pcie-lanes"
 #define NP_READING_PCIE_SPEED "pcie-gigatransfers"
 
-/* Of a watch of a running job: of a device, of two addresses with a space between, and of a host.
- */
+/* Of a watch of a job: of a device, of two addresses with a space between, and of a host. */
 #define NP_READING_WATCHED_SENT "watched-sent-bytes"
 #define NP_READING_WATCHED_RECEIVED "watched-received-bytes"
 #define NP_READING_PEAK_SENT "peak-sent-gbit"
 #define NP_READING_PEAK_RECEIVED "peak-received-gbit"
+#define NP_READING_QUEUE "watched-round-trip-us"
 #define NP_READING_DELIVERED "delivered-bytes"
 #define NP_READING_WAITED "waited-seconds"
 #define NP_READING_WATCHED "watched-seconds"

@@ -1,5 +1,6 @@
 /* The NCCL engine: sends, receives and collectives on one GPU's memory. */
 #include "engines/nccl/calls.h"
+#include "engines/nccl/compute.h"
 #include "engines/nccl/log.h"
 #include "engines/settings.h"
 #include "engines/worker/library.h"
@@ -90,9 +91,12 @@ static void meet_on_proven_interface(void)
 
 bool np_library_start(const np_engine_start *start, np_facts *facts)
 {
-    (void)facts;
-    np_nccl_log_capture();
     setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", true); /* as nvidia-smi numbers them */
+    if (getenv(NP_USE_COMPUTE) != NULL) {
+        np_compute_start(start->gpu, facts);
+        return true;
+    }
+    np_nccl_log_capture();
     meet_on_proven_interface();
     if (getenv(NP_USE_AS_JOB) == NULL)
         keep_to_rails();
@@ -116,6 +120,10 @@ bool np_library_start(const np_engine_start *start, np_facts *facts)
 
 void np_library_describe(np_facts *facts)
 {
+    if (getenv(NP_USE_COMPUTE) != NULL) {
+        np_compute_finish(facts);
+        return;
+    }
     int version = 0;
     call.ncclGetVersion(&version);
     int major = version < 10000 ? 1000 : 10000; /* the code grew a digit in 2.9 */

@@ -25,6 +25,7 @@ static void acceptance_clear(np_acceptance *self)
     np_inspection_free(self->before);
     np_inspection_free(self->after);
     np_inspection_free(self->last);
+    np_inspection_free(self->heated);
     g_free(self->returned);
     g_clear_pointer(&self->criteria, g_ptr_array_unref);
 }
@@ -91,7 +92,6 @@ static np_status test_cluster(np_acceptance *self, np_engine *engine, np_error *
     if (self->request->soak_s > 0)
         np_judge_soak(self, &soak);
     np_judge_hosts(self);
-    np_judge_gpus(self);
     return NP_OK;
 }
 
@@ -120,6 +120,11 @@ static np_status measure(np_context *context, np_acceptance *self, np_snapshot *
     g_autoptr(GArray) sound = np_load_test_hosts(self->test, self->returned);
     g_auto(np_rate_result) ring = {0};
     NP_TRY(np_load_test_ring(self->test, sound, &ring, err));
+    if (np_has_gpus(self->snapshot))
+        NP_TRY(np_judge_compute(self, engine, err));
+    np_judge_gpus(self);
+    g_array_unref(sound);
+    sound = np_load_test_hosts(self->test, self->returned);
     NP_TRY(np_probe_store(context, probe, NP_PROBED_SOME, err));
     if (!np_has_gpus(self->snapshot) || g_str_equal(self->transport, "tcp"))
         return np_judge_all_reduce(self, engine, sound, &ring, err);

@@ -4,9 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-/* NVML's reasons of a hardware slowdown, heat and the power brake. A power cap is usual. */
-#define SLOWED_BY_FAULT (NP_GPU_SLOWED & ~0x4U)
-
 bool np_has_gpus(const np_snapshot *hosts)
 {
     for (uint32_t host = 0; host < hosts->hosts->len; host++)
@@ -77,52 +74,34 @@ static void judge_inventory(np_acceptance *self)
                      asked->gpu != NULL ? " of the model " : "", asked->gpu ?: "");
 }
 
-static double gpu_reading(const np_inspection *inspection, uint32_t host, uint32_t gpu,
-                          const char *name)
-{
-    g_autofree char *device = g_strdup_printf("gpu%u", gpu);
-    return np_inspected(inspection, host, device, name);
-}
-
 static double usual_lanes(const np_acceptance *self)
 {
     g_autoptr(GArray) lanes = g_array_new(false, false, sizeof(double));
     for (uint32_t host = 0; host < self->snapshot->hosts->len; host++)
         for (uint32_t gpu = 0; gpu < np_snapshot_host(self->snapshot, host)->gpu_count; gpu++)
             g_array_append_vals(
-                lanes, &(double){gpu_reading(self->after, host, gpu, NP_READING_GPU_LANES)}, 1);
+                lanes, &(double){np_gpu_reading(self->heated, host, gpu, NP_READING_GPU_LANES)}, 1);
     return np_usual_value((double *)lanes->data, lanes->len);
-}
-
-static bool is_slowed(const np_inspection *inspection, uint32_t host, uint32_t gpu)
-{
-    return (uint32_t)fmax(gpu_reading(inspection, host, gpu, NP_READING_GPU_THROTTLE), 0) &
-           SLOWED_BY_FAULT;
 }
 
 /* Returns whether its ECC errors are known. */
 static bool judge_gpu(np_acceptance *self, np_criterion *criterion, uint32_t host, uint32_t gpu,
                       double due_lanes)
 {
-    double errors = gpu_reading(self->after, host, gpu, NP_READING_GPU_ECC_ERRORS);
-    double lanes = gpu_reading(self->after, host, gpu, NP_READING_GPU_LANES);
-    double nvlink = gpu_reading(self->after, host, gpu, NP_READING_NVLINK_ERRORS) -
-                    gpu_reading(self->before, host, gpu, NP_READING_NVLINK_ERRORS);
-    int slowed = is_slowed(self->before, host, gpu) + is_slowed(self->after, host, gpu);
+    double errors = np_gpu_reading(self->heated, host, gpu, NP_READING_GPU_ECC_ERRORS);
+    double lanes = np_gpu_reading(self->heated, host, gpu, NP_READING_GPU_LANES);
+    double nvlink = np_gpu_reading(self->heated, host, gpu, NP_READING_NVLINK_ERRORS) -
+                    np_gpu_reading(self->before, host, gpu, NP_READING_NVLINK_ERRORS);
     if (errors > 0)
         blame(self, criterion, NP_FAIL, host,
               g_strdup_printf("has %.0f uncorrected ECC errors on GPU %u", errors, gpu),
               "nvidia-smi -q -d ECC");
-    if (lanes < due_lanes && gpu_reading(self->before, host, gpu, NP_READING_GPU_LANES) < due_lanes)
+    if (lanes < due_lanes &&
+        np_gpu_reading(self->before, host, gpu, NP_READING_GPU_LANES) < due_lanes)
         blame(self, criterion, NP_FAIL, host,
               g_strdup_printf("runs GPU %u on %g PCIe lanes, where %g is usual", gpu, lanes,
                               due_lanes),
               "nvidia-smi --query-gpu=index,pcie.link.width.current --format=csv");
-    if (slowed > 0)
-        blame(self, criterion, slowed == 2 ? NP_FAIL : NP_REMARK, host,
-              g_strdup_printf("has GPU %u slowed by heat or by its hardware, in %d of 2 readings",
-                              gpu, slowed),
-              "nvidia-smi -q -d PERFORMANCE");
     if (nvlink > 0)
         blame(self, criterion, NP_REMARK, host,
               g_strdup_printf("counted %.0f NVLink errors on GPU %u", nvlink, gpu),
@@ -149,7 +128,7 @@ static void judge_xids(np_acceptance *self)
     np_criterion *criterion = np_criterion_add(self, "xids", false);
     uint32_t hosts = 0, known = 0;
     for (uint32_t host = 0; host < self->snapshot->hosts->len; host++) {
-        double count = np_inspected(self->after, host, NULL, NP_READING_XIDS);
+        double count = np_inspected(self->heated, host, NULL, NP_READING_XIDS);
         double fresh = count - np_inspected(self->before, host, NULL, NP_READING_XIDS);
         hosts += np_snapshot_host(self->snapshot, host)->gpu_count > 0;
         known += !isnan(count);
@@ -192,6 +171,4 @@ void np_judge_gpus(np_acceptance *self)
     judge_xids(self);
     if (!g_str_equal(self->transport, "tcp"))
         judge_gpudirect(self);
-    np_criterion_say(np_criterion_add(self, "compute", false), NP_UNKNOWN,
-                     "netplace runs no compute test; run dcgmi diag -r 3 on each host");
 }

@@ -13,13 +13,11 @@ static char *key_of(uint32_t host, const char *device, const char *name)
     return g_strdup_printf("%u %s %s", host, device ?: "", name);
 }
 
-np_status np_inspect(np_engine *engine, const np_snapshot *hosts, np_inspection **out,
-                     np_error *err)
+np_inspection *np_inspection_new(np_run *run, const np_snapshot *hosts)
 {
-    np_inspection *self = *out = g_new(np_inspection, 1);
-    *self = (np_inspection){np_run_new(NP_RUN_CHECK, "", "", 0),
+    np_inspection *self = g_new(np_inspection, 1);
+    *self = (np_inspection){np_run_ref(run),
                             g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
-    NP_TRY(np_agents_inspect(engine, np_has_gpus(hosts), self->run, err));
     g_autofree uint32_t *same = np_snapshot_map_hosts(hosts, self->run);
     for (guint i = 0; i < self->run->readings->len; i++) {
         np_reading *reading = &g_array_index(self->run->readings, np_reading, i);
@@ -27,6 +25,15 @@ np_status np_inspect(np_engine *engine, const np_snapshot *hosts, np_inspection 
                             key_of(same[reading->host], reading->device, reading->name),
                             &reading->value);
     }
+    return self;
+}
+
+np_status np_inspect(np_engine *engine, const np_snapshot *hosts, np_inspection **out,
+                     np_error *err)
+{
+    g_autoptr(np_run) run = np_run_new(NP_RUN_CHECK, "", "", 0);
+    NP_TRY(np_agents_inspect(engine, np_has_gpus(hosts), run, err));
+    *out = np_inspection_new(run, hosts);
     return NP_OK;
 }
 
@@ -51,6 +58,13 @@ double np_inspected(const np_inspection *inspection, uint32_t host, const char *
         sum += value != NULL ? *value : NAN;
     }
     return sum;
+}
+
+double np_gpu_reading(const np_inspection *inspection, uint32_t host, uint32_t gpu,
+                      const char *name)
+{
+    g_autofree char *device = g_strdup_printf("gpu%u", gpu);
+    return np_inspected(inspection, host, device, name);
 }
 
 const char *np_port_device(const np_acceptance *self, uint32_t port)

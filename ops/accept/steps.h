@@ -36,6 +36,7 @@ typedef struct {
     double payload_share;                 /* of that, which headers leave */
     np_load_test *test;                   /* whose engine is gone by the all-reduce */
     np_inspection *before, *after, *last; /* the first loads, and then a second one */
+    np_inspection *heated;                /* under the last load of the GPUs */
     bool *returned;                       /* for each host */
     GPtrArray *criteria;                  /* np_criterion */
     double bisection_gbit, oversubscription;
@@ -93,11 +94,15 @@ NP_CHECKED np_status np_judge_all_reduce(np_acceptance *self, np_engine *engine,
 
 NP_CHECKED np_status np_inspect(np_engine *engine, const np_snapshot *hosts, np_inspection **out,
                                 np_error *err);
+np_inspection *np_inspection_new(np_run *run, const np_snapshot *hosts);
 void np_inspection_free(np_inspection *inspection);
 
 /* NaN if there is none. A NULL device is the host itself, and "a+b" gives the sum of two. */
 double np_inspected(const np_inspection *inspection, uint32_t host, const char *device,
                     const char *name);
+
+double np_gpu_reading(const np_inspection *inspection, uint32_t host, uint32_t gpu,
+                      const char *name);
 
 /* NULL where it is unknown. */
 const char *np_port_device(const np_acceptance *self, uint32_t port);
@@ -120,3 +125,7 @@ void np_judge_hosts(np_acceptance *self);
 
 bool np_has_gpus(const np_snapshot *hosts);
 void np_judge_gpus(np_acceptance *self);
+
+/* compute.c: loads the GPUs, judges how they compute, and sets `heated`. It comes before the above,
+ * and after the engine's last round. */
+NP_CHECKED np_status np_judge_compute(np_acceptance *self, np_engine *engine, np_error *err);

@@ -41,6 +41,7 @@ typedef struct {
     bool gpus_unconfirmed; /* auto chose the RDMA engine on hosts with GPUs */
 
     np_library library;
+    bool computing; /* its processes are those of a compute test, one for each GPU */
     np_child mpirun;
     uint32_t rank_count, restarts;
     uint64_t message_bytes; /* of endless flows; 0 until it has been found */
@@ -124,6 +125,9 @@ double np_cluster_port_gbit(const np_cluster *cluster, uint32_t host, const char
 /* Starts the chosen library's processes, and loses the hosts where that fails. */
 NP_CHECKED np_status np_cluster_ship_engine(np_cluster *cluster, const GArray *hosts,
                                             np_error *err);
+
+/* After that, with the fleet keeping failures. NULL if they started. Free it. */
+char *np_cluster_why_not_started(np_cluster *cluster, uint32_t host);
 
 /* Condemns each host that has a cause, and frees the causes. But a fault that most hosts share lies
  * in how they were set up: then none is lost, and `refusal`, to be freed, says why. */

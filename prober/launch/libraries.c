@@ -32,6 +32,8 @@ static char *environment_for(const np_cluster *cluster, uint32_t host)
         g_string_append_printf(lines, NP_USE_INTERFACE "=%s\n", station->devices[0]);
     if (cluster->as_job)
         g_string_append(lines, NP_USE_AS_JOB "=1\n");
+    if (cluster->computing)
+        g_string_append(lines, NP_USE_COMPUTE "=1\n");
     /* Ranks on one GPU are refused unless they seem to be on different hosts. */
     if (cluster->one_machine)
         g_string_append_printf(lines, "NCCL_HOSTID=netplace-%u\nNCCL_SOCKET_IFNAME=lo\n", host);
@@ -78,9 +80,9 @@ static void send_engine(np_cluster *cluster, uint32_t host, const char *wrap)
     if (lack != NULL || !np_cluster_has(cluster, host))
         return;
     g_autofree char *environment = environment_for(cluster, host);
-    uint32_t rails = cluster->engine.rail_count;
-    uint32_t devices =
-        cluster->library == NP_RDMA ? rails : np_snapshot_host(cluster->snapshot, host)->gpu_count;
+    uint32_t gpus = np_snapshot_host(cluster->snapshot, host)->gpu_count;
+    uint32_t rails = cluster->computing ? MIN(gpus, NP_WIRE_MAX_RAILS) : cluster->engine.rail_count;
+    uint32_t devices = cluster->library == NP_RDMA || cluster->computing ? rails : gpus;
     np_engine_start start = {library_names[cluster->library],
                              wrap,
                              program,
@@ -106,7 +108,7 @@ np_status np_cluster_ship_engine(np_cluster *cluster, const GArray *hosts, np_er
     return np_fleet_gather(cluster->fleet, err);
 }
 
-static char *why_not_started(np_cluster *cluster, uint32_t host)
+char *np_cluster_why_not_started(np_cluster *cluster, uint32_t host)
 {
     np_agent *agent = &cluster->fleet->agents[host];
     if (agent->answer.type != NP_MSG_FAILURE)
@@ -142,7 +144,7 @@ np_status np_cluster_try_engine(np_cluster *cluster, const GArray *hosts, char *
     g_autofree char **causes = g_new0(char *, cluster->fleet->count);
     for (guint i = 0; i < hosts->len; i++) {
         uint32_t host = g_array_index(hosts, uint32_t, i);
-        causes[host] = why_not_started(cluster, host);
+        causes[host] = np_cluster_why_not_started(cluster, host);
     }
     np_cluster_blame(cluster, causes, refusal);
     return NP_OK;

@@ -23,6 +23,7 @@
 #define NP_USE_PORTS NP_USE "PORTS"         /* an RDMA port for each rail, with commas between */
 #define NP_USE_INTERFACE NP_USE "INTERFACE" /* on which the hosts reach each other by TCP */
 #define NP_USE_AS_JOB NP_USE "JOB_SETTINGS" /* set if NCCL is to send as it would for a job */
+#define NP_USE_COMPUTE NP_USE "COMPUTE"     /* set if its program is to test a GPU instead */
 
 typedef enum {
     /* From an agent. */

@@ -1,4 +1,4 @@
-/* A TEST DOUBLE for NCCL and CUDA's driver. It is neither: device memory is host memory, messages
+/* A TEST DOUBLE for NCCL, cuBLAS and CUDA's driver. Device memory is host memory, messages
  * are empty files in a folder, and each takes as long as a made-up link would. It shows that the
  * engine's control flow and failures work, and says nothing about any real network.
  *
@@ -11,9 +11,10 @@
  * DOUBLE_GBIT      the rate of each GPU's link, with commas between
  * DOUBLE_NETWORK   what the log calls the network
  * DOUBLE_REDUCE    seconds that an all-reduce of more than a few values takes
- * DOUBLE_NAP       seconds that a fruitless query may sleep, so that many ranks fit on few
- * processors DOUBLE_FAULT     "init", "wrong", "slow", "shared" (each GPU uses both NICs),
- * "indirect" (no GPUDirect) or "hang" (on the first large send, if FOLDER/hang exists) */
+ * DOUBLE_NAP       seconds that a fruitless query may sleep, so that many ranks share a processor
+ * DOUBLE_TERAFLOPS the pace of matrix products
+ * DOUBLE_FAULT     "init", "wrong", "slow", "shared" (each GPU uses both NICs), "miscalculates",
+ *                  "indirect" (no GPUDirect) or "hang" (on a large send, if FOLDER/hang exists) */
 #include <cuda.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -400,6 +401,27 @@ const char *ncclGetErrorString(ncclResult_t result) { return "the double failed"
 ncclResult_t ncclGroupStart(void) { group_depth++; return ncclSuccess; }
 ncclResult_t ncclGroupEnd(void) { return --group_depth > 0 ? ncclSuccess : run_group(); }
 /* clang-format on */
+
+int cublasCreate_v2(void **handle)
+{
+    return 0;
+}
+
+/* It multiplies nothing, which is right for products that cancel each other. The numbers are those
+ * of cublas_api.h and library_types.h. */
+int cublasGemmEx(void *handle, int transa, int transb, int m, int n, int k, const float *alpha,
+                 const void *a, int a_type, int lda, const void *b, int b_type, int ldb,
+                 const float *beta, float *c, int c_type, int ldc, int compute_type, int algorithm)
+{
+    enum { R_32F = 0, R_16F = 2, COMPUTE_32F = 68, STATUS_NOT_SUPPORTED = 15 };
+    static float times_added;
+    if (a_type != R_16F || b_type != R_16F || c_type != R_32F || compute_type != COMPUTE_32F)
+        return STATUS_NOT_SUPPORTED;
+    times_added = *beta * times_added + *alpha;
+    c[0] = times_added + (float)has_fault("miscalculates");
+    usleep((useconds_t)(2e-6 * m * n * k / strtod(setting("DOUBLE_TERAFLOPS", "6"), NULL)));
+    return 0;
+}
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id)
 {

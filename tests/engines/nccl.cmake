@@ -1,4 +1,4 @@
-# One library stands in for both NCCL and CUDA's driver.
+# One library stands in for NCCL, cuBLAS and CUDA's driver.
 add_library(gpu_double SHARED tests/engines/gpu_double.c)
 target_link_libraries(gpu_double PRIVATE gpu_headers m)
 set_target_properties(gpu_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY tests)

@@ -1,11 +1,10 @@
 """netplace accept: its verdicts on racks on paper, and what real agents read off their hosts."""
 
 import csv
-import json
 import sys
 
 from tests.support.agents import script
-from tests.support.program import ProgramTest
+from tests.support.program import BUILD, ProgramTest, need
 from tools.fabric import Fabric
 
 # Four racks of four hosts with two rails, where links are shared max-min fairly. Host i is in rack
@@ -44,7 +43,7 @@ for line in sys.stdin:
 NVIDIA_SMI = """#!/bin/sh
 case $1 in --query-gpu=*)
     echo "index, uuid, name, driver_version, memory.total [MiB], clocks_throttle_reasons.active," \\
-        "ecc.errors.uncorrected.volatile.total, pcie.link.width.current"
+        "ecc.errors.uncorrected.volatile.total, pcie.link.width.current, clocks.current.sm [MHz]"
     cat "$HERE/gpus"
 esac
 """
@@ -138,27 +137,57 @@ class OnHosts(ProgramTest):
         self.assertEqual(answer["return"], [fabric.hosts[2]])
         self.assertIn("iperf3 -c", checks(answer)["nics"]["faults"][0]["reproduce"])
 
-    def test_gpus_are_held_against_the_promise_and_each_other(self):
+
+class WithGpus(ProgramTest):
+    SOUND = "NVIDIA H100 80GB HBM3, 570.1, 81559 MiB, 0x4, 0, 16, 1755 MHz"
+
+    def equip(self, host, gpus=2, described=SOUND, settings=""):
+        self.write(f"{host}/gpus", "".join(f"{gpu}, GPU-{host}-{gpu}, {described}\n"
+                                           for gpu in range(gpus)))
+        self.write(f"{host}/sys/empty", "")
+        self.write(f"{host}/settings", f"export LD_LIBRARY_PATH={self.folder} {settings}")
+
+    def accept(self, *flags):
         script(self, "bin/nvidia-smi", NVIDIA_SMI)
         shell = script(self, "shell", f"""#!/bin/sh
             export HERE={self.folder}/$1 NETPLACE_SYSFS={self.folder}/$1/sys
+            . $HERE/settings
             PATH={self.folder}/bin:$PATH exec sh -c "$2"
             """)
-        sound = "NVIDIA H100 80GB HBM3, 570.1, 81559 MiB, 0x4, 0, 16"
-        odd = {"n2": sound.replace("H100", "A100"), "n3": sound.replace(", 16", ", 8"),
-               "n4": sound.replace("570.1", "550.2")}
-        for host in "n1", "n2", "n3", "n4", "n5":
-            rows = [f"{gpu}, GPU-{host}-{gpu}, {odd.get(host, sound)}\n" for gpu in (0, 1)]
-            self.write(f"{host}/gpus", "".join(rows[:1] if host == "n5" else rows))
-            self.write(f"{host}/sys/empty", "")
+        return self.netplace_json("accept", "--hosts=n[1-5]", "--rsh", shell, "--interface=lo",
+                                  "--engine=tcp", *flags, status=4)
+
+    def test_gpus_are_held_against_the_promise_and_each_other(self):
+        self.equip("n1")
+        self.equip("n2", described=self.SOUND.replace("H100", "A100"))
+        self.equip("n3", described=self.SOUND.replace(", 16", ", 8"))
+        self.equip("n4", described=self.SOUND.replace("570.1", "550.2"))
+        self.equip("n5", gpus=1)
         self.write("n1/dev/kmsg", "4,9,1,-;NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off\n"
                                   "4,9,2,-;NVRM: Xid (PCI:0000:3b:00): 13, Graphics Exception\n")
-        done = self.netplace("accept", "--hosts=n[1-5]", "--rsh", shell, "--interface=lo",
-                             "--engine=tcp", "--gpu=h100", "--format=json", status=4)
-        answer = json.loads(done.stdout)
+        answer = self.accept("--gpu=h100", "--engine-wrap=false")
         self.assertEqual(answer["return"], ["n2", "n3", "n5"])
         self.assertIn("n5 shows 1 of 2 GPUs", faults(answer, "gpus"))
         self.assertEqual(faults(answer, "xids"),
                          ["n1 logged Xids of hardware faults before the test: 1"])
         self.assertIn("n4 has driver-version 550.2", faults(answer, "software")[0])
-        self.assertEqual(checks(answer)["nics"]["verdict"], "unknown")
+        self.assertEqual([checks(answer)[name]["verdict"] for name in ("nics", "compute")],
+                         ["unknown", "unknown"])
+
+    def test_gpus_that_are_slow_hot_or_wrong_under_load_are_returned(self):
+        double = BUILD / "tests" / "libgpu_double.so"
+        need(double.exists(), "the headers of CUDA and NCCL")
+        for name in "libcuda.so.1", "libcublas.so.13":
+            (self.folder / name).symlink_to(double)
+        self.equip("n1", 1)
+        self.equip("n2", 1, settings="DOUBLE_TERAFLOPS=1")
+        self.equip("n3", 1, settings="DOUBLE_FAULT=miscalculates")
+        self.equip("n4", 1, self.SOUND.replace("0x4", "0x20").replace("1755", "990"))
+        self.equip("n5", 1, settings="DOUBLE_FAULT=init")
+        answer = self.accept("--shortfall=40")
+        self.assertEqual(answer["return"], ["n2", "n3", "n4"])
+        slow, wrong, hot, unloaded = sorted(faults(answer, "compute"))
+        self.assertRegex(slow, r"GPU 0, which does [\d.]+ TFLOPS at 1755 MHz, where")
+        self.assertIn("computed 1 values wrong", wrong)
+        self.assertIn("runs at 990 MHz, slowed by heat", hot)
+        self.assertIn("did not compute: CUDA error 100", unloaded)

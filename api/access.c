@@ -17,11 +17,7 @@ np_status np_post_token(np_request *request, np_error *err)
 
 np_status np_delete_token(np_request *request, np_error *err)
 {
-    int64_t id = 0;
-    cJSON *record = NULL;
-    NP_TRY(np_request_id(request, "id", &id, err));
-    NP_TRY(np_op_revoke_token(request->context, id, &record, err));
-    return np_reply_json(request, record);
+    return np_reply_for_id(request, np_op_revoke_token, err);
 }
 
 np_status np_get_tenants(np_request *request, np_error *err)

@@ -72,11 +72,7 @@ np_status np_get_acceptances(np_request *request, np_error *err)
 
 np_status np_get_acceptance(np_request *request, np_error *err)
 {
-    int64_t id = 0;
-    cJSON *result = NULL;
-    NP_TRY(np_request_id(request, "id", &id, err));
-    NP_TRY(np_op_acceptance(request->context, id, &result, err));
-    return np_reply_json(request, result);
+    return np_reply_for_id(request, np_op_acceptance, err);
 }
 
 np_status np_get_probes(np_request *request, np_error *err)
@@ -90,18 +86,10 @@ np_status np_get_probes(np_request *request, np_error *err)
 
 np_status np_get_probe(np_request *request, np_error *err)
 {
-    int64_t id = 0;
-    cJSON *entry = NULL;
-    NP_TRY(np_request_id(request, "id", &id, err));
-    NP_TRY(np_op_queued(request->context, id, &entry, err));
-    return np_reply_json(request, entry);
+    return np_reply_for_id(request, np_op_queued, err);
 }
 
 np_status np_delete_probe(np_request *request, np_error *err)
 {
-    int64_t id = 0;
-    cJSON *entry = NULL;
-    NP_TRY(np_request_id(request, "id", &id, err));
-    NP_TRY(np_op_cancel_queued(request->context, id, &entry, err));
-    return np_reply_json(request, entry);
+    return np_reply_for_id(request, np_op_cancel_queued, err);
 }

@@ -114,6 +114,12 @@ NP_CHECKED np_status np_request_snapshot(np_request *request, np_snapshot **out,
 /* Takes the JSON over. Returns NP_OK. */
 np_status np_reply_json(np_request *request, cJSON *json);
 
+/* Answers with what an operation gives for the path's {id}. */
+NP_CHECKED np_status np_reply_for_id(np_request *request,
+                                     np_status (*operation)(np_context *, int64_t, cJSON **,
+                                                            np_error *),
+                                     np_error *err);
+
 /* Over HTTP, lists are {"items": [...], "next": CURSOR}, with no `next` on the last page. */
 typedef struct {
     uint32_t limit;

@@ -181,6 +181,17 @@ np_status np_reply_json(np_request *request, cJSON *json)
     return NP_OK;
 }
 
+np_status np_reply_for_id(np_request *request,
+                          np_status (*operation)(np_context *, int64_t, cJSON **, np_error *),
+                          np_error *err)
+{
+    int64_t id = 0;
+    cJSON *answer = NULL;
+    NP_TRY(np_request_id(request, "id", &id, err));
+    NP_TRY(operation(request->context, id, &answer, err));
+    return np_reply_json(request, answer);
+}
+
 np_status np_request_page(const np_request *request, np_page *out, np_error *err)
 {
     int64_t limit = 0;

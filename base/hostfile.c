@@ -13,6 +13,8 @@
 #include "base/text.h"
 #include <string.h>
 
+#define ASK_ANSIBLE "give what `ansible GROUP --list-hosts` prints"
+
 /* No host has more processors than MOST_LIKELY_SLOTS, and ssh's other ports are above it. */
 enum { MAX_SLOTS = 1 << 16, MOST_LIKELY_SLOTS = 1024 };
 
@@ -31,11 +33,6 @@ static void listed_host_clear(void *element)
     np_pairs_clear(&host->labels);
 }
 
-static bool is_whole(const char *word)
-{
-    return *word != '\0' && word[strspn(word, G_CSET_DIGITS)] == '\0';
-}
-
 static np_status read_slots(const char *text, unsigned *out, np_error *err)
 {
     guint64 slots = 0;
@@ -52,14 +49,15 @@ static np_status read_setting(char *word, np_listed_host *settings, np_error *er
     *value++ = '\0';
     if (*word == '\0' || *value == '\0')
         return np_error_set(err, NP_EINVAL, "write a setting as KEY=VALUE, without spaces");
-    if (*word == '-' || is_whole(word))
+    if (*word == '-' || np_text_is_whole(word))
         return np_error_set(
             err, NP_EINVAL,
             "\"%.40s=\" belongs in a command or a rankfile; give a file of hosts, as "
             "from --format hostfile",
             word);
     if (g_ascii_strcasecmp(word, "slots") == 0 ||
-        (is_whole(value) && g_strv_contains((const char *[]){"np", "cpu", "count", NULL}, word)))
+        (np_text_is_whole(value) &&
+         g_strv_contains((const char *[]){"np", "cpu", "count", NULL}, word)))
         return read_slots(value, &settings->slots, err);
     if (g_ascii_strcasecmp(word, "max_slots") != 0 && g_ascii_strcasecmp(word, "max-slots") != 0)
         np_pairs_set(&settings->labels, word, value);
@@ -111,7 +109,7 @@ static np_status add_hosts(host_reader *self, const char *list, const char *coun
     for (guint i = 0; i < names->len; i++) {
         char *name = names->pdata[i];
         const char *own = cut_count(name) ?: count;
-        if (self->has_lines && is_whole(name) != is_whole(names->pdata[0]))
+        if (self->has_lines && np_text_is_whole(name) != np_text_is_whole(names->pdata[0]))
             return np_error_set(err, NP_EINVAL,
                                 "\"%.40s\" mixes names and numbers; write a count as HOST:N", list);
         unsigned slots = 0;
@@ -157,10 +155,10 @@ static np_status read_line(host_reader *self, const char *line, np_error *err)
     char **words = (char **)list->pdata;
     guint count = list->len;
     if ((count == 1 && g_str_has_suffix(words[0], ":") && !g_hostname_is_ip_address(words[0])) ||
-        (count > 0 && (*words[0] == '{' || strcmp(words[0], "---") == 0)))
-        return np_error_set(err, NP_EINVAL,
-                            "YAML or JSON is not a host file; for an Ansible inventory, give what "
-                            "`ansible GROUP --list-hosts` prints");
+        (count > 0 && g_regex_match_simple("^(\\{|\\[(\"|$)|---$)", words[0], G_REGEX_RAW, 0)))
+        return np_error_set(
+            err, NP_EINVAL,
+            "YAML or JSON is not a host file; for an Ansible inventory, " ASK_ANSIBLE);
     if (count > 0 &&
         g_regex_match_simple("^\\d+\\*|^[^/]+/\\d+(\\*|[-,\\d]*\\+)", words[0], G_REGEX_RAW, 0))
         return np_error_set(err, NP_EINVAL,
@@ -168,8 +166,8 @@ static np_status read_line(host_reader *self, const char *line, np_error *err)
                             "$LSB_DJOB_HOSTFILE or $PBS_NODEFILE");
     if (count == 2 && strcmp(words[0], "hosts") == 0 && *words[1] == '(')
         return NP_OK; /* which starts with "hosts (2):" */
-    if (count > 2 && is_whole(words[1]) && strchr(words[2], '@') != NULL &&
-        !(count > 3 && is_whole(words[3])))
+    if (count > 2 && np_text_is_whole(words[1]) && strchr(words[2], '@') != NULL &&
+        !(count > 3 && np_text_is_whole(words[3])))
         count = 2; /* Grid Engine's queue and binding */
     for (guint i = 0; i < count; i++) {
         if (self->has_lines &&
@@ -182,7 +180,8 @@ static np_status read_line(host_reader *self, const char *line, np_error *err)
                                 "\"%.40s\" is neither a host nor its slots; LSF's lists of "
                                 "processors are not read, so give $LSB_DJOB_HOSTFILE",
                                 words[i]);
-        bool counted = i + 1 < count && is_whole(words[i + 1]) && !is_whole(words[i]);
+        bool counted =
+            i + 1 < count && np_text_is_whole(words[i + 1]) && !np_text_is_whole(words[i]);
         NP_TRY(add_hosts(self, words[i], counted ? words[i + 1] : NULL, &settings, err));
         i += counted;
     }
@@ -209,7 +208,11 @@ static np_status read_inventory_line(host_reader *self, char *line, np_error *er
                                   G_REGEX_CASELESS | G_REGEX_RAW, 0))
             NP_TRY(read_setting(*word, &settings, err));
 
-    /* Its ranges are "[01:16]". One with a stride is refused, as "[01-16-2]". */
+    /* Its ranges are "[01:16]". */
+    if (g_regex_match_simple("\\[([a-z]:|\\d+:\\d+:)", words[0], G_REGEX_CASELESS | G_REGEX_RAW, 0))
+        return np_error_set(
+            err, NP_EINVAL,
+            "Ansible's ranges of letters or with a stride are not read; " ASK_ANSIBLE);
     bool bracketed = false;
     for (char *at = words[0]; *at != '\0'; at++) {
         bracketed = *at == '[' || (bracketed && *at != ']');
@@ -230,11 +233,11 @@ static np_status parse(const char *text, bool may_be_empty, GArray **out, np_err
 {
     g_autoptr(GArray) hosts = listed_hosts_new();
     g_autoptr(GHashTable) seen = g_hash_table_new(np_host_name_hash, np_host_names_equal);
-    host_reader self = {
-        hosts, seen, .has_lines = strchr(text, '\n') != NULL,
-        .is_inventory = g_regex_match_simple("^[ \\t]*\\[[A-Za-z_][-\\w.]*(:\\w+)?\\]|^[^#\\n]*[ "
-                                             "\\t]ansible_\\w+=|^[^#\\n]*\\[\\d+:\\d+\\]",
-                                             text, G_REGEX_MULTILINE | G_REGEX_RAW, 0)};
+    host_reader self = {hosts, seen, .has_lines = strchr(text, '\n') != NULL,
+                        .is_inventory = g_regex_match_simple(
+                            "^[ \\t]*\\[[A-Za-z_][-\\w.]*(:\\w+)?\\]|^[^#\\n]*[ "
+                            "\\t]ansible_\\w+=|^[^#\\n]*\\[(\\d+|[a-z]):\\w+(:\\d+)?\\]",
+                            text, G_REGEX_MULTILINE | G_REGEX_RAW, 0)};
     for (np_lines lines = {text}; *lines.rest != '\0';) {
         g_autofree char *line = np_lines_next(&lines);
         if (!self.is_inventory)

@@ -83,7 +83,12 @@ static np_status parse(const char *text, size_t length, size_t max_values, cJSON
     while (json != NULL && end < text + length && g_ascii_isspace(*end))
         end++;
     if (json == NULL || end != text + length) {
-        g_autofree char *near = g_strndup(end, MIN(text + length - end, 20));
+        /* At the end of a line the fault, such as a last comma, is in what came before. */
+        const char *from = end;
+        if (end == text + length || *end == '\n' || *end == '\r')
+            while (from > text && end - from < 10 && from[-1] != '\n')
+                from--;
+        g_autofree char *near = g_utf8_make_valid(from, MIN(text + length - from, 20));
         return np_error_set(err, NP_EINVAL, "line %zu: not valid JSON near \"%.*s\"",
                             line_of(text, end), (int)strcspn(near, "\r\n"), near);
     }

@@ -253,11 +253,21 @@ static np_status set_from_json(np_options *options, const char *name, const cJSO
     return np_options_set(options, name, text, err);
 }
 
+static np_status refuse_unknown_field(const np_options *options, const char *name,
+                                      const char *as_sent, np_error *err)
+{
+    g_autofree char *closest = g_strdup(np_options_closest(options, name) ?: "");
+    return np_error_set(err, NP_EINVAL, "there is no field or parameter \"%.80s\"%s%s", as_sent,
+                        *closest ? "; did you mean " : "", g_strdelimit(closest, "-", '_'));
+}
+
 static np_status fill_member(np_options *options, const cJSON *member, np_option_source source,
                              np_error *err)
 {
     g_autofree char *name = g_strdelimit(g_ascii_strdown(member->string, -1), "_", '-');
     const setting *target = find(options, name);
+    if (target == NULL && source == NP_FROM_REQUEST)
+        return refuse_unknown_field(options, name, member->string, err);
     if (target == NULL)
         return refuse_unknown(options, name, err);
     if (source == NP_FROM_REQUEST && target->option->local)

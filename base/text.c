@@ -140,6 +140,11 @@ char *np_lines_next(np_lines *lines)
     return line;
 }
 
+bool np_text_is_whole(const char *word)
+{
+    return *word != '\0' && word[strspn(word, G_CSET_DIGITS)] == '\0';
+}
+
 char **np_text_words(const char *text, const char *separators)
 {
     GPtrArray *words = g_ptr_array_new();

@@ -15,6 +15,9 @@ NP_CHECKED np_status np_text_read(const char *path, const char *encoding, size_t
 NP_CHECKED np_status np_text_write(const char *path, const char *text, size_t length,
                                    np_error *err);
 
+/* Digits, and nothing else. */
+bool np_text_is_whole(const char *word);
+
 /* Orders "gpu9" before "gpu10", in an array of strings. */
 int np_text_order_natural(const void *a, const void *b);
 

@@ -149,6 +149,14 @@ np_phrase np_quantity(double value, np_dimension dimension)
     return phrase;
 }
 
+np_phrase np_counted(double count, const char *noun)
+{
+    np_phrase phrase;
+    const char *ending = g_str_has_suffix(noun, "ch") ? "es" : "s";
+    g_snprintf(phrase.text, sizeof phrase.text, "%.0f %s%s", count, noun, count == 1 ? "" : ending);
+    return phrase;
+}
+
 np_phrase np_date(int64_t date)
 {
     np_phrase phrase = {"unknown"};

@@ -28,6 +28,9 @@ typedef struct {
 /* Three significant digits in the most readable unit; "unknown" for NaN. */
 np_phrase np_quantity(double value, np_dimension dimension);
 
+/* "1 host", "2 hosts", "3 switches". The noun has at most 24 letters. */
+np_phrase np_counted(double count, const char *noun);
+
 /* ISO 8601, in UTC. base/dates.h reads them. */
 np_phrase np_date(int64_t date);
 int64_t np_date_now(void);

@@ -1,3 +1,4 @@
+#include "base/units.h"
 #include "cli/api.h"
 #include <stdio.h>
 
@@ -10,15 +11,18 @@ static void print_summary(const cJSON *summary, np_progress *progress)
     cJSON_ArrayForEach (item, np_json_get(summary, "files"))
         printf(" %d %s file%s%s", item->valueint, item->string, item->valueint > 1 ? "s" : "",
                item->next != NULL ? "," : "");
-    printf(" into snapshot %.0f of cluster %s: %.0f hosts", np_json_number(summary, "snapshot", 0),
-           np_json_text(summary, "cluster"), np_json_number(summary, "hosts", 0));
-    static const char *const counts[][2] = {{"switches", "switches"},
-                                            {"samples", "new samples"},
-                                            {"groups", "group results"},
-                                            {"readings", "readings"}};
-    for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
-        if (np_json_number(summary, counts[i][0], 0) > 0)
-            printf(", %.0f %s", np_json_number(summary, counts[i][0], 0), counts[i][1]);
+    printf(" into snapshot %.0f of cluster %s", np_json_number(summary, "snapshot", 0),
+           np_json_text(summary, "cluster"));
+    static const char *const counts[][2] = {{"hosts", "host"},
+                                            {"switches", "switch"},
+                                            {"samples", "new sample"},
+                                            {"groups", "group result"},
+                                            {"readings", "reading"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(counts); i++) {
+        double count = np_json_number(summary, counts[i][0], 0);
+        if (i == 0 || count > 0)
+            printf("%s %s", i == 0 ? ":" : ",", np_counted(count, counts[i][1]).text);
+    }
     int slow = cJSON_GetArraySize(np_json_get(summary, "slow_hosts"));
     if (slow > 0)
         printf(". %d host%s slow; see netplace show", slow, slow > 1 ? "s are" : " is");

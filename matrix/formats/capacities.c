@@ -74,10 +74,11 @@ static void assume_ports(np_snapshot *snapshot, const double *best, double given
         }
     }
     if (guessed > 0)
-        np_snapshot_note(
-            snapshot, "%u host links have no stated rate, and are assumed to carry %s%s.", guessed,
-            np_quantity(isnan(usual) ? DEFAULT_NIC_GBIT : usual, NP_RATE).text,
-            isnan(usual) ? "; set it with --nic-rate" : " like the others");
+        np_snapshot_note(snapshot, "%s %s no stated rate, and %s assumed to carry %s%s.",
+                         np_counted(guessed, "host link").text, guessed == 1 ? "has" : "have",
+                         guessed == 1 ? "is" : "are",
+                         np_quantity(isnan(usual) ? DEFAULT_NIC_GBIT : usual, NP_RATE).text,
+                         isnan(usual) ? "; set it with --nic-rate" : " like the others");
 }
 
 typedef struct {
@@ -117,9 +118,9 @@ static void assume_uplinks(np_snapshot *snapshot, const double *best,
     }
     if (guessed > 0)
         np_snapshot_note(snapshot,
-                         "%u uplinks have no stated rate, and are assumed to be oversubscribed %g "
-                         "to 1%s.",
-                         guessed, ratio,
+                         "%s %s no stated rate, and %s assumed to be oversubscribed %g to 1%s.",
+                         np_counted(guessed, "uplink").text, guessed == 1 ? "has" : "have",
+                         guessed == 1 ? "is" : "are", ratio,
                          ratio_given ? "" : "; set it with --oversubscription or --uplink-rate");
 }
 

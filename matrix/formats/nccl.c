@@ -1,4 +1,5 @@
 /* nccl-tests: runs on two hosts become cells, and larger ones group results. */
+#include "base/units.h"
 #include "matrix/formats/formats.h"
 #include "matrix/formats/nccl_log.h"
 #include <math.h>
@@ -267,10 +268,11 @@ static void note_cells(sweep *self)
         return;
     np_pairs_set(&self->run->facts, "collective", self->collectives[gpus]);
     np_snapshot_note(self->import->snapshot,
-                     "Cells are the peak bus bandwidth of %s with %u GPUs a host%s.",
+                     "Cells are the peak bus bandwidth of %s with %s a host%s.",
                      strcmp(self->collectives[gpus], "unknown") != 0 ? self->collectives[gpus]
                                                                      : "an unnamed collective",
-                     gpus, self->run->series->len > 1 ? "; --sample-gpus picks another count" : "");
+                     np_counted(gpus, "GPU").text,
+                     self->run->series->len > 1 ? "; --sample-gpus picks another count" : "");
 }
 
 static np_status finish(np_import *import, np_error *err)

@@ -156,18 +156,13 @@ static size_t split_words(char *line, char **words)
     return count;
 }
 
-static bool is_whole(const char *word)
-{
-    return *word != '\0' && word[strspn(word, G_CSET_DIGITS)] == '\0';
-}
-
 /* "Rank 0 [Group 0] [Pid 25] on HOST device 0 [0x10] MODEL" */
 static void read_rank(log_reader *self, char **words, size_t count)
 {
     size_t on = 2;
     while (on + 2 < count && strcmp(words[on], "on") != 0)
         on++;
-    if (on + 2 >= count || !is_whole(words[1]) || strcmp(words[on + 2], "device") != 0)
+    if (on + 2 >= count || !np_text_is_whole(words[1]) || strcmp(words[on + 2], "device") != 0)
         return;
     unsigned long rank = strtoul(words[1], NULL, 10);
     if (self->test == NULL || (rank == 0 && self->test->largest_bytes > 0))
@@ -206,8 +201,8 @@ static bool is_type(const char *word)
 static void read_results(log_reader *self, char **words, size_t count)
 {
     size_t first = 0;
-    while (first + 2 < count &&
-           !(is_whole(words[first]) && is_whole(words[first + 1]) && is_type(words[first + 2])))
+    while (first + 2 < count && !(np_text_is_whole(words[first]) &&
+                                  np_text_is_whole(words[first + 1]) && is_type(words[first + 2])))
         first++;
     if (first + 2 < count) {
         self->row_bytes = g_ascii_strtod(words[first], NULL);

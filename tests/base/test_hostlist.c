@@ -108,7 +108,8 @@ TEST(host_files_of_other_schedulers_give_hosts_and_ranks)
         {"{\"all\": {}}\n", "Ansible"},       {"me@n1:2222\n", "a port goes"},
         {"n1 0,1,2,3\n", "processors"},       {"n1 8 0 1\n", "processors"},
         {"8*n1:8*n2\n", "LSB_DJOB_HOSTFILE"}, {"n1/0*8\n", "PBS_NODEFILE"},
-        {"n1/0-7+n2/0-7\n", "PBS_NODEFILE"},
+        {"n1/0-7+n2/0-7\n", "PBS_NODEFILE"},  {"[\"n1\", \"n2\"]\n", "JSON"},
+        {"n[1:8:2]\n", "--list-hosts"},       {"[gpu]\nn-[a:f]\n", "--list-hosts"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
         assert_refused(np_hostfile_parse(others[i][0], &hosts, &test_error), NP_EINVAL,

@@ -85,6 +85,7 @@ TEST(json_is_strict)
     static const char *const cases[][2] = {
         {"{\"a\":1,\"a\":2}", "twice"}, {"[1]\n x", "line 2"},   {"[1e999]", "large"},
         {"[\"a\\u0000b\"]", "NUL"},     {"[\"\xff\"]", "UTF-8"}, {"", "not valid"},
+        {"{\"nodes\": 4,}\n", "4,}"},
     };
     cJSON *json = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)

@@ -62,10 +62,10 @@ static void add_sums(np_facts *facts, const char *device, const struct ethtool_g
     }
 }
 
-void np_ethtool_count(np_facts *facts, const char *device)
+void np_ethtool_count(np_facts *facts, const char *device, const char *interface)
 {
     struct ethtool_drvinfo info = {ETHTOOL_GDRVINFO};
-    if (!ask(device, &info) || info.n_stats == 0)
+    if (!ask(interface, &info) || info.n_stats == 0)
         return;
     size_t most = (size_t)info.n_stats + SPARE_STATISTICS;
     struct ethtool_gstrings *names = np_allocate(sizeof *names + most * ETH_GSTRING_LEN, 1);
@@ -73,7 +73,7 @@ void np_ethtool_count(np_facts *facts, const char *device)
     names->cmd = ETHTOOL_GSTRINGS;
     names->string_set = ETH_SS_STATS;
     values->cmd = ETHTOOL_GSTATS;
-    if (ask(device, names) && ask(device, values))
+    if (ask(interface, names) && ask(interface, values))
         add_sums(facts, device, names, values);
     free(names);
     free(values);

@@ -251,7 +251,7 @@ static void count_nic(np_facts *facts, const char *device, const char *folder)
     if (strcmp(device, "lo") == 0)
         return;
     add_files(facts, device, folder, sources);
-    np_ethtool_count(facts, device);
+    np_ethtool_count(facts, device, device);
 }
 
 static void count_port(np_facts *facts, const char *device, const char *folder)
@@ -270,6 +270,8 @@ static void count_port(np_facts *facts, const char *device, const char *folder)
                                      {NULL}};
     read_port_state(facts, device, folder);
     add_files(facts, device, folder, sources);
+    /* A RoCE port's pauses are counted by its Ethernet interface. */
+    np_ethtool_count(facts, device, first_line(folder, "gid_attrs/ndevs/0").text);
     /* EFA has none of InfiniBand's counters. */
     if (first_line(folder, sources[0].file).text[0] == '\0')
         add_files(facts, device, folder,

@@ -18,7 +18,7 @@ void np_host_watch(np_facts *facts);
 
 /* The parts of the first two that a NIC's driver must be asked for. */
 void np_ethtool_describe(np_facts *facts, const char *device);
-void np_ethtool_count(np_facts *facts, const char *device);
+void np_ethtool_count(np_facts *facts, const char *device, const char *interface);
 
 /* "/sys". Tests name a folder of their own in NETPLACE_SYSFS, to stand in for hardware. */
 const char *np_sysfs(void);

@@ -30,7 +30,7 @@ typedef struct {
     uint32_t parent;   /* a switch; NP_NONE for a root, or a port that is not attached */
     double gbit[2];    /* payload, by np_direction; NaN where unknown */
     double latency_us; /* its share of a round trip; NaN where unknown */
-    double confidence; /* 0 to 1, that what is below really shares it */
+    double confidence; /* 0 to 1, that what is below really shares it, and gets these rates */
     np_link_origin origin;
     int64_t measured_at; /* 0 where it never was */
 
@@ -74,6 +74,12 @@ np_fabric *np_fabric_copy(const np_fabric *fabric);
 np_fabric *np_fabric_remap(const np_fabric *fabric, const uint32_t *old_host, uint32_t host_count);
 void np_fabric_free(np_fabric *fabric);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(np_fabric, np_fabric_free)
+
+/* Not so a rate that was only seen under a job, nor a group that is in doubt. */
+static inline bool np_link_is_sure(const np_link *link)
+{
+    return link->confidence >= 0.75;
+}
 
 /* The same capacity both ways, no latency, full confidence. */
 np_link np_link_to(uint32_t parent, double gbit, np_link_origin origin);

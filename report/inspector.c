@@ -6,9 +6,9 @@
 #include <string.h>
 
 #define LATE_SHARE 0.1 /* of the others' time in a collective */
-#define LARGE_BYTES                                                                                \
-    (32.0 * 0x1p20) /* below which latency, and no link's rate, may set the time                   \
-                     */
+
+/* Below this, latency and no link's rate may set the time. */
+#define LARGE_BYTES (32.0 * 0x1p20)
 
 typedef struct {
     np_inspected_rank *rank;

@@ -22,8 +22,7 @@ typedef struct {
 } np_inspected_group;
 
 typedef struct {
-    GPtrArray *ranks,
-        *groups; /* `groups` and the ranks' counts are filled by np_inspector_finish */
+    GPtrArray *ranks, *groups; /* np_inspector_finish counts the first, and fills the second */
     GHashTable *by_name, *collectives;
 } np_inspector_log;
 

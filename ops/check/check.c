@@ -119,7 +119,8 @@ static np_status start_watch(session *self, np_engine *engine, watch *out, np_er
     return np_check_mark_busy(self->context, self->request->busy, guard, err);
 }
 
-/* Looks for jobs, and watches their traffic for as long as there is any. */
+/* Looks for jobs, and watches their traffic for as long as there is any. Where no TCP connection
+ * tells how long the job waits, pings do, unless they would start MPI or NCCL beside it. */
 static np_status watch_jobs(session *self, np_guard *guard, np_error *err)
 {
     NP_TRY(np_guard_look(guard, err));
@@ -132,6 +133,8 @@ static np_status watch_jobs(session *self, np_guard *guard, np_error *err)
         NP_TRY(np_agents_watch(guard->inner, self->windows[i], err));
         g_auto(np_job_window) window = np_job_window_read(guard->snapshot, self->windows[i]);
         moves = np_job_window_mark_busy(&window, guard);
+        if (moves && window.transfers->len == 0 && guard != self->early.guard)
+            NP_TRY(np_ping_busy_ports(guard, self->windows[i], err));
     }
     return self->windows[0] != NULL ? np_guard_look(guard, err) : NP_OK;
 }

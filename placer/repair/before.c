@@ -31,19 +31,26 @@ static void raise_to(np_link *link, double gbit)
     link->gbit[NP_DOWN] = fmax(link->gbit[NP_DOWN], gbit);
 }
 
-/* Makes the replaced hosts' ports and the slow uplinks as fast as most. Returns whether there are
- * any. A declared uplink is narrow by design. */
-static bool undo_faults(np_fabric *fabric, const uint32_t *old, const GArray *replacements)
+/* Makes the ports of the replaced or slow hosts, and the slow uplinks, as fast as most. Returns
+ * whether there are any. A declared uplink is narrow by design. */
+static bool undo_faults(np_snapshot *snapshot, const uint32_t *old, const uint32_t *now,
+                        uint32_t count)
 {
+    np_fabric *fabric = snapshot->fabric;
     g_autofree uint32_t *levels = np_fabric_levels(fabric);
     double usual[NP_MAX_DEPTH + 1];
     for (uint32_t level = 0; level <= NP_MAX_DEPTH; level++)
         usual[level] = usual_gbit(fabric, levels, level);
-    for (guint i = 0; i < replacements->len * fabric->rail_count; i++) {
-        uint32_t host = old[g_array_index(replacements, np_move, i / fabric->rail_count).position];
-        raise_to(&fabric->ports[np_fabric_port(fabric, host, i % fabric->rail_count)], usual[0]);
+    bool any = false;
+    for (uint32_t i = 0; i < count; i++) {
+        np_host *host = np_snapshot_host(snapshot, old[i]);
+        if (old[i] == now[i] && host->health == NP_HEALTHY)
+            continue;
+        for (uint32_t rail = 0; rail < fabric->rail_count; rail++)
+            raise_to(&fabric->ports[np_fabric_port(fabric, old[i], rail)], usual[0]);
+        np_host_set_health(host, NP_HEALTHY, NULL);
+        any = true;
     }
-    bool any = replacements->len > 0;
     for (uint32_t i = 0; i < fabric->switch_count; i++) {
         np_link *uplink = &fabric->switches[i].uplink;
         double due = usual[MIN(levels[i], NP_MAX_DEPTH)];
@@ -69,13 +76,12 @@ np_status np_price_old_hosts(np_network *network, const np_place_request *reques
     if (repair->replacements->len > 0)
         repair->faulty_seconds = works ? seconds_on(network, request, old) : INFINITY;
     g_autoptr(np_snapshot) sound = wired ? np_snapshot_extend(snapshot, snapshot->created) : NULL;
-    if (sound == NULL || !undo_faults(sound->fabric, old, repair->replacements))
+    if (sound == NULL ||
+        !undo_faults(sound, old, repair->placement->hosts, request->job->host_count))
         return NP_OK;
 
     /* The samples show the fault too. */
     g_ptr_array_set_size(sound->runs, 0);
-    for (const uint32_t *host = old; host < old + request->job->host_count; host++)
-        np_host_set_health(np_snapshot_host(sound, *host), NP_HEALTHY, NULL);
     g_autoptr(np_network) mended = NULL;
     NP_TRY(np_network_like(network, sound, &mended, err));
     repair->sound_seconds = seconds_on(mended, request, old);

@@ -356,11 +356,10 @@ np_status np_repair_job(np_network *network, const np_place_request *request,
     NP_TRY(migrate(&m, repair, mended, err));
     double setback = mended->placement->price.seconds / mended->sound_seconds;
     if (setback > NP_REPAIR_SETBACK)
-        g_ptr_array_add(
-            mended->placement->notes,
-            g_strdup_printf("The repaired job communicates %.1f times as long as it did "
-                            "before the fault.",
-                            setback));
+        g_ptr_array_add(mended->placement->notes,
+                        g_strdup_printf("The job still communicates %.1f times as long as it did "
+                                        "before the fault.",
+                                        setback));
     *out = g_steal_pointer(&mended);
     return NP_OK;
 }

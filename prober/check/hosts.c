@@ -22,14 +22,16 @@ static double usual_port(const np_fabric *fabric)
 static void judge_speed(const np_fabric *fabric, uint32_t index, np_host *host, double usual)
 {
     double slowest = NAN;
+    bool sure = true;
     for (uint32_t rail = 0; rail < fabric->rail_count; rail++) {
         const np_link *port = &fabric->ports[np_fabric_port(fabric, index, rail)];
+        sure &= np_link_is_sure(port);
         if (port->origin == NP_LINK_MEASURED)
             slowest = fmin(slowest, fmin(port->gbit[NP_UP], port->gbit[NP_DOWN]));
     }
-    g_autofree char *reason =
-        g_strdup_printf("its NIC carries %s, where most get %s", np_quantity(slowest, NP_RATE).text,
-                        np_quantity(usual, NP_RATE).text);
+    g_autofree char *reason = g_strdup_printf(
+        "its NIC %s %s, where most get %s", sure ? "carries" : "seems, under a job, to carry",
+        np_quantity(slowest, NP_RATE).text, np_quantity(usual, NP_RATE).text);
     if (host->health == NP_HEALTHY && slowest < NP_SLOW_SHARE * usual)
         np_host_set_health(host, NP_SLOW, reason);
 }
@@ -101,7 +103,7 @@ static int *health_in(const np_check *check, const np_snapshot *other)
 {
     uint32_t count = check->snapshot->hosts->len;
     g_autofree uint32_t *same = other != NULL ? np_same_hosts(check->snapshot, other) : NULL;
-    int *health = g_new(int, count);
+    int *health = g_new0(int, count);
     for (uint32_t host = 0; host < count; host++)
         health[host] = same != NULL && same[host] != NP_NONE
                            ? (int)np_snapshot_host(other, same[host])->health

@@ -11,7 +11,6 @@ enum { OLDEST_BATCHES = 3 };
 #define CONFIRMING_SHARE 0.25 /* of the budget, held back for second measurements */
 #define PAUSE_S 0.25
 #define AS_BEFORE 0.9
-#define SURE_ENOUGH 0.75
 
 static bool is_known(const np_link *link)
 {
@@ -20,7 +19,7 @@ static bool is_known(const np_link *link)
 
 static int64_t rank_of(const np_link *link)
 {
-    return is_known(link) && link->confidence >= SURE_ENOUGH ? link->measured_at : 0;
+    return is_known(link) && np_link_is_sure(link) ? link->measured_at : 0;
 }
 
 static int stalest_first(const void *a, const void *b, void *fabric)
@@ -266,7 +265,7 @@ static void report_degraded(np_check *check)
             continue;
         np_changes_add_link(check->changes, check->snapshot, NULL, index,
                             &check->baseline[2 * (size_t)index], link->gbit);
-        if (check->links[index] != NP_LINK_CHECKED && link->confidence < SURE_ENOUGH)
+        if (check->links[index] != NP_LINK_CHECKED && !np_link_is_sure(link))
             np_changes_last(check->changes)->confidence = link->confidence;
         fallen++;
     }

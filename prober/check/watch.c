@@ -1,7 +1,7 @@
 /* Turns the readings of a watch into traffic on a snapshot's ports. */
+#include "prober/check/watch.h"
 #include "base/units.h"
 #include "matrix/readings.h"
-#include "prober/check/watch.h"
 #include <math.h>
 #include <string.h>
 
@@ -32,13 +32,29 @@ static uint32_t port_named(GHashTable *ports, const char *name)
     return GPOINTER_TO_UINT(g_hash_table_lookup(ports, name)) - 1;
 }
 
-static void read_port(np_job_window *window, GHashTable *ports, uint32_t host,
+/* A counter is read before the watch and after it. `seen` has the first readings. */
+static double growth(GHashTable *seen, const char *port, const np_reading *reading)
+{
+    char *key = g_strjoin(" ", port, reading->name, NULL);
+    const np_reading *first = g_hash_table_lookup(seen, key);
+    g_hash_table_insert(seen, key, (void *)reading);
+    return first != NULL ? reading->value - first->value : NAN;
+}
+
+static void read_port(np_job_window *window, GHashTable *ports, GHashTable *seen, uint32_t host,
                       const np_reading *reading)
 {
+    static const char *const signs[] = {NP_READING_RETRANSMITS, NP_READING_PAUSES,
+                                        NP_READING_ECN_MARKS, NP_READING_QUEUE};
     static const char *const moved[] = {NP_READING_WATCHED_SENT, NP_READING_WATCHED_RECEIVED};
     static const char *const peaks[] = {NP_READING_PEAK_SENT, NP_READING_PEAK_RECEIVED};
     g_autofree char *key = g_strdup_printf("%u %s", host, reading->device);
     size_t port = port_named(ports, key);
+    for (np_sign sign = 0; port != NP_NONE && sign < NP_SIGNS; sign++)
+        if (g_str_equal(reading->name, signs[sign]))
+            window->signs[sign][port] =
+                fmax(window->signs[sign][port],
+                     sign == NP_SIGN_QUEUE ? reading->value : growth(seen, key, reading));
     for (size_t way = NP_UP; port != NP_NONE && way <= NP_DOWN; way++) {
         double *sum = g_str_equal(reading->name, moved[way])   ? window->bytes
                       : g_str_equal(reading->name, peaks[way]) ? window->peak_gbit
@@ -80,19 +96,25 @@ np_job_window np_job_window_read(const np_snapshot *snapshot, const np_run *run)
                             unknowns(ways),
                             unknowns(ways),
                             g_array_new(false, false, sizeof(np_job_transfer))};
+    for (np_sign sign = 0; sign < NP_SIGNS; sign++)
+        window.signs[sign] = unknowns(ways / 2);
     g_autoptr(GHashTable) ports = index_ports(snapshot);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autofree uint32_t *hosts = np_snapshot_map_hosts(snapshot, run);
     for (guint i = 0; i < run->readings->len; i++) {
         const np_reading *reading = &g_array_index(run->readings, np_reading, i);
         if (hosts[reading->host] == NP_NONE)
             continue;
-        window.answered[hosts[reading->host]] = true;
-        if (reading->device == NULL)
+        if (g_str_equal(reading->name, NP_READING_WATCHED)) {
+            window.answered[hosts[reading->host]] = true;
             window.seconds = fmax(window.seconds, reading->value);
-        else if (g_str_equal(reading->name, NP_READING_DELIVERED) && i + 1 < run->readings->len)
+        }
+        if (reading->device == NULL)
+            continue;
+        if (g_str_equal(reading->name, NP_READING_DELIVERED) && i + 1 < run->readings->len)
             read_transfer(&window, ports, reading, reading + 1);
         else
-            read_port(&window, ports, hosts[reading->host], reading);
+            read_port(&window, ports, seen, hosts[reading->host], reading);
     }
     return window;
 }
@@ -102,6 +124,8 @@ void np_job_window_clear(np_job_window *window)
     g_free(window->answered);
     g_free(window->bytes);
     g_free(window->peak_gbit);
+    for (np_sign sign = 0; sign < NP_SIGNS; sign++)
+        g_free(window->signs[sign]);
     g_clear_pointer(&window->transfers, g_array_unref);
 }
 
@@ -128,8 +152,12 @@ bool np_job_window_mark_busy(const np_job_window *window, np_guard *guard)
 np_job_verdict np_job_verdict_new(const np_fabric *fabric)
 {
     size_t links = np_fabric_link_count(fabric);
-    return (np_job_verdict){g_new0(bool, links), g_new0(double, links), unknowns(2 * links),
-                            g_array_new(false, false, sizeof(np_job_transfer)), 1};
+    return (np_job_verdict){g_new0(bool, links),
+                            g_new0(double, links),
+                            unknowns(2 * links),
+                            g_array_new(false, false, sizeof(np_job_transfer)),
+                            1,
+                            g_new0(unsigned, links)};
 }
 
 void np_job_verdict_clear(np_job_verdict *verdict)
@@ -137,6 +165,7 @@ void np_job_verdict_clear(np_job_verdict *verdict)
     g_free(verdict->cleared);
     g_free(verdict->confidence);
     g_free(verdict->gbit);
+    g_free(verdict->signs);
     g_clear_pointer(&verdict->slow_pairs, g_array_unref);
 }
 
@@ -146,4 +175,5 @@ void np_job_window_judge(const np_job_window *window, const double *capacity, do
     np_judge_peaks(window, capacity, tolerance, verdict);
     if (window->transfers->len > 0)
         np_judge_waits(window, capacity, tolerance, verdict);
+    np_judge_signs(window, verdict);
 }

@@ -1,4 +1,4 @@
-/* Finds the link that holds a running job back, from what its hosts count. It sends nothing. */
+/* Finds the link that holds a running job back, from what its hosts count. */
 #pragma once
 
 #include "prober/check/guard.h"
@@ -16,6 +16,15 @@ typedef struct {
     double bytes, waited_s;
 } np_job_transfer;
 
+/* What a port in trouble has more of than its peers. None of them tells a rate. */
+typedef enum {
+    NP_SIGN_RETRANSMITS,
+    NP_SIGN_PAUSES,
+    NP_SIGN_MARKS,
+    NP_SIGN_QUEUE,
+    NP_SIGNS
+} np_sign;
+
 /* What a snapshot's ports did in one window. */
 typedef struct {
     const np_fabric *fabric;
@@ -23,6 +32,7 @@ typedef struct {
     bool *answered;            /* for each host */
     double *bytes, *peak_gbit; /* for each directed link of a port; NaN where unknown */
     GArray *transfers;         /* np_job_transfer; none for a job that sends by RDMA */
+    double *signs[NP_SIGNS];   /* for each port, events or microseconds; NaN where unknown */
 } np_job_window;
 
 /* `run` is from np_agents_watch. Borrows the snapshot's fabric. */
@@ -40,6 +50,7 @@ typedef struct {
     double *gbit;       /* for each directed link, what it was seen to carry while it was needed */
     GArray *slow_pairs; /* np_job_transfer that no one link explains */
     double slowness;    /* how much longer than their links explain the faster hosts wait */
+    unsigned *signs;    /* for each port, a bit for each np_sign by which it stands out */
 } np_job_verdict;
 
 np_job_verdict np_job_verdict_new(const np_fabric *fabric);
@@ -52,3 +63,7 @@ typedef void np_job_judge(const np_job_window *window, const double *capacity, d
 
 /* The first calls the others, which are in waits.c and peaks.c. */
 np_job_judge np_job_window_judge, np_judge_waits, np_judge_peaks;
+
+/* signs.c: pings each busy port from its two neighbours, and appends the shorter round trip. */
+NP_CHECKED np_status np_ping_busy_ports(np_guard *guard, np_run *window, np_error *err);
+void np_judge_signs(const np_job_window *window, np_job_verdict *verdict);

@@ -47,6 +47,25 @@ static void take_link(np_check *check, const np_job_verdict *verdicts, uint32_t 
     }
 }
 
+/* With no rate to go by, a sign raises no alarm. */
+static void take_signs(np_check *check, const np_job_verdict *verdicts, uint32_t port)
+{
+    static const char *const words[] = {"retransmits", "pause frames", "ECN marks", "queueing"};
+    unsigned signs = ~0U;
+    for (int i = 0; i < NP_WATCH_WINDOWS; i++)
+        signs &= verdicts[i].signs[port];
+    if (signs == 0)
+        return;
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (np_sign sign = 0; sign < NP_SIGNS; sign++)
+        if (signs >> sign & 1)
+            g_string_append_printf(list, "%s%s", list->len > 0 ? " and " : "", words[sign]);
+    uint32_t rails = check->snapshot->fabric->rail_count;
+    const np_host *host = np_snapshot_host(check->snapshot, port / rails);
+    np_snapshot_note(check->snapshot, "Under the job, %s of %s has far more %s than its peers.",
+                     host->nics[port % rails].device, host->name, list->str);
+}
+
 static bool has_pair(const np_job_verdict *verdict, const np_job_transfer *pair)
 {
     for (guint i = 0; i < verdict->slow_pairs->len; i++) {
@@ -91,6 +110,8 @@ void np_check_watched(np_check *check)
         if (check->guard->closed[link])
             take_link(check, verdicts, link);
     take_pairs(check, verdicts);
+    for (uint32_t port = 0; port < np_fabric_uplink(fabric, 0); port++)
+        take_signs(check, verdicts, port);
     if (slowness * (1 - check->tolerance) > 1)
         np_snapshot_note(check->snapshot,
                          "Throughout the running job, transfers take %.1f times as long as their "

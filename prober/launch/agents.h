@@ -42,5 +42,6 @@ NP_CHECKED np_status np_agents_start_sparing(np_snapshot *snapshot,
  * nvidia-smi is run as well, which can take seconds. The exec engine has no readings. */
 NP_CHECKED np_status np_agents_inspect(np_engine *engine, bool gpus, np_run *run, np_error *err);
 
-/* The same, with the readings of a few seconds of a running job's traffic. */
+/* The same, with the readings of a few seconds of a running job's traffic, between two readings
+ * of the counters. */
 NP_CHECKED np_status np_agents_watch(np_engine *engine, np_run *run, np_error *err);

@@ -269,5 +269,7 @@ np_status np_agents_watch(np_engine *engine, np_run *run, np_error *err)
                              cluster->fleet->agents[host].name);
             return NP_OK;
         }
-    return read_all(cluster, NP_MSG_WATCH, read_counters, run, err);
+    NP_TRY(read_all(cluster, NP_MSG_INSPECT, read_counters, run, err));
+    NP_TRY(read_all(cluster, NP_MSG_WATCH, read_counters, run, err));
+    return read_all(cluster, NP_MSG_INSPECT, read_counters, run, err);
 }

@@ -133,10 +133,11 @@ static void blame_uplinks(const np_inquiry *inquiry, const GArray *loads)
     for (guint i = 0; i < weak->len; i++) {
         const np_outlier *found = &g_array_index(weak, np_outlier, i);
         const GPtrArray *names = g_array_index(loads, load, found->from).names;
+        const np_switch *group = &inquiry->snapshot->fabric->switches[found->from];
         if (names->len > 1)
             np_findings_add(inquiry->findings, &bad_uplink, (const char *const *)names->pdata,
-                            "The uplink of %s carries %s, where %s is usual at its level.",
-                            inquiry->snapshot->fabric->switches[found->from].name,
+                            "The uplink of %s %s %s, where %s is usual at its level.", group->name,
+                            np_link_is_sure(&group->uplink) ? "carries" : "seems to carry",
                             np_quantity(found->value, NP_RATE).text,
                             np_quantity(found->usual, NP_RATE).text);
     }

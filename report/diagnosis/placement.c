@@ -84,6 +84,8 @@ static void judge_order(const np_inquiry *inquiry)
                         "On earlier figures it is as good as any, but the last check could not see "
                         "the links of %u of its hosts.",
                         unseen);
+    else if (ratio < 1.005)
+        np_findings_add(inquiry->findings, &good, NULL, "No faster placement was found.");
     else
         np_findings_add(inquiry->findings, &good, NULL,
                         "The best placement found is at most %.0f%% faster.",

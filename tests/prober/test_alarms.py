@@ -78,7 +78,7 @@ class Alarms(ProgramTest):
         self.change(gbit=50)
         self.probe()
         query(self.env["NETPLACE_DB"], "UPDATE np_snapshots SET created = created - 86400")
-        self.netplace("history", "--keep=1w:1h")
+        self.netplace("history", "--keep=all:1h")
         self.assertEqual(len(self.degraded()), 6)
 
     def test_links_that_all_fall_together_alarm_and_recover(self):

@@ -15,6 +15,7 @@ typedef struct {
     bool averaged; /* bursts are too short for the counters */
     double stream; /* the most that one transfer gets; 0: no limit */
     double nics[HOSTS][2], racks[RACKS]; /* 0: as usual */
+    double marks[HOSTS];
 } ring;
 
 static uint32_t host_at(const ring *job, uint32_t position)
@@ -39,6 +40,7 @@ static void assert_blamed(ring job, const char *expected)
     g_autoptr(np_snapshot) snapshot = test_racks(HOSTS, RACKS, NIC, UPLINK);
     const np_fabric *fabric = snapshot->fabric;
     double pace = INFINITY, capacity[2 * LINKS], bytes[2 * HOSTS], peaks[2 * HOSTS];
+    double none[HOSTS] = {0};
     bool answered[HOSTS];
     for (uint32_t i = 0; i < HOSTS; i++)
         pace = fmin(pace, rate_of(&job, host_at(&job, i), host_at(&job, i + 1)));
@@ -54,7 +56,8 @@ static void assert_blamed(ring job, const char *expected)
         bytes[2 * from + NP_UP] = bytes[2 * to + NP_DOWN] = one.bytes;
         peaks[2 * from + NP_UP] = peaks[2 * to + NP_DOWN] = job.averaged ? pace : gbit;
     }
-    np_job_window window = {fabric, SECONDS, answered, bytes, peaks, transfers};
+    np_job_window window = {
+        fabric, SECONDS, answered, bytes, peaks, transfers, {none, none, job.marks, none}};
     g_auto(np_job_verdict) verdict = np_job_verdict_new(fabric);
     np_job_window_judge(&window, capacity, 0.25, &verdict);
 
@@ -116,6 +119,18 @@ TEST(peaks_alone_make_a_fault_possible)
     assert_blamed((ring){.by_rack = true, .rdma = true, .averaged = true, .nics[1] = {30, 30}}, "");
 }
 
+TEST(only_a_ports_own_marks_bear_it_out)
+{
+    ring job = {.by_rack = true, .rdma = true, .nics[1] = {30, 30}, .marks[2] = 5000};
+    assert_blamed(job, "h1 possible 30; ");
+    job.marks[1] = 5000;
+    assert_blamed(job, "h1 likely 30; ");
+    for (uint32_t host = 3; host < HOSTS; host++)
+        job.marks[host] = 2000;
+    assert_blamed(job, "h1 possible 30; ");
+    assert_blamed((ring){.by_rack = true, .rdma = true, .marks[1] = 5000}, "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -125,6 +140,7 @@ int main(void)
         cmocka_unit_test(two_faults_are_both_named),
         cmocka_unit_test(a_fault_of_one_direction_leaves_both_ends_in_doubt),
         cmocka_unit_test(peaks_alone_make_a_fault_possible),
+        cmocka_unit_test(only_a_ports_own_marks_bear_it_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,23 +10,34 @@
 typedef struct {
     uint32_t succeeded; /* in this round, counted from 1 */
     uint32_t failures;
+    uint32_t partner; /* in the last of those */
 } tally;
 
-static void note_outcome(tally *a, tally *b, uint32_t number, bool passed, bool blaming)
+/* Retests of one pair count once, since the fault may be the pair's. */
+static void blame(tally *own, const tally *other, uint32_t partner, uint32_t number)
+{
+    if (number <= own->succeeded || other->succeeded <= own->succeeded)
+        return;
+    own->failures += own->failures == 0 || own->partner != partner;
+    own->partner = partner;
+}
+
+static void note_outcome(tally *a, tally *b, const uint32_t ends[2], uint32_t number, bool passed,
+                         bool blaming)
 {
     if (passed && !blaming)
         a->succeeded = b->succeeded = number;
     if (passed || !blaming)
         return;
-    a->failures += number > a->succeeded && b->succeeded > a->succeeded;
-    b->failures += number > b->succeeded && a->succeeded > b->succeeded;
+    blame(a, b, ends[1], number);
+    blame(b, a, ends[0], number);
 }
 
 /* A port that answers pings and refuses every flow must not get its partners called dead. */
 static void note_refusal(tally *any, const tally *flows, const uint32_t ends[2], uint32_t number)
 {
     tally after[] = {any[ends[0]], any[ends[1]]};
-    note_outcome(&after[0], &after[1], number, false, true);
+    note_outcome(&after[0], &after[1], ends, number, false, true);
     for (int end = 0; end < 2; end++) {
         const tally *partner = &flows[2 * (size_t)ends[!end]];
         if (partner[NP_UP].succeeded + partner[NP_DOWN].succeeded > 0)
@@ -42,18 +53,19 @@ static void count(const np_recording *recording, tally *any, tally *flows, bool 
         const np_recorded_round *round = np_recording_round(recording, r);
         EACH_PING (ping, round)
             if (ping->from % rails == ping->to % rails)
-                note_outcome(&any[ping->from], &any[ping->to], r + 1, !isnan(ping->p50_us),
-                             blaming);
+                note_outcome(&any[ping->from], &any[ping->to], (uint32_t[]){ping->from, ping->to},
+                             r + 1, !isnan(ping->p50_us), blaming);
         EACH_FLOW (flow, round) {
             /* A host that was too busy to send says nothing of its port. */
             if (!(flow->gbit > 0) && (flow->flags & NP_SAMPLE_CPU_BOUND))
                 continue;
-            note_outcome(&flows[2 * flow->from + NP_UP], &flows[2 * flow->to + NP_DOWN], r + 1,
-                         flow->gbit > 0, blaming);
+            uint32_t ends[] = {flow->from, flow->to};
+            note_outcome(&flows[2 * flow->from + NP_UP], &flows[2 * flow->to + NP_DOWN], ends,
+                         r + 1, flow->gbit > 0, blaming);
             if (flow->gbit > 0)
-                note_outcome(&any[flow->from], &any[flow->to], r + 1, true, blaming);
+                note_outcome(&any[flow->from], &any[flow->to], ends, r + 1, true, blaming);
             else if (blaming && (flow->flags & NP_SAMPLE_UNREACHABLE))
-                note_refusal(any, flows, (uint32_t[]){flow->from, flow->to}, r + 1);
+                note_refusal(any, flows, ends, r + 1);
         }
     }
 }

@@ -8,18 +8,12 @@ netplace_sources(support_sources tests/support)
 add_library(netplace_tested SHARED ${support_sources})
 target_link_libraries(netplace_tested PUBLIC netplace_core PkgConfig::CMOCKA)
 
-# Suites that measure rates on an emulated network mostly wait, but must not wait for a processor.
-# So only a few run at once, and they start first. All others run beside them at the lowest priority.
-set(NETPLACE_TEST_NETWORKS 3 CACHE STRING "How many suites may measure rates at once")
-set(CTEST_RESOURCE_SPEC_FILE ${PROJECT_BINARY_DIR}/resources.json)
-file(CONFIGURE OUTPUT ${CTEST_RESOURCE_SPEC_FILE} CONTENT [[{"version": {"major": 1, "minor": 0},
-    "local": [{"networks": [{"id": "0", "slots": ${NETPLACE_TEST_NETWORKS}}]}]}]])
-
-# These have an emulated network only to reach its hosts.
+# A suite that measures rates mostly waits, but must never wait for a processor, so it runs alone.
+# Those are the suites with an emulated network, less these, which only reach its hosts.
 set(measure_no_rate deploy/exports ops/doctor ops/launch ops/pytorch)
 
-# Emulated processors leave nothing for others.
-set(run_alone engines/rdma)
+# Its checks would take other suites' traffic on loopback for a job's.
+set(watch_loopback ops/operations)
 
 # These wait for real deadlines, so their classes run side by side, as FOLDER/NAME/CLASS, and first.
 set(mostly_wait cloud/contract cloud/exec cloud/launch ops/run)
@@ -30,7 +24,6 @@ function(netplace_test name)
         "NETPLACE_BUILD=${PROJECT_BINARY_DIR};NETPLACE_SANITIZED=$<BOOL:${NETPLACE_SANITIZE}>")
 endfunction()
 
-set(low nice -n 19)
 set(unittest ${Python3_EXECUTABLE} -B -m unittest --verbose)
 file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
     tests/test_*.c tests/test_*.py)
@@ -42,23 +35,20 @@ foreach(file ${test_files})
         add_executable(${target} ${file})
         target_link_libraries(${target} PRIVATE netplace_tested)
         set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
-        netplace_test(${name} ${low} $<TARGET_FILE:${target}>)
+        netplace_test(${name} $<TARGET_FILE:${target}>)
     elseif(name IN_LIST mostly_wait)
         set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
         string(REGEX REPLACE "^tests/(.*)/(.*)\\.py$" "tests.\\1.\\2" module ${file})
         file(STRINGS ${file} classes REGEX "^class Test")
         list(TRANSFORM classes REPLACE "^class ([A-Za-z0-9]+).*" "\\1")
         foreach(class ${classes})
-            netplace_test(${name}/${class} ${low} ${unittest} ${module}.${class})
+            netplace_test(${name}/${class} ${unittest} ${module}.${class})
             set_tests_properties(${name}/${class} PROPERTIES COST 1000)
         endforeach()
-    elseif(name IN_LIST run_alone)
+    elseif(name IN_LIST watch_loopback OR (has_network AND NOT name IN_LIST measure_no_rate))
         netplace_test(${name} ${unittest} ${file})
         set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
-    elseif(has_network AND NOT name IN_LIST measure_no_rate)
-        netplace_test(${name} ${unittest} ${file})
-        set_tests_properties(${name} PROPERTIES RESOURCE_GROUPS networks:1 COST 2000)
     else()
-        netplace_test(${name} ${low} ${unittest} ${file})
+        netplace_test(${name} ${unittest} ${file})
     endif()
 endforeach()

@@ -134,5 +134,5 @@ if not SANITIZED:
             self.run_("cmake", "--install", "user/build", "--prefix", self.folder / "installed")
             shutil.rmtree(self.folder / "user")
             self.assertEqual(sorted(os.listdir(self.folder / "installed" / "bin")),
-                             ["netplace", "netplace-agent"])
+                             ["netplace", "netplace-agent", "netplace-rdma"])
             self.assert_probes_and_places(self.folder / "installed")

@@ -215,7 +215,8 @@ class PlaceTest(ProgramTest):
     def test_refusals_name_the_cause(self):
         self.assertIn("22 hosts are needed, and 21", self.refusal(20, "--spares", 2))
         self.assertIn("12 outside --pool", self.refusal(10, "--pool", "west"))
-        self.assertIn("--exclude", self.refusal(4, "--require", "a0", "--exclude", "a0"))
+        self.assertIn("a0, a host that is excluded",
+                      self.refusal(4, "--require", "a0", "--exclude", "a0"))
         self.assertIn("contradicts", self.refusal(4, "--pin", "0=a0", "--pin", "1=a0"))
         self.assertIn("name 5 hosts", self.refusal(4, "--require", "a[0-4]"))
         self.assertIn("holds all", self.refusal(2, "--require", "a0,b0", "--within", "rack"))

@@ -50,8 +50,8 @@ class Kubernetes(SchedulerTest):
 
     def test_taints_are_noted_on_the_nodes_that_a_job_could_get(self):
         for labels in {}, {"nvidia.com/gpu.count": "8"}:
-            self.assertIn("The taint team is on 1 of the nodes",
-                          self.nodes(node("a", labels, None, taint="team"), node("b", labels, None)))
+            said = self.nodes(node("a", labels, None, taint="team"), node("b", labels, None))
+            self.assertIn("The taint team is on 1 of the nodes", said)
         self.assertNotIn("taint", self.nodes(node("a", None, None, taint="system"), node("b")))
 
     def test_shared_gpus_count_once(self):

@@ -222,7 +222,8 @@ class Operating(OnServer):
     def test_errors_name_fields_to_requests_and_flags_to_commands(self):
         self.assertRegex(self.reserve(1, 400, gpus_per_node=0)["detail"], "^gpus_per_node ")
         self.assertEqual(self.reserve(1, 400, gpu_per_node=8)["detail"],
-                         'there is no field or parameter "gpu_per_node"; did you mean gpus_per_node')
+                         'there is no field or parameter "gpu_per_node"; '
+                         "did you mean gpus_per_node")
         refusal = self.netplace("place", "--nodes=1", "--gpus-per-node=0", "--server",
                                 self.server.url, status=2)
         self.assertIn("--gpus-per-node ", refusal.stderr)

@@ -177,7 +177,7 @@ static void nap(void)
     }
     char rings[256];
     if (poll(&(struct pollfd){bell, POLLIN}, 1, (int)ceil(seconds * 1e3)) > 0 &&
-        read(bell, rings, sizeof rings) < 0)
+        read(bell, rings, sizeof rings) < 0 && errno != EAGAIN)
         abort();
     news++;
 }

@@ -101,7 +101,7 @@ class Check(ProgramTest):
         return "--rsh", script(self, "rsh", f"""#!/bin/sh
             export HERE={self.folder}/$1 NETPLACE_SYSFS={self.folder}/$1 DOUBLE_GBIT=2
             export PATH={self.folder}/bin:$PATH
-            export DOUBLE_FOLDER={self.folder} LD_LIBRARY_PATH={self.folder}
+            export DOUBLE_FOLDER={self.folder} DOUBLE_HOST=$1 LD_LIBRARY_PATH={self.folder}
             exec {self.fabric.rsh} "$@"
             """)
 

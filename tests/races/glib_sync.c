@@ -73,6 +73,7 @@ static void work_after_push(gpointer data, gpointer boxed)
     const pool_work *work = boxed;
     __tsan_acquire(data);
     work->func(data, work->user_data);
+    __tsan_release(boxed);
 }
 
 /* GIO closes a child's pipes on a pool's thread. The box is never freed. */
@@ -87,4 +88,12 @@ gboolean g_thread_pool_push(GThreadPool *pool, gpointer data, GError **error)
 {
     __tsan_release(data);
     return REAL(g_thread_pool_push)(pool, data, error);
+}
+
+void g_thread_pool_free(GThreadPool *pool, gboolean immediate, gboolean wait_)
+{
+    gpointer boxed = pool->user_data;
+    REAL(g_thread_pool_free)(pool, immediate, wait_);
+    if (wait_)
+        __tsan_acquire(boxed);
 }

@@ -363,6 +363,8 @@ typedef struct {
     const np_capacity *ports;
     np_pair_map listed; /* each pair's trip, counted from 1 */
     uint32_t *busy_in;  /* for each port, the last round in which it ran at its rate, from 1 */
+    double idle_us;     /* the sum of the idle pings' medians, since loaded ones go by theirs */
+    size_t idle_pings;
 } reader;
 
 static void add_trips(reader *self, const np_recorded_round *round)
@@ -373,6 +375,8 @@ static void add_trips(reader *self, const np_recorded_round *round)
                         MAX(place[ping->from], place[ping->to]), ping->min_us, round->depth};
         if (trip.b == NP_NONE || !(trip.us > 0))
             continue;
+        self->idle_us += fmaxf(ping->p50_us, trip.us);
+        self->idle_pings++;
         float *number = np_pair_map_at(&self->listed, trip.a, trip.b);
         if (*number == 0)
             *number = (float)g_array_append_val(self->root->trips, trip)->len;
@@ -433,9 +437,7 @@ static void read_rounds(reader *self, const np_recording *recording)
     for (uint32_t r = 0; r < recording->rounds->len; r++)
         if (np_recording_round(recording, r)->kind == NP_ROUND_IDLE)
             add_trips(self, np_recording_round(recording, r));
-    double idle_us = 0;
-    for (guint i = 0; i < self->root->trips->len; i++)
-        idle_us += g_array_index(self->root->trips, np_trip, i).us / self->root->trips->len;
+    double idle_us = self->idle_us / MAX(self->idle_pings, 1);
     for (uint32_t r = 0; r < recording->rounds->len; r++) {
         if (np_round_is_permutation(np_recording_round(recording, r)->kind)) {
             add_flows(self, np_recording_round(recording, r), r);

@@ -255,12 +255,20 @@ static bool is_in_focus(const np_matcher *self, uint32_t port)
     return self->in_focus == NULL || self->in_focus[self->guess->block[self->place[port]]];
 }
 
+/* With no streams to weight, a slow port's flow tells nothing, and would spoil its own pings. */
+static bool is_too_slow(const np_matcher *self, np_port_pair pair)
+{
+    const np_fit *fit = self->draft->planner->fit;
+    return self->guess != NULL && fit->recording->streams == 0 &&
+           np_draft_port_gbit(self->draft, pair) < NP_SLOW_SHARE * fit->usual.gbit;
+}
+
 /* Flows must mostly leave their blocks, or no uplink fills and staying inside tells nothing. */
 static double flow_merit(const np_matcher *self, np_port_pair pair)
 {
     uint32_t rails = self->draft->tree->fabric->rail_count;
     uint32_t focused = is_in_focus(self, pair.from) + is_in_focus(self, pair.to);
-    if (focused == 0 || !np_draft_ports_are_free(self->draft, pair))
+    if (focused == 0 || !np_draft_ports_are_free(self->draft, pair) || is_too_slow(self, pair))
         return 0;
     double merit = fmax(doubt(self, pair.from, pair.to), 0);
     if (!share_a_block(self, pair.from, pair.to) && self->questions == 0)

@@ -60,10 +60,10 @@ class Library:
         self.call(name, *arguments, ctypes.byref(result))
         return result
 
-    def __call__(self, name: str, file: Path | None = None, /, **options: Any) -> None:
-        paths = [(ctypes.c_char_p * 2)(bytes(file), None)] if file else []
-        self.functions.np_text_free(
-            self.make(f"np_session_{name}", self.session, *paths, json.dumps(options).encode()))
+    def __call__(self, operation: str, operand: object = None, /, **options: Any) -> None:
+        operands = (ctypes.c_char_p * 2)(str(operand).encode(), None) if operand else None
+        self.functions.np_text_free(self.make("np_session_call", self.session, operation.encode(),
+                                              operands, json.dumps(options).encode()))
 
     def rank(self, name: str, options: Options, *arguments: object) -> ctypes.c_int64:
         """Makes a ranking, and gives the id of its record."""

@@ -2,8 +2,8 @@
 (requests to a running server) and the C API (one call), where they offer it. Stores are SQLite.
 The job takes half of the hosts, in four stages, at fast effort. Each figure is a median of five,
 or a single run where that takes over a quarter of a second. A full matrix of ten times the hosts
-has a hundred times the cells. HTTP's `show` is the first page of hosts. The emulated network has
-racks of eight hosts at 20 Mbit/s, and real agents."""
+has a hundred times the cells. `plan` lays a 70B model out on up to 128 hosts of 8 GPUs. The
+emulated network has racks of eight hosts at 20 Mbit/s, and real agents."""
 
 import ctypes
 import json
@@ -21,6 +21,9 @@ from tools.fabric import Fabric
 Work = Callable[[], object] | None
 Feature = tuple[str, Work, Work, Work]  # by the command line, HTTP and the C API
 Figures = dict[str, list[str | None]]  # for each feature, in that order
+
+MODEL: Options = {"gpu": "h100", "gpus-per-node": 8, "parameters": "70B", "global-batch": 1024,
+                  "seq-length": 8192}
 
 
 def job_on(host_count: int) -> Options:
@@ -41,20 +44,24 @@ def exporting(kind: str, cli: CommandLine, web: Http, lib: Library) -> Feature:
             partial(web, "GET", f"snapshots/1?format={kind}"), partial(lib, "export", format=kind))
 
 
+def posting(name: str, route: str, options: Options, cli: CommandLine, web: Http,
+            lib: Library) -> Feature:
+    return (name, partial(cli, name, **options), partial(web, "POST", route, options),
+            partial(lib, name, **options))
+
+
 def reading(job: Options, cli: CommandLine, web: Http, lib: Library) -> Iterator[Feature]:
-    yield "show", partial(cli, "show"), partial(web, "GET", "hosts"), None
+    yield "show", partial(cli, "show"), partial(web, "GET", "summary"), partial(lib, "show")
     yield ("diff", partial(cli, "diff", 1, 2), partial(web, "GET", "snapshots/2/diff?against=1"),
-           None)
+           partial(lib, "diff", snapshot=2, against=1))
     yield ("place", partial(cli, "place", **job), partial(web, "POST", "placements", job),
            partial(lib.rank, "np_session_place", job, lib.session))
     loaded = lib.make("np_session_load", lib.session)
     yield "place on a loaded map", None, None, partial(lib.rank, "np_map_place", job, loaded)
     lib.functions.np_map_free(loaded)
     asked = job | {"history": 2}
-    yield ("diagnose", partial(cli, "diagnose", **asked), partial(web, "POST", "diagnosis", asked),
-           partial(lib, "diagnose", **asked))
-    yield ("report", partial(cli, "report", **asked),
-           partial(web, "POST", "/ui/clusters/bench/report", asked), None)
+    yield posting("diagnose", "diagnosis", asked, cli, web, lib)
+    yield posting("report", "report", asked, cli, web, lib)
 
 
 def booking(job: Options, cli: CommandLine, web: Http, lib: Library) -> Iterator[Feature]:
@@ -84,7 +91,7 @@ def booking(job: Options, cli: CommandLine, web: Http, lib: Library) -> Iterator
                    ctypes.c_int64(0)))
 
 
-def administering(cli: CommandLine, web: Http) -> Iterator[Feature]:
+def administering(cli: CommandLine, web: Http, lib: Library) -> Iterator[Feature]:
     def token_by_command() -> None:
         cli("token", "revoke", json.loads(cli("token", "create", format="json"))["id"])
 
@@ -92,7 +99,8 @@ def administering(cli: CommandLine, web: Http) -> Iterator[Feature]:
         web("DELETE", f"/v1/tokens/{json.loads(web('POST', '/v1/tokens', {}))['id']}")
 
     yield ("set a tenant", partial(cli, "tenant", "set", "vision", "--max-hosts=8"),
-           partial(web, "PUT", "/v1/tenants/vision", {"max_hosts": 8}), None)
+           partial(web, "PUT", "/v1/tenants/vision", {"max_hosts": 8}),
+           partial(lib, "tenant set", "vision", max_hosts=8))
     # The first token ends anonymous access.
     web.token = json.loads(web("POST", "/v1/tokens", {"role": "admin"}))["token"]
     yield "create and revoke a token", token_by_command, token_by_http, None
@@ -104,10 +112,12 @@ def on_a_tree(folder: Path, host_count: int) -> Iterator[Feature]:
     with clients(folder) as (cli, web, lib):
         yield importing("import topology", tree, cli, web, lib)
         yield from (exporting(kind, cli, web, lib) for kind in ("topology", "slurm", "svg"))
-        yield "history", partial(cli, "history"), partial(web, "GET", "history"), None
+        yield ("history", partial(cli, "history"), partial(web, "GET", "history"),
+               partial(lib, "history"))
         yield from reading(job, cli, web, lib)
+        yield posting("plan", "plan", MODEL | {"nodes": min(host_count // 2, 128)}, cli, web, lib)
         yield from booking(job, cli, web, lib)
-        yield from administering(cli, web)
+        yield from administering(cli, web, lib)
     yield ("simulate 200 jobs",
            partial(run, NETPLACE, "simulate", "--policies=netplace", "--jobs=200",
                    f"--cluster-nodes={host_count}"), None, None)
@@ -124,8 +134,8 @@ def on_a_matrix(folder: Path, host_count: int) -> Iterator[Feature]:
         yield from reading(job_on(host_count), cli, web, lib)
 
 
-def probe_by_http(web: Http) -> None:
-    path = f"probes/{json.loads(web('POST', 'probes'))['id']}"
+def queued(web: Http, route: str, options: Options) -> None:
+    path = f"probes/{json.loads(web('POST', route, options))['id']}"
     while (state := json.loads(web("GET", path))["state"]) in ("queued", "running"):
         time.sleep(0.01)
     if state != "done":
@@ -135,13 +145,20 @@ def probe_by_http(web: Http) -> None:
 def with_agents(folder: Path, host_count: int, hosts: str, rsh: str) -> Iterator[Feature]:
     launch: Options = {"rsh": rsh, "engine": "tcp"}
     with clients(folder, "--inventory", f"bench={hosts}", *flags(launch)) as (cli, web, lib):
-        yield ("probe", partial(cli, "probe", hosts=hosts, **launch), partial(probe_by_http, web),
-               partial(lib, "probe", hosts=hosts, **launch))
+        def measuring(name: str, route: str, options: Options) -> Feature:
+            return (name, partial(cli, name, **options, **launch),
+                    partial(queued, web, route, options), partial(lib, name, **options, **launch))
+
+        listed = {"hosts": ",".join(Path(hosts).read_text().split())}
+        yield measuring("probe", "probes", listed)
+        recording = folder / "recording.json"
+        recording.write_text(cli("export", format="recording"))
+        yield "replay", partial(cli, "replay", recording), None, None
         # On a busy machine links slow down, and a degradation would count as a failure.
-        check = launch | {"tolerance": 90}
-        yield "check", partial(cli, "check", **check), None, partial(lib, "check", **check)
-        job = launch | {"nodes": host_count // 2, "allreduce-bytes": "64KiB", "effort": "fast"}
-        yield "verify", partial(cli, "verify", **job), None, partial(lib, "verify", **job)
+        yield measuring("check", "checks", {"tolerance": 90})
+        yield measuring("verify", "verifications",
+                        {"nodes": host_count // 2, "allreduce-bytes": "64KiB", "effort": "fast"})
+        yield measuring("accept", "acceptances", listed | {"nic-rate": "20Mbit/s"})
         yield "doctor", partial(cli, "doctor", hosts=hosts, **launch), None, None
         started = flags({"nodes": host_count // 2, "effort": "fast", "launcher": "ssh", "rsh": rsh})
         yield ("run `true`", partial(run, NETPLACE, "run", "--db", cli.db, *started, "--", "true"),

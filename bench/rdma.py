@@ -34,6 +34,7 @@ def probe(guests: Guests, db: Path) -> tuple[dict[str, Any], float]:
 def outcome(name: str, guests: Guests, db: Path) -> list[object]:
     found, seconds = probe(guests, db)
     tree = exported(db)
+    tree["hosts"] = {name: host for name, host in tree["hosts"].items() if host.get("parent")}
     true = {frozenset(frozenset(rack) & set(tree["hosts"]) for rack in guests.racks())}
     return [name, found["engine"], found["rounds"], seconds,
             "right" if groups(tree) == true else "wrong",

@@ -133,7 +133,7 @@ static np_status watch_jobs(session *self, np_guard *guard, np_error *err)
         NP_TRY(np_agents_watch(guard->inner, self->windows[i], err));
         g_auto(np_job_window) window = np_job_window_read(guard->snapshot, self->windows[i]);
         moves = np_job_window_mark_busy(&window, guard);
-        if (moves && window.transfers->len == 0 && guard != self->early.guard)
+        if (moves && !np_job_window_is_tcp(&window) && guard != self->early.guard)
             NP_TRY(np_ping_busy_ports(guard, self->windows[i], err));
     }
     return self->windows[0] != NULL ? np_guard_look(guard, err) : NP_OK;

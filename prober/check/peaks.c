@@ -82,7 +82,8 @@ void np_judge_peaks(const np_job_window *window, const double *capacity, double 
         }
         verdict->cleared[port] = fast;
     }
-    for (uint32_t rail = 0; window->transfers->len == 0 && rail < fabric->rail_count; rail++) {
+    bool waits_tell = np_job_window_is_tcp(window);
+    for (uint32_t rail = 0; !waits_tell && rail < fabric->rail_count; rail++) {
         g_autofree double *held = find_held(window, capacity, tolerance, rail);
         size_t link = find_culprit(fabric, held, capacity, tolerance);
         for (size_t way = 2 * link; link != NP_NONE && way < 2 * link + 2; way++) {

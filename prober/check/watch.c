@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define BUSY_BYTES (1 << 20)
+#define LEAST_TCP_SHARE 0.1
 
 /* A port by its address, and by "HOST DEVICE" for each of its devices. */
 static GHashTable *index_ports(const np_snapshot *snapshot)
@@ -77,6 +78,17 @@ static void read_transfer(np_job_window *window, GHashTable *ports, const np_rea
     if (transfer.from != NP_NONE && transfer.to != NP_NONE &&
         transfer.from / rails != transfer.to / rails)
         g_array_append_val(window->transfers, transfer);
+}
+
+/* Beside a job over RDMA there are its rendezvous and its storage, whose waits tell nothing. */
+bool np_job_window_is_tcp(const np_job_window *window)
+{
+    double by_tcp = 0, sent = 0;
+    for (guint i = 0; i < window->transfers->len; i++)
+        by_tcp += g_array_index(window->transfers, np_job_transfer, i).bytes;
+    for (size_t port = 0; port < np_fabric_uplink(window->fabric, 0); port++)
+        sent += fmax(window->bytes[2 * port + NP_UP], 0);
+    return window->transfers->len > 0 && (sent < BUSY_BYTES || by_tcp >= LEAST_TCP_SHARE * sent);
 }
 
 static double *unknowns(size_t count)
@@ -173,7 +185,7 @@ void np_job_window_judge(const np_job_window *window, const double *capacity, do
                          np_job_verdict *verdict)
 {
     np_judge_peaks(window, capacity, tolerance, verdict);
-    if (window->transfers->len > 0)
+    if (np_job_window_is_tcp(window))
         np_judge_waits(window, capacity, tolerance, verdict);
     np_judge_signs(window, verdict);
 }

@@ -31,7 +31,7 @@ typedef struct {
     double seconds;
     bool *answered;            /* for each host */
     double *bytes, *peak_gbit; /* for each directed link of a port; NaN where unknown */
-    GArray *transfers;         /* np_job_transfer; none for a job that sends by RDMA */
+    GArray *transfers;         /* np_job_transfer */
     double *signs[NP_SIGNS];   /* for each port, events or microseconds; NaN where unknown */
 } np_job_window;
 
@@ -39,6 +39,9 @@ typedef struct {
 np_job_window np_job_window_read(const np_snapshot *snapshot, const np_run *run);
 void np_job_window_clear(np_job_window *window);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(np_job_window, np_job_window_clear)
+
+/* Whether the transfers are the job's own traffic. */
+bool np_job_window_is_tcp(const np_job_window *window);
 
 /* Marks the hosts that took part in a job: one that waits for a slow peer can seem idle for long.
  * Returns whether anything moved. */

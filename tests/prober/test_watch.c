@@ -1,6 +1,7 @@
 /* A ring on four racks of four hosts, with host i in rack i % 4, as its hosts would count it. All
  * of its transfers move the same bytes, and each waits for as long as its busiest link takes. */
 #include "base/units.h"
+#include "matrix/readings.h"
 #include "prober/check/watch.h"
 #include "tests/support/racks.h"
 #include "tests/support/testing.h"
@@ -131,6 +132,26 @@ TEST(only_a_ports_own_marks_bear_it_out)
     assert_blamed((ring){.by_rack = true, .rdma = true, .marks[1] = 5000}, "");
 }
 
+TEST(a_few_bytes_of_tcp_beside_a_job_over_rdma_are_not_its_transfers)
+{
+    g_autoptr(np_snapshot) snapshot = np_snapshot_new(0);
+    np_host_add_nic(np_snapshot_host(snapshot, np_snapshot_add_host(snapshot, "a")), "mlx5_0",
+                    "192.0.2.1", NIC);
+    np_host_add_nic(np_snapshot_host(snapshot, np_snapshot_add_host(snapshot, "b")), "mlx5_0",
+                    "192.0.2.2", NIC);
+    np_snapshot_set_fabric(snapshot, np_fabric_new(NP_FABRIC_TREE, 2, 1));
+    for (int by_tcp = 0; by_tcp <= 1; by_tcp++) {
+        g_autoptr(np_run) run = np_run_new(NP_RUN_CHECK, "", "", 0);
+        uint32_t host = np_run_add_host(run, "a", NULL);
+        np_run_add_reading(run, host, "mlx5_0", NP_READING_WATCHED_SENT, 1e10, 0);
+        np_run_add_reading(run, host, "192.0.2.1 192.0.2.2", NP_READING_DELIVERED,
+                           by_tcp ? 9e9 : 1e6, 0);
+        np_run_add_reading(run, host, "192.0.2.1 192.0.2.2", NP_READING_WAITED, 1, 0);
+        g_auto(np_job_window) window = np_job_window_read(snapshot, run);
+        assert_int_equal(np_job_window_is_tcp(&window), by_tcp);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -141,6 +162,7 @@ int main(void)
         cmocka_unit_test(a_fault_of_one_direction_leaves_both_ends_in_doubt),
         cmocka_unit_test(peaks_alone_make_a_fault_possible),
         cmocka_unit_test(only_a_ports_own_marks_bear_it_out),
+        cmocka_unit_test(a_few_bytes_of_tcp_beside_a_job_over_rdma_are_not_its_transfers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

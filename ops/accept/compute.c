@@ -46,11 +46,23 @@ static peers peers_of(const np_acceptance *self, const GArray *results, const ch
     return found;
 }
 
+static char *miscalculation(const np_compute_result *one)
+{
+    return g_strdup_printf("computed %.0f values wrong", one->wrong_values);
+}
+
 static complaint find_fault(const np_acceptance *self, const np_compute_result *one, peers others)
 {
     double clock = np_gpu_reading(self->heated, one->host, one->gpu, NP_READING_GPU_CLOCK);
     double reasons = np_gpu_reading(self->heated, one->host, one->gpu, NP_READING_GPU_THROTTLE);
     g_autofree char *at = isnan(clock) ? g_strdup("") : g_strdup_printf(" at %.0f MHz", clock);
+    if (one->lost)
+        return (complaint){others.count > 0 ? NP_FAIL : NP_UNKNOWN,
+                           g_strdup_printf("was lost with its host: %s", one->failure), true};
+
+    /* What most GPUs get wrong is the library's way of rounding. */
+    if (one->wrong_values > 0 && 2 * others.wrong <= others.count)
+        return (complaint){NP_FAIL, miscalculation(one), true};
     if ((uint32_t)fmax(reasons, 0) & SLOWED_BY_FAULT)
         return (complaint){NP_FAIL,
                            g_strdup_printf("runs%s, slowed by heat or by its hardware", at)};
@@ -58,10 +70,8 @@ static complaint find_fault(const np_acceptance *self, const np_compute_result *
         return (complaint){one->loaded && others.count > 0 ? NP_FAIL : NP_UNKNOWN,
                            g_strdup_printf("did not compute: %s", one->failure)};
 
-    /* What most GPUs get wrong is the library's way of rounding. */
     if (one->wrong_values > 0)
-        return (complaint){2 * others.wrong > others.count ? NP_UNKNOWN : NP_FAIL,
-                           g_strdup_printf("computed %.0f values wrong", one->wrong_values), true};
+        return (complaint){NP_UNKNOWN, miscalculation(one)};
     if (one->teraflops >= (1 - np_shared_tolerance(&self->test->promise)) * others.usual)
         return (complaint){NP_PASS};
     bool shared = np_gpu_reading(self->heated, one->host, one->gpu, NP_READING_GPU_PROCESSES) > 1;
@@ -106,6 +116,8 @@ static bool judge_load(np_acceptance *self, np_criterion *criterion, const GArra
     for (guint i = 0; i < results->len; i++) {
         g_autofree char *text = faults[i].text;
         int *own = &strikes[all[i].host * NP_WIRE_MAX_RAILS + all[i].gpu % NP_WIRE_MAX_RAILS];
+        if (*own > 0 && all[i].failure != NULL)
+            faults[i].grade = NP_FAIL;
         bool failed = faults[i].grade == NP_FAIL, proof = failed && faults[i].beyond_doubt;
         if (text == NULL || *own >= LOADS || (!computed && !failed))
             continue;
@@ -129,6 +141,7 @@ static void sum_up(np_criterion *criterion, const GArray *results, double second
         computed += one->failure == NULL;
         failure = one->failure ?: failure;
     }
+    criterion->required = computed > 0 && results->len >= FEWEST_PEERS;
     if (computed == 0)
         np_criterion_say(criterion, NP_UNKNOWN, "no GPU could be loaded: %s", failure);
     else

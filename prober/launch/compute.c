@@ -24,9 +24,12 @@ static void take_results(const np_cluster *cluster, uint32_t host, const char *t
 {
     const np_agent *agent = &cluster->fleet->agents[host];
     for (uint32_t gpu = 0; gpu < np_snapshot_host(cluster->snapshot, host)->gpu_count; gpu++) {
-        np_compute_result result = {host, gpu, number_of(&agent->answer, gpu, "teraflops"),
+        np_compute_result result = {host,
+                                    gpu,
+                                    number_of(&agent->answer, gpu, "teraflops"),
                                     number_of(&agent->answer, gpu, "wrong-values"),
-                                    .loaded = np_rail_fact(&agent->answer, gpu, "loaded") != NULL};
+                                    .loaded = np_rail_fact(&agent->answer, gpu, "loaded") != NULL,
+                                    .lost = agent->lost != NULL};
         const char *failure = agent->lost ?: trouble ?: agent->answer.text;
         failure = failure ?: np_rail_fact(&agent->answer, gpu, "compute-failure");
         if (isnan(result.teraflops))

@@ -9,6 +9,7 @@ typedef struct {
     double wrong_values;
     char *failure; /* may be NULL */
     bool loaded;   /* so a failure came under the load, and not from a missing library */
+    bool lost;     /* its host went down during the test */
 } np_compute_result;
 
 /* Loads every GPU for `seconds`, and appends to `under_load` what np_agents_inspect then reads.

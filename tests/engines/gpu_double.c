@@ -14,13 +14,15 @@
  * DOUBLE_NAP       seconds that a fruitless query may sleep, so that many ranks share a processor
  * DOUBLE_TERAFLOPS the pace of matrix products
  * DOUBLE_FAULT     "init", "wrong", "slow", "shared" (each GPU uses both NICs), "miscalculates",
- *                  "indirect" (no GPUDirect) or "hang" (on a large send, if FOLDER/hang exists) */
+ *                  "indirect" (no GPUDirect), "hang" (on a large send, if FOLDER/hang exists) or
+ *                  "crashes" (a matrix product kills the agent, as a loss of power would) */
 #include <cuda.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <nccl.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -417,6 +419,10 @@ int cublasGemmEx(void *handle, int transa, int transb, int m, int n, int k, cons
     static float times_added;
     if (a_type != R_16F || b_type != R_16F || c_type != R_32F || compute_type != COMPUTE_32F)
         return STATUS_NOT_SUPPORTED;
+    if (has_fault("crashes") && getppid() > 1) {
+        kill(getppid(), SIGKILL);
+        raise(SIGKILL);
+    }
     times_added = *beta * times_added + *alpha;
     c[0] = times_added + (float)has_fault("miscalculates");
     usleep((useconds_t)(2e-6 * m * n * k / strtod(setting("DOUBLE_TERAFLOPS", "6"), NULL)));

@@ -191,3 +191,18 @@ class WithGpus(ProgramTest):
         self.assertIn("computed 1 values wrong", wrong)
         self.assertIn("runs at 990 MHz, slowed by heat", hot)
         self.assertIn("did not compute: CUDA error 100", unloaded)
+
+    def test_a_hot_gpu_that_is_wrong_and_a_host_that_dies_under_load_are_returned(self):
+        double = BUILD / "tests" / "libgpu_double.so"
+        need(double.exists(), "the headers of CUDA and NCCL")
+        for name in "libcuda.so.1", "libcublas.so.13":
+            (self.folder / name).symlink_to(double)
+        for host in "n1", "n2", "n5":
+            self.equip(host, 1)
+        self.equip("n3", 1, self.SOUND.replace("0x4", "0x20"), "DOUBLE_FAULT=miscalculates")
+        self.equip("n4", 1, settings="DOUBLE_FAULT=crashes")
+        answer = self.accept("--shortfall=40")
+        self.assertEqual(answer["return"], ["n3", "n4"])
+        wrong, lost = sorted(faults(answer, "compute"))
+        self.assertIn("computed 1 values wrong", wrong)
+        self.assertIn("was lost with its host", lost)

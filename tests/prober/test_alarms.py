@@ -90,7 +90,11 @@ class Alarms(ProgramTest):
         self.change()
         self.assertEqual(len(self.check(status=0)["improved"]), 6)
         self.assertEqual([body["state"] for body in self.posted], ["degraded", "recovered"])
-        self.assertIn("recovered: n0 carries 100 Gbit/s", self.posted[1]["text"])
+        # With every partner as slow, a flow does not tell which end held it, so a direction may
+        # have kept its rate.
+        for host in HOSTS:
+            self.assertRegex(self.posted[1]["text"], f"recovered: {host} (carries|sends|receives) "
+                                                     "100 Gbit/s, against 50 Gbit/s before")
 
     def test_a_host_that_comes_back_is_reported(self):
         self.probe()

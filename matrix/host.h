@@ -20,6 +20,9 @@ typedef enum {
     NP_UNREACHABLE, /* never placed */
 } np_health;
 
+/* Starts the reason of a host that `accept` returned. */
+#define NP_FAILED_ACCEPTANCE "it failed acceptance: "
+
 /* Indexed by np_health; ends with NULL. */
 extern const char *const np_health_names[];
 

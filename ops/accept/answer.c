@@ -55,8 +55,8 @@ void np_criterion_fault(np_acceptance *self, np_criterion *criterion, np_shortco
                 g_string_append_printf(subject, "(rail %u) ", fault.rail);
         }
         g_autofree char *what = fault.text;
-        g_autofree char *reason =
-            g_strconcat(fault.rail != NP_NONE ? "its " : "it ", subject->str, what, NULL);
+        g_autofree char *reason = g_strconcat(
+            NP_FAILED_ACCEPTANCE, fault.rail != NP_NONE ? "its " : "it ", subject->str, what, NULL);
         fault.text = g_strconcat(host->name, " ", subject->str, what, NULL);
         self->returned[fault.host] |= fault.grade == NP_FAIL;
         if (fault.grade == NP_FAIL && health > host->health)

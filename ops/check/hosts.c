@@ -24,7 +24,11 @@ static np_host *add_copy(np_snapshot *snapshot, const np_host *original)
 static void add_known_host(np_snapshot *snapshot, const np_host *then, const np_host *now)
 {
     np_host *host = add_copy(snapshot, now->health == NP_UNREACHABLE ? then : now);
-    np_host_set_health(host, now->health, now->health_reason);
+
+    /* A check tests no GPU and knows no promise, so it cannot clear what `accept` found. */
+    bool returned = g_str_has_prefix(then->health_reason ?: "", NP_FAILED_ACCEPTANCE);
+    const np_host *judged = returned && then->health >= now->health ? then : now;
+    np_host_set_health(host, judged->health, judged->health_reason);
     host->busy = then->busy;
     np_pairs_set_all(&host->labels, &then->labels);
     np_pairs_set_all(&host->labels, &now->labels);

@@ -206,3 +206,8 @@ class WithGpus(ProgramTest):
         wrong, lost = sorted(faults(answer, "compute"))
         self.assertIn("computed 1 values wrong", wrong)
         self.assertIn("was lost with its host", lost)
+        checked = self.netplace("check", "--hosts=n[1-5]", "--rsh", self.folder / "shell",
+                                "--interface=lo", "--engine=tcp", "--max-time=2s", status=None)
+        self.assertIn("snapshot 2", checked.stdout)
+        self.assertNotIn("n3 works again", checked.stdout)
+        self.assertRegex(self.netplace("host", "show", "n3").stdout, "n3 .* unhealthy ")

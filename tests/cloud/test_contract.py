@@ -10,7 +10,7 @@ import time
 from tests.cloud.harness import (LOCAL_SHELL, Aws, Azure, CloudTest, Command, Gcp, hosts_in,
                                  loopback_hosts)
 from tests.cloud.mocks.account import DEADLINE, KEPT, LEASE, Reply
-from tests.support.program import BUILD, need
+from tests.support.agents import install_gpu_double
 
 
 class Contract:
@@ -381,10 +381,8 @@ class TestExec(OneByOne, Contract, CloudTest):
         self.assert_holds(hosts_in(done.stdout), launched=3)
 
     def test_waits_for_a_gpu_that_comes_up_late(self):
-        user, double = self.user, BUILD / "tests" / "libgpu_double.so"
-        need(double.exists(), "the headers of CUDA and NCCL")
-        for name in "libcuda.so.1", "libnccl.so.2":
-            (user.folder / name).symlink_to(double)
+        user = self.user
+        install_gpu_double(user.folder, "libnccl.so.2")
         user.write("class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n")
         os.chmod(user.write("bin/nvidia-smi", """#!/bin/sh
             case $1 in --query-gpu=*) echo "index, uuid, name"

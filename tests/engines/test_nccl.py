@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 
-from tests.support.agents import KINDS, Agents, StartFailure, best_gbit, script
+from tests.support.agents import KINDS, Agents, StartFailure, best_gbit, install_gpu_double, script
 from tests.support.program import BUILD, SANITIZED, ProgramTest, need
 from tools.fabric import Fabric
 
@@ -28,12 +28,9 @@ class DoubleTest(ProgramTest):
 
     def setUp(self):
         super().setUp()
-        double = BUILD / "tests" / "libgpu_double.so"
-        need(double.exists(), "the headers of CUDA and NCCL")
+        install_gpu_double(self.folder, "libnccl.so.2")
         self.fabric = Fabric([self.HOSTS]).__enter__()
         self.addCleanup(self.fabric.__exit__)
-        for name in "libcuda.so.1", "libnccl.so.2":
-            (self.folder / name).symlink_to(double)
         script(self, "bin/nvidia-smi", NVIDIA_SMI)
         self.rsh = script(self, "rsh", f'#!/bin/sh\n. {self.folder}/$1.env\n'
                           f'exec {self.fabric.rsh} "$@"\n')

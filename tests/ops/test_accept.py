@@ -3,8 +3,8 @@
 import csv
 import sys
 
-from tests.support.agents import script
-from tests.support.program import BUILD, ProgramTest, need
+from tests.support.agents import install_gpu_double, script
+from tests.support.program import ProgramTest
 from tools.fabric import Fabric
 
 # Four racks of four hosts with two rails, where links are shared max-min fairly. Host i is in rack
@@ -175,10 +175,7 @@ class WithGpus(ProgramTest):
                          ["unknown", "unknown"])
 
     def test_gpus_that_are_slow_hot_or_wrong_under_load_are_returned(self):
-        double = BUILD / "tests" / "libgpu_double.so"
-        need(double.exists(), "the headers of CUDA and NCCL")
-        for name in "libcuda.so.1", "libcublas.so.13":
-            (self.folder / name).symlink_to(double)
+        install_gpu_double(self.folder, "libcublas.so.13")
         self.equip("n1", 1)
         self.equip("n2", 1, settings="DOUBLE_TERAFLOPS=1")
         self.equip("n3", 1, settings="DOUBLE_FAULT=miscalculates")
@@ -193,10 +190,7 @@ class WithGpus(ProgramTest):
         self.assertIn("did not compute: CUDA error 100", unloaded)
 
     def test_a_hot_gpu_that_is_wrong_and_a_host_that_dies_under_load_are_returned(self):
-        double = BUILD / "tests" / "libgpu_double.so"
-        need(double.exists(), "the headers of CUDA and NCCL")
-        for name in "libcuda.so.1", "libcublas.so.13":
-            (self.folder / name).symlink_to(double)
+        install_gpu_double(self.folder, "libcublas.so.13")
         for host in "n1", "n2", "n5":
             self.equip(host, 1)
         self.equip("n3", 1, self.SOUND.replace("0x4", "0x20"), "DOUBLE_FAULT=miscalculates")

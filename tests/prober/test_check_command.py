@@ -7,8 +7,8 @@ import sys
 import threading
 import time
 
-from tests.support.agents import script
-from tests.support.program import BUILD, NETPLACE, ProgramTest, need
+from tests.support.agents import install_gpu_double, script
+from tests.support.program import NETPLACE, ProgramTest
 from tools.fabric import Fabric
 
 # Answers one POST on the control host's loopback, and prints its body.
@@ -142,10 +142,7 @@ class Check(ProgramTest):
         self.assertNotIn("gpu-waiting", findings)
 
     def test_nccl_never_starts_beside_a_job(self):
-        double = BUILD / "tests" / "libgpu_double.so"
-        need(double.exists(), "the headers of CUDA and NCCL")
-        for name in "libcuda.so.1", "libnccl.so.2":
-            (self.folder / name).symlink_to(double)
+        install_gpu_double(self.folder, "libnccl.so.2")
         flags = (*self.equip(), "--engine-wrap", script(self, "wrap", WRAP))
         self.write(f"{self.hosts[0]}.job", "")
         self.assertEqual(self.busy(*flags), {self.hosts[0]: "its GPUs are in use"})

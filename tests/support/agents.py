@@ -5,7 +5,7 @@ import os
 import subprocess
 import tempfile
 
-from tests.support.program import BUILD
+from tests.support.program import BUILD, need
 
 HOSTED_AGENT = str(BUILD / "tests" / "netplace-agent-hosted")
 AGENT = str(BUILD / "bin" / "netplace-agent")
@@ -71,3 +71,11 @@ def best_gbit(agents, flow, tries=5):
     because after a pause a shaper lets a burst through."""
     return max(agents.round(flows=[flow], seconds=0.4)["flows"][0]["gbit"] or 0
                for _ in range(tries))
+
+
+def install_gpu_double(folder, library):
+    """Puts the double in `folder`, as NVIDIA's driver and as that library."""
+    double = BUILD / "tests" / "libgpu_double.so"
+    need(double.exists(), "the headers of CUDA and NCCL")
+    for name in "libcuda.so.1", library:
+        (folder / name).symlink_to(double)
